@@ -1,0 +1,206 @@
+package simulate
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	operatorpb "example.com/muster/proto/operator"
+)
+
+const (
+	maxRetries = 3
+	// placementProbes bounds the search for a node, so that its cost is the same in any fleet.
+	placementProbes = 32
+	queueTimeout    = time.Minute
+	retryDelay      = 4 * time.Second
+)
+
+// A phase is a task's status as OSMO's operator reports it.
+type phase struct {
+	status   string
+	exitCode int32
+	message  string
+}
+
+var (
+	scheduling   = phase{"SCHEDULING", -1, ""}
+	initializing = phase{"INITIALIZING", -1, ""}
+	running      = phase{"RUNNING", -1, ""}
+	completed    = phase{"COMPLETED", 0, ""}
+	crashed      = phase{"FAILED", 1, "container main exited with code 1"}
+	gpuLost      = phase{"FAILED", 134, "CUDA error: " + fallenOffBus}
+	outOfMemory  = phase{"FAILED_EVICTED", 3004, "container main was OOMKilled"}
+	evicted      = phase{"FAILED_EVICTED", 3004, "Evicted: the node was low on ephemeral-storage"}
+	preempted    = phase{"FAILED_PREEMPTED", 3006, "preempted by a pod of higher priority"}
+	pullFailed   = phase{"FAILED_IMAGE_PULL", 301, "ImagePullBackOff: manifest unknown"}
+	neverPlaced  = phase{"FAILED_QUEUE_TIMEOUT", -1, "no node had room"}
+)
+
+type workload struct {
+	team, name, ownerKind string
+	gpuCounts             []int // drawn evenly
+}
+
+var workloads = []*workload{
+	{"language", "pretrain", "PyTorchJob", []int{4, 8}},
+	{"language", "finetune", "Job", []int{1, 2, 4}},
+	{"vision", "train", "PyTorchJob", []int{1, 2, 4}},
+	{"vision", "preprocess", "Job", []int{0, 1}},
+	{"robotics", "rollout", "RayCluster", []int{1, 1, 2}},
+	{"speech", "evaluate", "Job", []int{1}},
+}
+
+// A task is one attempt. A retry is a new task with the same serial.
+type task struct {
+	serial   int
+	retry    int32
+	workload *workload
+	requests resources
+	node     *node
+	started  bool // it has reached RUNNING
+	over     bool
+}
+
+func (c *cluster) newTask() *task {
+	c.tasks++
+	w := pick(c.rng, workloads)
+	gpus := pick(c.rng, w.gpuCounts)
+	share := max(gpus, 1)
+	return &task{serial: c.tasks, workload: w, requests: resources{gpus, 8 * share, 64 * share, 50 * share}}
+}
+
+// startWorkload fills the cluster with running tasks, and lets new ones arrive.
+func (c *cluster) startWorkload() {
+	if c.cfg.TaskRate == 0 {
+		return
+	}
+	for range int(math.Ceil(c.cfg.tasksPerNode() * float64(len(c.nodes)))) {
+		if t := c.newTask(); c.place(t) {
+			c.runTask(t)
+		}
+	}
+	gap := time.Duration(float64(time.Hour) / (c.cfg.TaskRate * float64(len(c.nodes))))
+	var arrive func()
+	arrive = func() {
+		c.submit(c.newTask())
+		c.after(c.exponential(gap), arrive)
+	}
+	c.after(c.exponential(gap), arrive)
+}
+
+func (c *cluster) submit(t *task) {
+	c.emit(c.podReport(t, scheduling))
+	deadline := c.now + queueTimeout
+	var try func()
+	try = func() {
+		switch {
+		case c.place(t):
+			c.initialize(t)
+		case c.now >= deadline:
+			c.finish(t, neverPlaced)
+		default:
+			c.after(c.around(5*time.Second), try)
+		}
+	}
+	c.after(c.around(time.Second), try)
+}
+
+func (c *cluster) place(t *task) bool {
+	for range placementProbes {
+		n := pick(c.rng, c.nodes)
+		if n.health <= missingGPU && n.used().plus(t.requests).within(n.allocatable()) {
+			t.node, n.tasks = n, append(n.tasks, t)
+			return true
+		}
+	}
+	return false
+}
+
+func (c *cluster) initialize(t *task) {
+	c.emit(c.podReport(t, initializing), usageReport(t.node))
+	c.onNode(t, c.around(3*time.Second), func() {
+		if c.rng.Float64() < 0.03 {
+			c.finish(t, pullFailed)
+			return
+		}
+		c.runTask(t)
+		c.emit(c.podReport(t, running))
+	})
+}
+
+func (c *cluster) runTask(t *task) {
+	t.started = true
+	c.onNode(t, c.exponential(c.cfg.TaskTime), func() {
+		switch roll := c.rng.Float64(); {
+		case roll < 0.82:
+			c.finish(t, completed)
+		case roll < 0.90:
+			c.finish(t, crashed)
+		case roll < 0.94:
+			c.finish(t, outOfMemory)
+		case roll < 0.96:
+			c.finish(t, evicted)
+		default:
+			c.finish(t, preempted)
+			c.retry(t)
+		}
+	})
+}
+
+// onNode plans a task's next step, which waits while its node is unreachable and never comes if
+// the task is lost first.
+func (c *cluster) onNode(t *task, delay time.Duration, play func()) {
+	c.after(delay, func() {
+		switch {
+		case t.over:
+		case t.node.health == unreachable:
+			c.onNode(t, 5*time.Second, play)
+		default:
+			play()
+		}
+	})
+}
+
+func (c *cluster) finish(t *task, outcome phase) {
+	t.over = true
+	c.emit(c.podReport(t, outcome))
+	if n := t.node; n != nil {
+		n.tasks = slices.DeleteFunc(n.tasks, func(other *task) bool { return other == t })
+		c.emit(usageReport(n))
+	}
+}
+
+func (c *cluster) retry(t *task) {
+	if t.retry < maxRetries {
+		next := &task{serial: t.serial, retry: t.retry + 1, workload: t.workload, requests: t.requests}
+		c.after(c.around(retryDelay), func() { c.submit(next) })
+	}
+}
+
+func (c *cluster) podReport(t *task, p phase) *report {
+	taskID := c.id("task", t.serial)
+	owner := fmt.Sprintf("%s-%d", t.workload.name, t.serial)
+	body := &operatorpb.UpdatePodBody{
+		WorkflowUuid: c.id("workflow", t.serial),
+		TaskUuid:     taskID,
+		RetryId:      t.retry,
+		Container:    "main",
+		Status:       p.status,
+		ExitCode:     p.exitCode,
+		Message:      p.message,
+		Backend:      c.name,
+		Namespace:    "team-" + t.workload.team,
+		PodName:      owner + "-" + taskID[:5],
+		OwnerKind:    t.workload.ownerKind,
+		OwnerName:    owner,
+		Team:         t.workload.team,
+		Requests:     t.requests.fields(),
+	}
+	if n := t.node; n != nil {
+		body.Node = n.name
+		body.PodIp = fmt.Sprintf("10.%d.%d.%d", n.index>>8&0xff, n.index&0xff, 2+t.serial%250)
+	}
+	return &report{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: body}}
+}
