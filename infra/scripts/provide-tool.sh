@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Prints the folder that holds a program, installing it if need be.
+set -euo pipefail
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck source-path=SCRIPTDIR source=lib.sh
+source "$here/lib.sh"
+
+program=${1-}
+holds_program() { [[ -f $1/$program && -x $1/$program ]]; }
+
+# A line for each program: its package in Debian, conda-forge and Homebrew.
+case $program in
+  mvn) packages=(maven maven maven) ;;
+  shellcheck) packages=(shellcheck shellcheck shellcheck) ;;
+  *) die "no package is listed for '$program'; usage: provide-tool.sh PROGRAM" ;;
+esac
+
+provide "$program" holds_program "${packages[@]}"
+echo "$folder"
