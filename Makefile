@@ -1,0 +1,57 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -X example.com/muster/services/internal/version.Version=$(VERSION)
+GO_TEST := go test -count=1 $(TESTFLAGS)
+
+PACKAGES := ./proto/... ./services/... ./integration/...
+SCRIPTS  := infra/scripts
+TOOLS    := .cache/tools
+# buf finds its plugins on the PATH.
+WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
+
+.PHONY: help build run test test-unit test-integration generate lint lint-go lint-proto clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build every binary into bin/
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./services/cmd/...
+
+run: ## Run the trial with a simulated fleet; ARGS adds flags
+	@$(SCRIPTS)/provide-postgres.sh >/dev/null
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./services/cmd/muster
+	exec bin/muster dev --demo $(ARGS)
+
+test: test-unit test-integration ## Run every test; TESTFLAGS adds flags
+
+test-unit: ## Run the unit tests with the race detector
+	@$(SCRIPTS)/provide-postgres.sh >/dev/null
+	$(GO_TEST) -race ./proto/... ./services/...
+
+# These tests install servers themselves, as only they know whether containers will do.
+test-integration: build ## Test the binaries on Apache Kafka and PostgreSQL
+	$(GO_TEST) -timeout 15m ./integration/...
+
+generate: $(TOOLS)/buf ## Regenerate Go from the .proto files
+	cd proto && $(WITH_TOOLS) buf generate
+
+lint: lint-proto lint-go ## Run every static check
+
+lint-go: $(TOOLS)/golangci-lint
+	go vet $(PACKAGES)
+	$(TOOLS)/golangci-lint run --allow-serial-runners $(PACKAGES)
+
+lint-proto: $(TOOLS)/buf
+	$(TOOLS)/buf lint proto
+	$(TOOLS)/buf format --diff --exit-code proto
+	$(WITH_TOOLS) $(SCRIPTS)/check-generated.sh
+
+clean: ## Remove the binaries and built tools; the trial's data stays
+	rm -rf bin dist .cache
+
+INSTALL_TOOLS = cd $(<D) && GOWORK=off GOBIN="$(CURDIR)/$(TOOLS)" go install tool
+
+$(TOOLS)/buf: infra/tools/buf/go.mod infra/tools/buf/go.sum
+	$(INSTALL_TOOLS)
+
+$(TOOLS)/golangci-lint: infra/tools/lint/go.mod infra/tools/lint/go.sum
+	$(INSTALL_TOOLS)
