@@ -114,11 +114,13 @@ func (in *input) readTable(file string, r io.Reader, h header, columns []string,
 			return nil
 		}
 		cells, err := splitRow(line, h.separator)
-		if err == nil && (allEmpty(cells) || slices.Equal(columnKeys(cells), h.columns)) {
+		if err != nil {
+			in.count(at, err)
 			return nil
 		}
 		switch {
-		case err != nil:
+		case allEmpty(cells) || slices.Equal(columnKeys(cells), h.columns):
+			return nil
 		case !utf8.ValidString(line):
 			err = errNotUTF8
 		case len(cells) < width || !allEmpty(cells[min(len(h.columns), len(cells)):]):
