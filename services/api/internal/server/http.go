@@ -1,0 +1,45 @@
+package server
+
+import (
+	"context"
+	"math"
+	"net"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	routes "example.com/muster/services/api/internal/routes"
+	"example.com/muster/services/internal/service"
+)
+
+// mountRoutes serves the HTTP form of the API. Requests become gRPC calls over a pipe in memory,
+// so they pass through the same interceptors as any other.
+func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...grpc.ServerOption) (closeRoutes func(), err error) {
+	pipe := bufconn.Listen(256 << 10)
+	conn, err := grpc.NewClient("passthrough:///api",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+	if err != nil {
+		return nil, err
+	}
+	mux := runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, &runtime.JSONPb{
+		MarshalOptions: protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true},
+	}))
+	if err := routes.RegisterFleetServiceHandler(ctx, mux, conn); err != nil {
+		return nil, err
+	}
+	env.Routes.Handle("/v1/", mux)
+
+	inner := grpc.NewServer(opts...)
+	musterv1.RegisterFleetServiceServer(inner, server)
+	go func() { _ = inner.Serve(pipe) }() // A pipe fails only by being closed.
+	return func() {
+		service.Drain(inner)
+		_ = conn.Close()
+	}, nil
+}

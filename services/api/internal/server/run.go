@@ -1,0 +1,53 @@
+// Package server implements FleetService, once for both gRPC and HTTP.
+package server
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/version"
+)
+
+// Settings are the api service's flags.
+type Settings struct {
+	GatewayURL string
+}
+
+// Bind declares the flags.
+func (s *Settings) Bind(flags *pflag.FlagSet) {
+	flags.StringVar(&s.GatewayURL, "gateway-url", "", "where agents reach the gateway, as http(s)://HOST:PORT; the CLI is told this")
+}
+
+// Server implements FleetService.
+type Server struct {
+	musterv1.UnimplementedFleetServiceServer
+	settings *Settings
+	db       *database.DB
+}
+
+// Run serves until ctx ends.
+func (s *Settings) Run(ctx context.Context, env *service.Env) error {
+	server := &Server{settings: s, db: env.DB}
+	rpcs := env.NewGRPCServer()
+	musterv1.RegisterFleetServiceServer(rpcs, server)
+	closeRoutes, err := mountRoutes(ctx, env, server)
+	if err != nil {
+		return err
+	}
+	defer closeRoutes()
+	env.Health.Ready("api views", func(ctx context.Context) error {
+		_, err := env.DB.Exec(ctx, `SELECT FROM nodestate.v1_nodes, usage.v1_node_usage, taskfailure.v1_tasks LIMIT 0`)
+		return err
+	})
+	env.Started()
+	return env.ServeGRPC(ctx, rpcs)
+}
+
+// GetInfo describes the installation.
+func (s *Server) GetInfo(context.Context, *musterv1.GetInfoRequest) (*musterv1.GetInfoResponse, error) {
+	return &musterv1.GetInfoResponse{Version: version.Version, GatewayUrl: s.settings.GatewayURL}, nil
+}

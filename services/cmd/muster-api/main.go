@@ -1,0 +1,9 @@
+// Command muster-api runs the api service.
+package main
+
+import (
+	"example.com/muster/services/api"
+	"example.com/muster/services/internal/service"
+)
+
+func main() { service.Main(api.Service) }

@@ -1,0 +1,9 @@
+// Command muster-gateway runs the gateway service.
+package main
+
+import (
+	"example.com/muster/services/gateway"
+	"example.com/muster/services/internal/service"
+)
+
+func main() { service.Main(gateway.Service) }

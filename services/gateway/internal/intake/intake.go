@@ -1,0 +1,110 @@
+// Package intake takes one message from its bytes to its ack: it is checked, stamped, and written
+// to its topic, or else to dead-letters.
+package intake
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/service"
+)
+
+// An Intake is safe for concurrent use.
+type Intake struct {
+	service  string
+	cluster  *kafka.Cluster
+	producer *kafka.Producer
+	clock    receiptClock
+
+	log *slog.Logger
+	// A broken agent must not flood the log; the topic and the counter have every rejection.
+	logRejection rate.Sometimes
+	accepted     *prometheus.CounterVec
+	deadLetters  prometheus.Counter
+}
+
+// New returns an intake that writes with producer.
+func New(env *service.Env, producer *kafka.Producer) *Intake {
+	return &Intake{
+		service: env.Name, cluster: env.Kafka, producer: producer, log: env.Log,
+		logRejection: rate.Sometimes{First: 20, Interval: time.Second},
+		deadLetters:  env.DeadLetterCounter(),
+		accepted: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "muster_gateway_messages_total", Help: "Messages written to Kafka and acked.",
+		}, []string{"topic"}),
+	}
+}
+
+// A Delivery is a message on its way to Kafka.
+type Delivery struct {
+	intake  *Intake
+	message Message
+	letter  *musterv1.DeadLetter
+	key     string
+	write   *kafka.Write
+}
+
+// Start begins the write. It blocks while the producer's buffer is full.
+func (in *Intake) Start(ctx context.Context, m Message) *Delivery {
+	d := &Delivery{intake: in, message: m}
+	if m.invalid != nil {
+		d.reject(m.invalid)
+		d.write = d.startLetter(ctx)
+	} else {
+		d.write = in.producer.Start(ctx, m.record)
+	}
+	// From here the producer alone holds the record, within its bound on memory.
+	d.message.record = nil
+	return d
+}
+
+// Wait returns the ack once Kafka has the message or its dead letter. An error means that it may not.
+func (d *Delivery) Wait(ctx context.Context) (*operatorpb.AckMessage, error) {
+	err := d.write.Wait(ctx)
+	if kafka.IsRefusal(err) {
+		if d.letter == nil {
+			d.message.record = d.write.Refused()
+			d.reject(fmt.Errorf("the topic %s does not take a record this large: %w", d.message.record.Topic, err))
+		}
+		record.Abridge(d.letter)
+		err = d.startLetter(ctx).Wait(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	in := d.intake
+	if d.letter == nil {
+		in.accepted.WithLabelValues(string(d.message.topic)).Inc()
+	} else {
+		in.deadLetters.Inc()
+		in.logRejection.Do(func() {
+			in.log.Warn("dead-lettered a message", "backend", d.message.backend, "reason", d.letter.GetReason())
+		})
+	}
+	return &operatorpb.AckMessage{AckUuid: d.message.uuid, Rejection: d.letter.GetReason()}, nil
+}
+
+func (d *Delivery) reject(cause error) {
+	d.key, d.letter = record.DeadLetter(d.intake.service, d.message.record, cause)
+}
+
+func (d *Delivery) startLetter(ctx context.Context) *kafka.Write {
+	cluster := d.intake.cluster
+	value, err := cluster.Encoding.Marshal(d.letter)
+	if err != nil {
+		return kafka.FailedWrite(err)
+	}
+	// Only the short form can be needed again.
+	record.Abridge(d.letter)
+	return d.intake.producer.Start(ctx, cluster.NewRecord(kafka.DeadLetters, d.key, value, cluster.Encoding))
+}

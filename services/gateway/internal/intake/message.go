@@ -1,0 +1,94 @@
+package intake
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+)
+
+// Field numbers that are written or read without the generated code.
+const (
+	uuidField          = 1 // of ListenerMessage
+	reportMessageField = 3 // of Report
+)
+
+// A Message has been checked and made into a record.
+type Message struct {
+	backend, uuid string
+	topic         kafka.Topic
+	record        *kgo.Record
+	// invalid is why the record must go to dead-letters instead of its topic.
+	invalid error
+}
+
+// TravelsAlone says whether the message could overtake earlier ones, unless they are waited for.
+func (m Message) TravelsAlone() bool { return m.invalid == nil && kafka.TravelsAlone(m.record) }
+
+// Prepare stamps and checks an encoded ListenerMessage.
+func (in *Intake) Prepare(backend string, wire []byte) Message {
+	received := in.clock.next(time.Now())
+	envelope := &musterv1.Report{Backend: backend, ReceivedAt: timestamppb.New(received)}
+	m, key := Message{backend: backend, uuid: uuidOf(wire)}, backend
+	encoding := in.cluster.Encoding
+
+	var decoded operatorpb.ListenerMessage
+	if len(wire) > report.MaxMessageBytes {
+		m.invalid = fmt.Errorf("the message is %d bytes long; the limit is %d (4 MiB)", len(wire), report.MaxMessageBytes)
+	} else {
+		m.invalid = record.Decode(wire, &decoded, record.Depth(encoding == record.JSON))
+	}
+	if m.invalid == nil {
+		m.topic, key, m.invalid = report.Route(backend, &decoded)
+	} else {
+		// Only protobuf can carry the bytes as they came.
+		encoding = record.Protobuf
+	}
+
+	value, err := encode(envelope, wire, &decoded, encoding)
+	if m.invalid == nil {
+		m.invalid = err
+	}
+	m.record = in.cluster.NewRecord(m.topic, key, value, encoding)
+	m.record.Timestamp = received
+	return m
+}
+
+func encode(envelope *musterv1.Report, wire []byte, decoded *operatorpb.ListenerMessage, encoding record.Encoding) ([]byte, error) {
+	if encoding == record.JSON {
+		envelope.Content = &musterv1.Report_Message{Message: decoded}
+		return encoding.Marshal(envelope)
+	}
+	const framing = 32
+	value := make([]byte, 0, len(envelope.GetBackend())+len(wire)+framing)
+	value, err := proto.MarshalOptions{}.MarshalAppend(value, envelope)
+	return protowire.AppendBytes(protowire.AppendTag(value, reportMessageField, protowire.BytesType), wire), err
+}
+
+// uuidOf finds the uuid even in a message that is damaged further on: without an ack that names
+// it, the message would hold a place in the client's window for ever.
+func uuidOf(wire []byte) string {
+	const longest = 64 << 10
+	var uuid []byte
+	for len(wire) > 0 {
+		number, kind, size := protowire.ConsumeField(wire)
+		if size < 0 {
+			break
+		}
+		if number == uuidField && kind == protowire.BytesType {
+			_, _, tagSize := protowire.ConsumeTag(wire)
+			uuid, _ = protowire.ConsumeBytes(wire[tagSize:])
+		}
+		wire = wire[size:]
+	}
+	return record.CleanText(string(uuid[:min(len(uuid), longest)]))
+}

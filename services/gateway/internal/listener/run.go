@@ -1,0 +1,79 @@
+package listener
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/gateway/internal/intake"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/settings"
+)
+
+// transportLimit is above the limit on messages, so that one somewhat too large can be refused in
+// its ack. gRPC's own refusal ends the stream, and the client then resends the message for ever.
+const transportLimit = 4 * report.MaxMessageBytes
+
+// Settings are the gateway's flags.
+type Settings struct {
+	StreamWindow int
+}
+
+// Bind declares the flags.
+func (s *Settings) Bind(flags *pflag.FlagSet) {
+	settings.Int(flags, &s.StreamWindow, "stream-window", 512, 1, 100_000, "most messages of one stream on their way to Kafka")
+}
+
+// Run serves until ctx ends.
+func (s *Settings) Run(ctx context.Context, env *service.Env) error {
+	producer, err := env.Kafka.NewProducer()
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	env.Health.Ready("gateway Kafka", producer.Client().Ping)
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	topicsReady := make(chan struct{})
+	background.Go(func() {
+		if ensureTopics(ctx, env, producer) == nil {
+			close(topicsReady)
+			env.Started()
+		}
+	})
+
+	server := env.NewGRPCServer(
+		grpc.ForceServerCodecV2(newCodec()),
+		grpc.MaxRecvMsgSize(transportLimit),
+		// A fixed window bounds what a stream can send ahead while Kafka is slow.
+		grpc.StaticStreamWindowSize(512<<10),
+		grpc.StaticConnWindowSize(4<<20),
+	)
+	register(server, &Server{
+		settings:    *s,
+		log:         env.Log,
+		intake:      intake.New(env, producer),
+		nodeState:   musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState]),
+		topicsReady: topicsReady,
+		draining:    ctx.Done(),
+	})
+	return env.ServeGRPC(ctx, server)
+}
+
+func ensureTopics(ctx context.Context, env *service.Env, producer *kafka.Producer) error {
+	return retry.Forever(ctx, env.Log, "check the topics", func() error {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		return env.Kafka.EnsureTopics(ctx, producer.Client(), kafka.Nodes, kafka.Usage, kafka.Tasks, kafka.Backends, kafka.DeadLetters)
+	})
+}

@@ -1,0 +1,106 @@
+// Package listener serves OSMO's ListenerService.
+//
+// Its clients set three rules. A stream that ends with OK is never reopened, so faults and drains
+// end it with UNAVAILABLE. A message that fails its call is resent for ever, so bad ones are acked.
+// And success=false from InitBackend ends the client's process, so it is only for final refusals.
+package listener
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/gateway/internal/intake"
+	"example.com/muster/services/internal/report"
+)
+
+const (
+	backendKey = "backend-name"
+	// patience is how long a call waits for something the gateway depends on to come up.
+	patience = 5 * time.Second
+)
+
+var errDraining = status.Error(codes.Unavailable, "the gateway is stopping; reconnect")
+
+// Server implements ListenerService.
+type Server struct {
+	operatorpb.UnimplementedListenerServiceServer
+	settings    Settings
+	log         *slog.Logger
+	intake      *intake.Intake
+	nodeState   musterv1.NodeStateServiceClient
+	topicsReady <-chan struct{}
+	draining    <-chan struct{}
+}
+
+// backendOf is the backend that a call speaks for.
+func (s *Server) backendOf(ctx context.Context) (string, error) {
+	names := append(metadata.ValueFromIncomingContext(ctx, backendKey), "")
+	if err := report.CheckName("the metadata key "+backendKey, names[0]); err != nil {
+		return "", status.Error(codes.InvalidArgument, err.Error())
+	}
+	return names[0], nil
+}
+
+// admit is backendOf for calls that write. A write before the topics exist could have a broker
+// create them with its own defaults.
+func (s *Server) admit(ctx context.Context) (string, error) {
+	backend, err := s.backendOf(ctx)
+	if err != nil {
+		return "", err
+	}
+	select {
+	case <-s.topicsReady:
+		return backend, nil
+	case <-time.After(patience):
+		return "", status.Error(codes.Unavailable, "the gateway has not reached Kafka yet")
+	}
+}
+
+func (s *Server) sendOne(ctx context.Context, raw rawMessage) (*operatorpb.AckMessage, error) {
+	backend, err := s.admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.await(ctx, backend, s.intake.Start(ctx, s.intake.Prepare(backend, raw)))
+}
+
+func (s *Server) await(ctx context.Context, backend string, delivery *intake.Delivery) (*operatorpb.AckMessage, error) {
+	ack, err := delivery.Wait(ctx)
+	switch {
+	case err == nil:
+		return ack, nil
+	case ctx.Err() != nil:
+		return nil, status.FromContextError(ctx.Err()).Err()
+	}
+	s.log.Warn("cannot write to Kafka", "backend", backend, "error", err)
+	return nil, status.Errorf(codes.Unavailable, "Kafka has not confirmed the message; send it again: %v", err)
+}
+
+// InitBackend has node-state register the backend.
+func (s *Server) InitBackend(ctx context.Context, req *operatorpb.InitBackendRequest) (*operatorpb.InitBackendResponse, error) {
+	body := req.GetInitBody()
+	if err := report.CheckName("the backend's name", body.GetName()); err != nil {
+		return &operatorpb.InitBackendResponse{Message: err.Error()}, nil //nolint:nilerr // The protocol puts refusals in the response.
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	_, err := s.nodeState.RegisterBackend(ctx, &musterv1.RegisterBackendRequest{Backend: body})
+	switch outcome := status.Convert(err); outcome.Code() {
+	case codes.OK:
+		return &operatorpb.InitBackendResponse{Success: true, ServerTime: preciseNow()}, nil
+	case codes.FailedPrecondition, codes.InvalidArgument:
+		s.log.Warn("refused a backend", "backend", body.GetName(), "reason", outcome.Message())
+		return &operatorpb.InitBackendResponse{Message: outcome.Message()}, nil
+	default:
+		return nil, status.Errorf(codes.Unavailable, "node-state cannot register the backend now: %s", outcome.Message())
+	}
+}
+
+func preciseNow() string { return time.Now().UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano) }

@@ -1,0 +1,97 @@
+package listener
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/gateway/internal/intake"
+)
+
+// A pipeline carries one stream. One goroutine receives messages and starts their writes; the
+// handler acks them in the same order. When the window is full nothing is received, and HTTP/2's
+// flow control slows the client.
+type pipeline struct {
+	*Server
+	stream   operatorpb.ListenerService_ListenerStreamServer
+	backend  string
+	inFlight chan *intake.Delivery
+	unacked  sync.WaitGroup
+	// ended is why receiving stopped. It may be read once inFlight is closed.
+	ended error
+}
+
+// ListenerStream acks each message once Kafka has it.
+func (s *Server) ListenerStream(stream operatorpb.ListenerService_ListenerStreamServer) error {
+	backend, err := s.admit(stream.Context())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(stream.Context())
+	p := &pipeline{Server: s, stream: stream, backend: backend, inFlight: make(chan *intake.Delivery, s.settings.StreamWindow)}
+	go func() {
+		defer close(p.inFlight)
+		p.ended = p.receive(ctx)
+	}()
+	defer func() {
+		cancel()
+		// The receiver may be blocked on the window, or on the stream until this handler returns.
+		go func() {
+			for range p.inFlight {
+				p.unacked.Done()
+			}
+		}()
+	}()
+	return p.acknowledge(ctx)
+}
+
+func (p *pipeline) receive(ctx context.Context) error {
+	for ctx.Err() == nil {
+		var raw rawMessage
+		if err := p.stream.RecvMsg(&raw); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		message := p.intake.Prepare(p.backend, raw)
+		if message.TravelsAlone() {
+			p.unacked.Wait()
+		}
+		p.unacked.Add(1)
+		p.inFlight <- p.intake.Start(ctx, message)
+	}
+	return errDraining
+}
+
+func (p *pipeline) acknowledge(ctx context.Context) error {
+	for {
+		select {
+		case delivery, open := <-p.inFlight:
+			if !open {
+				return p.ended
+			}
+			if err := p.ack(ctx, delivery); err != nil {
+				return err
+			}
+		case <-p.draining:
+			// Acking what is on its way spares the client from sending it again.
+			for range len(p.inFlight) {
+				if err := p.ack(ctx, <-p.inFlight); err != nil {
+					return err
+				}
+			}
+			return errDraining
+		}
+	}
+}
+
+func (p *pipeline) ack(ctx context.Context, delivery *intake.Delivery) error {
+	defer p.unacked.Done()
+	ack, err := p.await(ctx, p.backend, delivery)
+	if err != nil {
+		return err
+	}
+	return p.stream.Send(ack)
+}

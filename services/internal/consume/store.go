@@ -1,0 +1,141 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/retry"
+)
+
+// An entry is a record and what it decoded to. A transaction marker decodes to nothing.
+type entry struct {
+	record    *kgo.Record
+	partition partition
+	report    *report.Report
+	change    *musterv1.NodeChange
+	unusable  error
+}
+
+func (s *session) decode(r *kgo.Record) entry {
+	e := entry{record: r, partition: partition{s.Cluster.Topic(r.Topic), r.Partition}}
+	switch {
+	case r.Attrs.IsControl():
+	case e.partition.topic == kafka.NodeChanges:
+		e.change, e.unusable = report.DecodeNodeChange(r)
+	default:
+		decoded, err := report.Decode(e.partition.topic, r, s.MaxAhead)
+		e.report, e.unusable = &decoded, err
+	}
+	return e
+}
+
+// store returns once the records are in the database, or the session must end.
+func (s *session) store(ctx context.Context, records []*kgo.Record) error {
+	entries := make([]entry, len(records))
+	for i, r := range records {
+		entries[i] = s.decode(r)
+	}
+	s.metrics.working(records)
+	defer s.metrics.working(nil)
+	return s.storeEntries(ctx, entries)
+}
+
+func (s *session) storeEntries(ctx context.Context, entries []entry) error {
+	var final error
+	if err := retry.Forever(ctx, s.Log, "store a batch", func() error {
+		s.turned()
+		// A batch that has begun is finished even while the service stops.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+		defer cancel()
+		final = s.write(ctx, entries)
+		if errors.Is(final, errBehind) || database.IsMissingSchema(final) || database.IsBadData(final) {
+			return nil
+		}
+		return final
+	}); err != nil {
+		return err
+	}
+	switch {
+	case !database.IsBadData(final):
+		return final
+	case len(entries) > 1:
+		// A record has passed the checks that PostgreSQL will not take. Halving finds it.
+		half := len(entries) / 2
+		if err := s.storeEntries(ctx, entries[:half]); err != nil {
+			return err
+		}
+		return s.storeEntries(ctx, entries[half:])
+	case entries[0].unusable == nil:
+		entries[0].unusable = fmt.Errorf("the database refused it: %w", final)
+		return s.storeEntries(ctx, entries)
+	}
+	return final
+}
+
+func (s *session) write(ctx context.Context, entries []entry) error {
+	var batch Batch
+	spans := map[partition]span{}
+	for _, e := range entries {
+		sp, seen := spans[e.partition]
+		if !seen {
+			sp.first = e.record.Offset
+		}
+		sp.end = e.record.Offset + 1
+		spans[e.partition] = sp
+		switch {
+		case e.unusable != nil:
+		case e.report != nil:
+			batch.Reports = append(batch.Reports, *e.report)
+		case e.change != nil:
+			batch.NodeChanges = append(batch.NodeChanges, e.change)
+		}
+	}
+	err := s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
+		stored, err := s.checkPositions(ctx, tx, spans)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			// What is read again has had its dead letter.
+			if e.unusable != nil && e.record.Offset >= stored[e.partition] {
+				if err := s.deadLetter(tx, e); err != nil {
+					return err
+				}
+			}
+		}
+		if err := s.Apply(ctx, tx, batch); err != nil {
+			return err
+		}
+		return s.advancePositions(ctx, tx, spans)
+	})
+	if err != nil {
+		return err
+	}
+	s.metrics.observeStored(entries)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p, sp := range spans {
+		s.next[p] = sp.end
+	}
+	return nil
+}
+
+func (s *session) deadLetter(tx *outbox.Tx, e entry) error {
+	key, letter := record.DeadLetter(s.Service, e.record, e.unusable)
+	letter.Origin = &musterv1.RecordOrigin{Topic: e.record.Topic, Partition: e.record.Partition, Offset: e.record.Offset}
+	tx.AfterCommit(func() {
+		s.DeadLetters.Inc()
+		s.Log.Warn("dead-lettered a record", "topic", e.record.Topic, "partition", e.record.Partition,
+			"offset", e.record.Offset, "reason", letter.GetReason())
+	})
+	return tx.Publish(kafka.DeadLetters, key, letter)
+}

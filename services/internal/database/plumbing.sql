@@ -1,0 +1,46 @@
+-- The first migration of every owner's schema.
+
+-- How far the tables reflect each partition. It commits with them, so it is restored with them.
+CREATE TABLE {schema}.positions (
+    topic_id    uuid   NOT NULL,
+    partition   int    NOT NULL,
+    topic       text   NOT NULL,
+    next_offset bigint NOT NULL,
+    PRIMARY KEY (topic_id, partition)
+) WITH (fillfactor = 20);
+
+-- Records that left Kafka before they were read.
+CREATE TABLE {schema}.gaps (
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    noticed_at timestamptz NOT NULL DEFAULT now(),
+    topic      text NOT NULL,
+    detail     text NOT NULL
+);
+
+-- Records waiting to be published. Each row holds some of one transaction's, in order, and is
+-- deleted once Kafka has them.
+CREATE TABLE {schema}.outbox (
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    encoding   text    NOT NULL,
+    topics     text[]  NOT NULL,
+    keys       text[]  NOT NULL,
+    payloads   bytea[] NOT NULL,
+    trace      text    NOT NULL DEFAULT ''
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
+        toast.autovacuum_vacuum_scale_factor = 0, toast.autovacuum_vacuum_threshold = 1000);
+-- Rows live for milliseconds, so compressing them is wasted work.
+ALTER TABLE {schema}.outbox ALTER payloads SET STORAGE EXTERNAL, ALTER keys SET STORAGE EXTERNAL,
+    ALTER topics SET STORAGE EXTERNAL;
+
+-- Work that walks a table in steps, and that any replica may continue.
+CREATE TABLE {schema}.chores (
+    name   text PRIMARY KEY,
+    due_at timestamptz NOT NULL,
+    cursor text[] NOT NULL DEFAULT '{}'
+);
+
+-- Only roles with USAGE on the schema can reach what is granted to PUBLIC.
+CREATE VIEW {schema}.v1_gaps AS SELECT noticed_at, topic, detail FROM {schema}.gaps;
+CREATE VIEW {schema}.v1_migrations AS SELECT max(version_id) AS version FROM {schema}.migrations;
+GRANT SELECT ON {schema}.v1_gaps, {schema}.v1_migrations TO PUBLIC;

@@ -1,0 +1,64 @@
+package database
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Column picks one value from each row, for a statement that takes its rows through unnest.
+func Column[R, V any](rows []R, pick func(R) V) []V {
+	values := make([]V, len(rows))
+	for i, row := range rows {
+		values[i] = pick(row)
+	}
+	return values
+}
+
+// Each runs a query, and calls visit after scanning each row into targets.
+func Each(ctx context.Context, q Querier, sql string, args, targets []any, visit func() error) error {
+	rows, _ := q.Query(ctx, sql, args...)
+	_, err := pgx.ForEachRow(rows, targets, visit)
+	return err
+}
+
+// Collect runs a query and scans its rows, by position, into the fields of T.
+func Collect[T any](ctx context.Context, q Querier, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+}
+
+// Values runs a query of one column.
+func Values[T any](ctx context.Context, q Querier, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...)
+	return pgx.CollectRows(rows, pgx.RowTo[T])
+}
+
+// Time is a timestamptz in UTC, whose zero value is NULL.
+type Time time.Time
+
+// ScanTimestamptz implements pgtype.TimestamptzScanner.
+func (t *Time) ScanTimestamptz(v pgtype.Timestamptz) error {
+	*t = Time(v.Time.UTC())
+	return nil
+}
+
+// TimestamptzValue implements pgtype.TimestamptzValuer.
+func (t Time) TimestamptzValue() (pgtype.Timestamptz, error) {
+	return pgtype.Timestamptz{Time: time.Time(t), Valid: !time.Time(t).IsZero()}, nil
+}
+
+// TimeInto is a scan target that reads NULL as the zero time.
+func TimeInto(t *time.Time) *Time { return (*Time)(t) }
+
+// JSONObject encodes a map for a jsonb column, as an empty object even if it is nil.
+func JSONObject(m map[string]string) []byte {
+	if len(m) == 0 {
+		return []byte("{}")
+	}
+	encoded, _ := json.Marshal(m) // Strings always encode.
+	return encoded
+}

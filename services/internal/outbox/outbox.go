@@ -1,0 +1,91 @@
+// Package outbox publishes records that are written in the same transaction as the state they
+// describe: at least once, and in order per key.
+package outbox
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/proto"
+
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/record"
+)
+
+// rowBytes is where a row is closed. Packing records into rows spares PostgreSQL an insert, a delete
+// and a vacuumed tuple for each.
+const rowBytes = 256 << 10
+
+// An Outbox is an owner's way to write.
+type Outbox struct {
+	DB       *database.DB
+	encoding record.Encoding
+	written  loop.Signal
+}
+
+// New returns the outbox in db's schema.
+func New(db *database.DB, encoding record.Encoding) *Outbox {
+	return &Outbox{DB: db, encoding: encoding, written: loop.NewSignal()}
+}
+
+// A Tx is a transaction that can also publish.
+type Tx struct {
+	database.Tx
+	encoding    record.Encoding
+	rows        []*row
+	afterCommit []func()
+}
+
+type row struct {
+	encoding record.Encoding
+	topics   []string
+	keys     []string
+	payloads [][]byte
+	size     int
+}
+
+// Publish queues a record. To keep a key's records in order, hold the key's lock.
+func (tx *Tx) Publish(topic kafka.Topic, key string, m proto.Message) error {
+	payload, err := tx.encoding.Marshal(m)
+	if err != nil {
+		return fmt.Errorf("encode a record for %s: %w", topic, err)
+	}
+	if len(tx.rows) == 0 || tx.rows[len(tx.rows)-1].size >= rowBytes {
+		tx.rows = append(tx.rows, &row{encoding: tx.encoding})
+	}
+	r := tx.rows[len(tx.rows)-1]
+	r.topics, r.keys, r.payloads = append(r.topics, string(topic)), append(r.keys, key), append(r.payloads, payload)
+	r.size += len(payload)
+	return nil
+}
+
+// AfterCommit runs fn if the transaction commits.
+func (tx *Tx) AfterCommit(fn func()) { tx.afterCommit = append(tx.afterCommit, fn) }
+
+// InTx runs fn in a transaction, perhaps more than once.
+func (o *Outbox) InTx(ctx context.Context, fn func(*Tx) error) error {
+	var tx *Tx
+	err := o.DB.InTx(ctx, func(inner pgx.Tx) error {
+		tx = &Tx{Tx: database.Tx{Tx: inner, Schema: o.DB.Schema}, encoding: o.encoding}
+		if err := fn(tx); err != nil || len(tx.rows) == 0 {
+			return err
+		}
+		tx.AfterCommit(o.written.Raise)
+		var inserts pgx.Batch
+		for _, r := range tx.rows {
+			inserts.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, topics, keys, payloads) VALUES ($1, $2, $3, $4)",
+				string(r.encoding), r.topics, r.keys, r.payloads)
+		}
+		return tx.SendBatch(ctx, &inserts).Close()
+	})
+	if err != nil {
+		return err
+	}
+	for _, fn := range tx.afterCommit {
+		fn()
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+// Package owner runs what every service that owns tables has: migrations, a consumer, an outbox
+// relay and background loops.
+package owner
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"example.com/muster/services/internal/consume"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/settings"
+)
+
+// Settings are the flags that owners have in common.
+type Settings struct {
+	consume.Settings
+	Migrate        bool
+	RepublishEvery time.Duration
+}
+
+// Bind declares the flags.
+func (s *Settings) Bind(flags *pflag.FlagSet) {
+	s.Settings.Bind(flags)
+	flags.BoolVar(&s.Migrate, "migrate", true, "migrate the schema at start; if false, wait for the migrate command to do it")
+}
+
+// BindRepublish declares the flag of owners that have an output topic.
+func (s *Settings) BindRepublish(flags *pflag.FlagSet) {
+	settings.Duration(flags, &s.RepublishEvery, "republish-every", settings.Day, "how often live state is put on the output topic again")
+}
+
+// An Owner is the machinery around one service's rules.
+type Owner struct {
+	Outbox   *outbox.Outbox
+	Consumer *consume.Consumer
+
+	env      *service.Env
+	settings Settings
+	producer *kafka.Producer
+	relay    *outbox.Relay
+	prepared chan struct{}
+	once     sync.Once
+}
+
+// New wires an owner up. Nothing runs until Run.
+func New(env *service.Env, s Settings, topics ...kafka.Topic) (*Owner, error) {
+	producer, err := env.Kafka.NewProducer()
+	if err != nil {
+		return nil, err
+	}
+	o := &Owner{
+		Outbox: outbox.New(env.DB, env.Kafka.Encoding),
+		env:    env, settings: s, producer: producer, prepared: make(chan struct{}),
+	}
+	deadLetters := env.DeadLetterCounter()
+	o.relay = &outbox.Relay{Service: env.Name, Outbox: o.Outbox, Cluster: env.Kafka, Producer: producer, DeadLetters: deadLetters}
+	o.Consumer = &consume.Consumer{
+		Settings: s.Settings, Service: env.Name, Topics: topics, MaxAhead: env.MaxAhead, Prepare: o.prepare,
+		Cluster: env.Kafka, Admin: producer.Client(), Outbox: o.Outbox, Log: env.Log, DeadLetters: deadLetters,
+	}
+	o.Consumer.Register(env.Health, env.Metrics)
+	env.Health.Ready(env.Name+" Kafka", producer.Client().Ping)
+	return o, nil
+}
+
+func (o *Owner) prepare(ctx context.Context) error {
+	migrate := o.env.DB.Migrate
+	if !o.settings.Migrate {
+		migrate = o.env.DB.CheckMigrated
+	}
+	if err := migrate(ctx, o.env.Migrations); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := o.env.Kafka.EnsureTopics(ctx, o.producer.Client(), kafka.AllTopics...); err != nil {
+		return err
+	}
+	o.once.Do(func() { close(o.prepared) })
+	return nil
+}
+
+// Run consumes with apply, and runs the loops, until ctx ends.
+func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.Loop) {
+	defer o.producer.Close()
+	o.Consumer.Apply = apply
+	o.env.Started()
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { o.Consumer.Run(ctx) })
+	select {
+	case <-o.prepared:
+	case <-ctx.Done():
+		return
+	}
+	for _, l := range append(loops, o.relay.Loop(), o.Outbox.DepthLoop(o.env.Metrics)) {
+		running.Go(func() { l.Run(ctx, o.env.Log, o.env.Health) })
+	}
+}

@@ -1,0 +1,55 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/record"
+)
+
+// Why a node was removed.
+const (
+	RemovedByDelete    = "deleted"
+	RemovedByInventory = "not_in_inventory"
+	RemovedByRetiring  = "backend_retired"
+)
+
+// DecodeNodeChange reads and checks a record of node-changes. Its maps may be left empty.
+func DecodeNodeChange(r *kgo.Record) (*musterv1.NodeChange, error) {
+	var change musterv1.NodeChange
+	if err := record.Unmarshal(r, &change, record.WithoutMaps); err != nil {
+		return nil, err
+	}
+	if removal := change.GetRemoval(); removal != nil && !removal.GetTime().IsValid() {
+		return nil, errors.New("the removal has no valid time")
+	}
+	return &change, cmp.Or(CheckName("backend", change.GetNode().GetBackend()), CheckName("hostname", change.GetNode().GetHostname()))
+}
+
+// A Removal is a node's removal, as node-state announced it.
+type Removal struct {
+	record.NodeKey
+	Time   time.Time
+	Reason string
+}
+
+// KeyOf is the node that a change is about.
+func KeyOf(change *musterv1.NodeChange) record.NodeKey {
+	return record.NodeKey{Backend: change.GetNode().GetBackend(), Hostname: change.GetNode().GetHostname()}
+}
+
+// Removals picks the removals out of node-changes. They count whatever their revision: a removal
+// stays true when the node has changed since.
+func Removals(changes []*musterv1.NodeChange) []Removal {
+	var removals []Removal
+	for _, change := range changes {
+		if r := change.GetRemoval(); r != nil {
+			removals = append(removals, Removal{KeyOf(change), r.GetTime().AsTime().Truncate(time.Microsecond), r.GetReason()})
+		}
+	}
+	return removals
+}

@@ -1,0 +1,103 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"example.com/muster/services/internal/command"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/version"
+)
+
+// DefaultPeerAddrs are where the services that others call listen by default.
+var DefaultPeerAddrs = map[string]string{NodeState: "127.0.0.1:9202", TaskFailure: "127.0.0.1:9204"}
+
+// Main runs one service as this process.
+func Main(def Definition) { command.Main(newCommand(def)) }
+
+func newCommand(def Definition) *cobra.Command {
+	var (
+		process            = Process{PeerAddrs: map[string]string{}}
+		member             = Member{Definition: def}
+		logs               command.Logs
+		grpcAddr, httpAddr string
+		peerAddrs          = map[string]*string{}
+	)
+	cmd := &cobra.Command{Use: "muster-" + def.Name, Short: def.Summary, Args: cobra.NoArgs}
+	cmd.CompletionOptions.DisableDefaultCmd = true
+	flags := cmd.Flags()
+	logs.Bind(flags, "json", "info")
+	flags.StringVar(&httpAddr, "http-addr", def.HTTPAddr, "address to serve HTTP on, with /healthz, /readyz and /metrics")
+	if def.GRPCAddr != "" {
+		flags.StringVar(&grpcAddr, "grpc-addr", def.GRPCAddr, "address to serve gRPC on")
+	}
+	if def.UsesKafka {
+		process.Kafka.BindConnection(flags)
+		process.Kafka.BindWriting(flags, record.Protobuf, record.JSON)
+		process.Bind(flags)
+	}
+	if def.UsesPostgres {
+		member.Postgres.Bind(cmd.PersistentFlags())
+	}
+	for _, peer := range def.Calls {
+		peerAddrs[peer] = flags.String(peer+"-addr", DefaultPeerAddrs[peer], "gRPC address of "+peer)
+	}
+	member.Run = def.Bind(flags)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if def.UsesKafka {
+			err = process.Kafka.Check()
+		}
+		if def.UsesPostgres {
+			err = errors.Join(err, member.Postgres.Check())
+		}
+		if err != nil {
+			return err
+		}
+		if process.HTTP, err = Listen("http-addr", httpAddr); err != nil {
+			return err
+		}
+		if def.GRPCAddr != "" {
+			if member.Listener, err = Listen("grpc-addr", grpcAddr); err != nil {
+				return err
+			}
+		}
+		for peer, addr := range peerAddrs {
+			process.PeerAddrs[peer] = *addr
+		}
+		process.Log, process.Members = logs.New(), []Member{member}
+		process.Log.Info("starting", "service", def.Name, "version", version.Version, "http", httpAddr, "grpc", grpcAddr)
+		return process.Run(cmd.Context())
+	}
+	if def.Schema != "" {
+		cmd.AddCommand(&cobra.Command{
+			Use: "migrate", Short: "Bring the schema up to date, then exit", Args: cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error { return migrate(cmd.Context(), def, member.Postgres) },
+		})
+	}
+	return cmd
+}
+
+func migrate(ctx context.Context, def Definition, config database.Config) error {
+	db, err := database.Open(ctx, config, def.Name, def.Schema)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return db.Migrate(ctx, def.Migrations)
+}
+
+// Listen opens the address that a flag gave, and names the flag if it cannot.
+func Listen(flag, addr string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", settings.Name(flag), err)
+	}
+	return listener, nil
+}

@@ -1,0 +1,126 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/health"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/settings"
+)
+
+// A Process runs services behind one HTTP port.
+type Process struct {
+	Common
+	Log    *slog.Logger
+	Health health.Registry
+	Kafka  kafka.Cluster
+	HTTP   net.Listener
+	// PeerAddrs holds the gRPC address of each service that a member calls.
+	PeerAddrs map[string]string
+	Members   []Member
+}
+
+// A Member is a service with what is its own.
+type Member struct {
+	Definition
+	Run      RunFunc
+	Postgres database.Config
+	Listener net.Listener
+}
+
+// Bind declares the flags.
+func (c *Common) Bind(flags *pflag.FlagSet) {
+	settings.Duration(flags, &c.MaxAhead, "max-clock-ahead", report.DefaultMaxAhead,
+		"how far a report's time may lead its receipt before the receipt replaces it")
+}
+
+// Run returns when ctx has ended and every member has stopped, or when one fails.
+func (p *Process) Run(ctx context.Context) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	p.Health.Mount(routes)
+
+	group, ctx := errgroup.WithContext(ctx)
+	p.Health.Ready("process", func(context.Context) error {
+		if ctx.Err() != nil {
+			return errors.New("stopping")
+		}
+		return nil
+	})
+	for _, m := range p.Members {
+		env := &Env{
+			Definition: m.Definition, Common: p.Common, Health: &p.Health, Routes: routes, Listener: m.Listener,
+			Log:     p.Log.With("service", m.Name),
+			Metrics: prometheus.WrapRegistererWith(prometheus.Labels{"component": m.Name}, registry),
+			Started: p.Health.Starting(m.Name),
+		}
+		group.Go(func() error {
+			if err := p.runMember(ctx, m, env); err != nil && !errors.Is(err, context.Canceled) {
+				return fmt.Errorf("%s: %w", m.Name, err)
+			}
+			return nil
+		})
+	}
+	group.Go(func() error { return serveHTTP(ctx, p.HTTP, routes) })
+	return group.Wait()
+}
+
+func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {
+	if m.UsesKafka {
+		env.Kafka = new(p.Kafka)
+		env.Kafka.Log = env.Log
+	}
+	if m.UsesPostgres {
+		db, err := database.Open(ctx, m.Postgres, m.Name, m.Schema)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		env.DB = db
+		env.Health.Ready(m.Name+" database", db.Ping)
+	}
+	env.Peers = map[string]grpc.ClientConnInterface{}
+	for _, peer := range m.Calls {
+		conn, err := dialPeer(p.PeerAddrs[peer])
+		if err != nil {
+			return fmt.Errorf("%s: %w", settings.Name(peer+"-addr"), err)
+		}
+		defer conn.Close()
+		env.Peers[peer] = conn
+	}
+	return m.Run(ctx, env)
+}
+
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if server.Shutdown(drain) != nil {
+		return server.Close()
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/nodestate/internal/rule"
+)
+
+// A numberedChange is a change that has been given its revision.
+type numberedChange struct {
+	*rule.Change
+	record.NodeKey
+	revision int64
+}
+
+type keyedRemoval struct {
+	record.NodeKey
+	rule.Removal
+}
+
+// save writes whatever has happened to the nodes since they were loaded, in one round trip.
+func (s nodeSet) save(ctx context.Context, tx *outbox.Tx) error {
+	var (
+		changed, touched []*node
+		removals         []keyedRemoval
+		history          []numberedChange
+	)
+	for _, n := range s.sorted() {
+		for _, change := range n.changes {
+			n.revision = record.NextRevision(n.revision)
+			numbered := numberedChange{change, n.NodeKey, n.revision}
+			if err := publish(tx, numbered); err != nil {
+				return err
+			}
+			if change.Kind != rule.Snapshot {
+				history = append(history, numbered)
+			}
+		}
+		for _, removal := range n.Removals {
+			if !slices.Contains(n.loaded.Removals, removal) {
+				removals = append(removals, keyedRemoval{n.NodeKey, removal})
+			}
+		}
+		if len(n.changes) > 0 {
+			changed = append(changed, n)
+		} else if n.Reported != n.loaded.Reported || n.LastReceived != n.loaded.LastReceived {
+			touched = append(touched, n)
+		}
+	}
+	var statements pgx.Batch
+	queueChanged(&statements, changed)
+	queueTouched(&statements, touched)
+	queueRemovals(&statements, removals)
+	if err := queueHistory(&statements, history); err != nil {
+		return err
+	}
+	return tx.SendBatch(ctx, &statements).Close()
+}
+
+func reportedAt(n *node) database.Time     { return database.Time(n.Reported.Time) }
+func receivedAt(n *node) database.Time     { return database.Time(n.Reported.Received) }
+func lastReceivedAt(n *node) database.Time { return database.Time(n.LastReceived) }
+
+func queueChanged(statements *pgx.Batch, nodes []*node) {
+	if len(nodes) == 0 {
+		return
+	}
+	endings := database.Column(nodes, func(n *node) rule.Removal {
+		if ended := n.EndedBy(); ended != nil {
+			return *ended
+		}
+		return rule.Removal{}
+	})
+	statements.Queue(`
+		INSERT INTO nodestate.nodes AS n (backend, hostname, present, available, unready, reported_at, received_at,
+			last_received_at, removed_at, removal_reason, has_removals, revision, digest, details)
+		SELECT backend, hostname, removed_at IS NULL, available, unready, reported_at, received_at,
+			last_received_at, removed_at, nullif(reason, ''), has_removals, revision, digest, coalesce(details, '{}')
+		FROM unnest($1::text[], $2::text[], $3::bool[], $4::bool[], $5::timestamptz[], $6::timestamptz[],
+			$7::timestamptz[], $8::timestamptz[], $9::text[], $10::bool[], $11::bigint[], $12::uuid[], $13::jsonb[])
+			k (backend, hostname, available, unready, reported_at, received_at,
+			last_received_at, removed_at, reason, has_removals, revision, digest, details)
+		ON CONFLICT (backend, hostname) DO UPDATE SET
+			state_since = CASE WHEN (n.present, n.unready) = (excluded.present, excluded.unready)
+				THEN n.state_since ELSE excluded.state_since END,
+			present = excluded.present, available = excluded.available, unready = excluded.unready,
+			reported_at = excluded.reported_at, received_at = excluded.received_at, last_received_at = excluded.last_received_at,
+			removed_at = excluded.removed_at, removal_reason = excluded.removal_reason, has_removals = excluded.has_removals,
+			revision = excluded.revision, digest = excluded.digest,
+			details = CASE WHEN n.digest = excluded.digest THEN n.details ELSE excluded.details END`,
+		database.Column(nodes, backendOf), database.Column(nodes, hostnameOf),
+		database.Column(nodes, func(n *node) bool { return n.Description.Available }),
+		database.Column(nodes, func(n *node) bool { return n.Description.Unready }),
+		database.Column(nodes, reportedAt), database.Column(nodes, receivedAt), database.Column(nodes, lastReceivedAt),
+		database.Column(endings, func(r rule.Removal) database.Time { return database.Time(r.Time) }),
+		database.Column(endings, func(r rule.Removal) string { return r.Reason }),
+		database.Column(nodes, func(n *node) bool { return n.hasRemovals || len(n.Removals) > 0 }),
+		database.Column(nodes, func(n *node) int64 { return n.revision }),
+		database.Column(nodes, func(n *node) [16]byte { return n.Description.Digest }),
+		database.Column(nodes, func(n *node) []byte { return n.Description.JSON }))
+}
+
+// queueTouched advances the times of nodes whose reports changed nothing else.
+func queueTouched(statements *pgx.Batch, nodes []*node) {
+	if len(nodes) == 0 {
+		return
+	}
+	statements.Queue(`
+		UPDATE nodestate.nodes n SET reported_at = k.reported_at, received_at = k.received_at, last_received_at = k.last_received_at
+		FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::timestamptz[])
+			k (backend, hostname, reported_at, received_at, last_received_at)
+		WHERE (n.backend, n.hostname) = (k.backend, k.hostname)`,
+		database.Column(nodes, backendOf), database.Column(nodes, hostnameOf),
+		database.Column(nodes, reportedAt), database.Column(nodes, receivedAt), database.Column(nodes, lastReceivedAt))
+}
+
+func queueRemovals(statements *pgx.Batch, removals []keyedRemoval) {
+	if len(removals) == 0 {
+		return
+	}
+	statements.Queue(`
+		INSERT INTO nodestate.removals (backend, hostname, removed_at, received_at, reason, message_uuid, restamped)
+		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::text[], $6::text[], $7::bool[])
+		ON CONFLICT (backend, hostname, removed_at) DO UPDATE SET received_at = excluded.received_at`,
+		database.Column(removals, func(r keyedRemoval) string { return r.Backend }),
+		database.Column(removals, func(r keyedRemoval) string { return r.Hostname }),
+		database.Column(removals, func(r keyedRemoval) database.Time { return database.Time(r.Time) }),
+		database.Column(removals, func(r keyedRemoval) database.Time { return database.Time(r.Received) }),
+		database.Column(removals, func(r keyedRemoval) string { return r.Reason }),
+		database.Column(removals, func(r keyedRemoval) string { return r.MessageUUID }),
+		database.Column(removals, func(r keyedRemoval) bool { return r.Restamped }))
+}
+
+func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	summaries := make([][]byte, len(changes))
+	for i, c := range changes {
+		d := detailsOf(c.Description)
+		var err error
+		summaries[i], err = json.Marshal(rule.Details{Conditions: d.Conditions, ConditionDetails: d.ConditionDetails, Allocatable: d.Allocatable})
+		if err != nil {
+			return err
+		}
+	}
+	statements.Queue(`
+		INSERT INTO nodestate.history (backend, hostname, changed_at, revision, kind, removal_reason, available, unready, scaling_down, summary)
+		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bigint[], $5::text[], $6::text[],
+			$7::bool[], $8::bool[], $9::bool[], $10::jsonb[])`,
+		database.Column(changes, func(c numberedChange) string { return c.Backend }),
+		database.Column(changes, func(c numberedChange) string { return c.Hostname }),
+		database.Column(changes, func(c numberedChange) database.Time { return database.Time(c.Time) }),
+		database.Column(changes, func(c numberedChange) int64 { return c.revision }),
+		database.Column(changes, func(c numberedChange) string { return c.Kind }),
+		database.Column(changes, func(c numberedChange) *string {
+			if c.Removal == nil {
+				return nil
+			}
+			return &c.Removal.Reason
+		}),
+		database.Column(changes, func(c numberedChange) bool { return c.Description.Available && c.Removal == nil }),
+		database.Column(changes, func(c numberedChange) bool { return c.Description.Unready }),
+		database.Column(changes, func(c numberedChange) bool { return detailsOf(c.Description).ScalingDown }),
+		summaries)
+	return nil
+}
+
+func detailsOf(d rule.Description) *rule.Details {
+	if d.Details == nil {
+		return &rule.Details{}
+	}
+	return d.Details
+}

@@ -1,0 +1,74 @@
+package rule
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+)
+
+// Kinds of change.
+const (
+	StatusChange = "status"
+	Correction   = "correction"
+	DetailChange = "details"
+	Snapshot     = "snapshot"
+)
+
+// Task is the attempt as readers see it.
+func (a *Attempt) Task() *musterv1.Task {
+	// A finish may leave out what an earlier report said.
+	finish, progress := cmp.Or(a.Finish, &Sighting{}), cmp.Or(a.Progress, &Sighting{})
+	task := &musterv1.Task{
+		Backend: a.Backend, TaskUuid: a.TaskUUID, RetryId: a.RetryID, Node: a.Node,
+		Status: a.Outcome.Status, Message: a.Outcome.Message, Cause: a.Outcome.Cause,
+		WorkflowUuid:    cmp.Or(finish.Workflow, progress.Workflow),
+		Container:       cmp.Or(finish.Container, progress.Container),
+		PodIp:           cmp.Or(finish.PodIP, progress.PodIP),
+		Namespace:       cmp.Or(finish.Namespace, progress.Namespace),
+		PodName:         cmp.Or(finish.PodName, progress.PodName),
+		OwnerKind:       cmp.Or(finish.OwnerKind, progress.OwnerKind),
+		OwnerName:       cmp.Or(finish.OwnerName, progress.OwnerName),
+		Team:            cmp.Or(finish.Team, progress.Team),
+		Requests:        finish.Requests,
+		FirstReportedAt: record.Timestamp(a.FirstAt),
+		StartedAt:       record.Timestamp(a.StartedAt),
+		FinishedAt:      record.Timestamp(a.Outcome.FinishedAt),
+	}
+	if len(task.Requests) == 0 {
+		task.Requests = progress.Requests
+	}
+	if a.Outcome.ExitCode != noExitCode {
+		task.ExitCode = new(a.Outcome.ExitCode)
+	}
+	return task
+}
+
+// Announce returns the change since before, without its revision, or nil if readers would see none.
+func (a *Attempt) Announce(before Attempt) *musterv1.TaskChange {
+	key := record.TaskKey(a.Backend, a.TaskUUID)
+	change := &musterv1.TaskChange{Kind: StatusChange, Task: a.Task(), PreviousStatus: before.Outcome.Status}
+	if a.Outcome.sameVerdict(before.Outcome) {
+		if proto.Equal(change.GetTask(), before.Task()) {
+			return nil
+		}
+		content, _ := proto.MarshalOptions{Deterministic: true}.Marshal(change.GetTask()) // Its text has been cleaned.
+		change.Kind, change.Id = DetailChange, record.ChangeID(key, string(content))
+		return change
+	}
+	if report.IsFinished(before.Outcome.Status) {
+		change.Kind, change.Supersedes = Correction, before.OutcomeID
+	}
+	change.Id = record.ChangeID(key, a.RetryID, a.Outcome.Status, a.Outcome.ExitCode, a.Outcome.Cause, change.GetSupersedes())
+	a.OutcomeID = change.GetId()
+	return change
+}
+
+// Restate returns a change that only repeats the attempt.
+func (a *Attempt) Restate(revision int64) *musterv1.TaskChange {
+	id := record.ChangeID(record.TaskKey(a.Backend, a.TaskUUID), Snapshot, revision)
+	return &musterv1.TaskChange{Id: id, Kind: Snapshot, Task: a.Task(), PreviousStatus: a.Outcome.Status}
+}

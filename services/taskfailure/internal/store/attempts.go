@@ -1,0 +1,186 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/taskfailure/internal/rule"
+)
+
+// An attempt is a row being worked on.
+type attempt struct {
+	rule.Attempt
+	lastReceived time.Time
+	inDoubt      bool
+	revision     int64
+}
+
+func (a *attempt) recordKey() string { return record.TaskKey(a.Backend, a.TaskUUID) }
+
+// An attemptSet is the attempts of one transaction, with what could suggest their loss.
+type attemptSet struct {
+	attempts map[rule.Key]*attempt
+	// revisions is by record key, which all attempts at a task share.
+	revisions map[string]int64
+	removals  map[record.NodeKey][]report.Removal
+}
+
+func backendOf(k rule.Key) string { return k.Backend }
+func taskOf(k rule.Key) string    { return k.TaskUUID }
+func retryOf(k rule.Key) int32    { return k.RetryID }
+
+// load reads attempts, whose backends must be locked, ready for the updates that are to come.
+func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []report.Report) (*attemptSet, error) {
+	s := &attemptSet{attempts: map[rule.Key]*attempt{}, revisions: map[string]int64{}, removals: map[record.NodeKey][]report.Removal{}}
+	for _, key := range keys {
+		s.attempts[key] = &attempt{Attempt: rule.Attempt{Key: key}}
+	}
+	keys = slices.Collect(maps.Keys(s.attempts))
+	var (
+		row      attempt
+		evidence []byte
+	)
+	err := database.Each(ctx, q, `
+		SELECT a.backend, a.task_uuid, a.retry_id, a.revision, a.last_received_at, a.doubted_at IS NOT NULL,
+			CASE WHEN a.retry_id = k.retry_id THEN a.evidence END
+		FROM unnest($1::text[], $2::text[], $3::int[]) k (backend, task_uuid, retry_id)
+		JOIN taskfailure.attempts a USING (backend, task_uuid)`,
+		[]any{database.Column(keys, backendOf), database.Column(keys, taskOf), database.Column(keys, retryOf)},
+		[]any{&row.Backend, &row.TaskUUID, &row.RetryID, &row.revision, database.TimeInto(&row.lastReceived), &row.inDoubt, &evidence},
+		func() error {
+			s.revisions[row.recordKey()] = max(s.revisions[row.recordKey()], row.revision)
+			if evidence == nil {
+				return nil
+			}
+			a := s.attempts[row.Key]
+			*a = row
+			return json.Unmarshal(evidence, &a.Attempt)
+		})
+	if err != nil {
+		return nil, err
+	}
+
+	// The earliest time at which each node matters.
+	nodes := map[record.NodeKey]time.Time{}
+	need := func(backend, node string, since time.Time) {
+		if key := (record.NodeKey{Backend: backend, Hostname: node}); node != "" {
+			nodes[key] = report.Earliest(nodes[key], since)
+		}
+	}
+	for _, a := range s.attempts {
+		need(a.Backend, a.Node, a.PlacedAt)
+	}
+	for _, r := range updates {
+		need(r.Backend, r.Message.GetUpdatePod().GetNode(), r.Time)
+	}
+	return s, s.loadRemovals(ctx, q, nodes)
+}
+
+func (s *attemptSet) loadRemovals(ctx context.Context, q database.Querier, since map[record.NodeKey]time.Time) error {
+	nodes := slices.Collect(maps.Keys(since))
+	var r report.Removal
+	return database.Each(ctx, q, `
+		SELECT r.backend, r.hostname, r.removed_at, r.reason
+		FROM unnest($1::text[], $2::text[], $3::timestamptz[]) k (backend, hostname, since)
+		JOIN taskfailure.removals r USING (backend, hostname) WHERE r.removed_at >= k.since ORDER BY r.removed_at`,
+		[]any{
+			database.Column(nodes, func(k record.NodeKey) string { return k.Backend }),
+			database.Column(nodes, func(k record.NodeKey) string { return k.Hostname }),
+			database.Column(nodes, func(k record.NodeKey) time.Time { return since[k] }),
+		},
+		[]any{&r.Backend, &r.Hostname, database.TimeInto(&r.Time), &r.Reason},
+		func() error {
+			s.removals[r.NodeKey] = append(s.removals[r.NodeKey], r)
+			return nil
+		})
+}
+
+// suspected is the earliest loss that the tables suggest for an attempt, or nil.
+func (s *attemptSet) suspected(a *attempt) *rule.Loss {
+	return a.LossByRemoval(s.removals[record.NodeKey{Backend: a.Backend, Hostname: a.Node}])
+}
+
+// change lets edit add to an attempt's evidence, and publishes whatever follows from that.
+func (s *attemptSet) change(tx *outbox.Tx, a *attempt, edit func()) error {
+	before := a.Attempt
+	edit()
+	a.inDoubt = a.Settle(s.suspected(a))
+	if change := a.Announce(before); change != nil {
+		return s.publish(tx, a, change)
+	}
+	return nil
+}
+
+func (s *attemptSet) publish(tx *outbox.Tx, a *attempt, change *musterv1.TaskChange) error {
+	key := a.recordKey()
+	a.revision = record.NextRevision(s.revisions[key])
+	s.revisions[key], change.Revision = a.revision, a.revision
+	return tx.Publish(kafka.TaskChanges, key, change)
+}
+
+// existing returns the attempts that have had a report, in key order.
+func (s *attemptSet) existing() []*attempt {
+	attempts := slices.SortedFunc(maps.Values(s.attempts), func(a, b *attempt) int { return a.Compare(b.Key) })
+	return slices.DeleteFunc(attempts, func(a *attempt) bool { return a.Outcome.Status == "" })
+}
+
+func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
+	attempts := s.existing()
+	tasks := database.Column(attempts, (*attempt).Task)
+	evidence, details := make([][]byte, len(attempts)), make([][]byte, len(attempts))
+	for i, t := range tasks {
+		var err error
+		if evidence[i], err = json.Marshal(attempts[i].Attempt); err != nil {
+			return err
+		}
+		details[i], err = json.Marshal(&musterv1.Task{
+			Container: t.GetContainer(), PodIp: t.GetPodIp(), Namespace: t.GetNamespace(), PodName: t.GetPodName(),
+			OwnerKind: t.GetOwnerKind(), OwnerName: t.GetOwnerName(), Team: t.GetTeam(), Requests: t.GetRequests(),
+		})
+		if err != nil {
+			return err
+		}
+	}
+	times := func(pick func(*attempt) time.Time) []database.Time {
+		return database.Column(attempts, func(a *attempt) database.Time { return database.Time(pick(a)) })
+	}
+	_, err := q.Exec(ctx, `
+		INSERT INTO taskfailure.attempts AS a (backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
+			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence, doubted_at)
+		SELECT backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
+			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence,
+			CASE WHEN in_doubt THEN clock_timestamp() END
+		FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::int[], $8::text[], $9::text[],
+			$10::jsonb[], $11::timestamptz[], $12::timestamptz[], $13::timestamptz[], $14::timestamptz[], $15::timestamptz[],
+			$16::timestamptz[], $17::bigint[], $18::jsonb[], $19::bool[])
+			k (backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
+			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence, in_doubt)
+		ON CONFLICT (backend, task_uuid, retry_id) DO UPDATE SET
+			workflow_uuid = excluded.workflow_uuid, node = excluded.node, status = excluded.status, exit_code = excluded.exit_code,
+			cause = excluded.cause, message = excluded.message, details = excluded.details,
+			first_reported_at = excluded.first_reported_at, placed_at = excluded.placed_at, started_at = excluded.started_at,
+			last_reported_at = excluded.last_reported_at, finished_at = excluded.finished_at,
+			last_received_at = excluded.last_received_at, revision = excluded.revision, evidence = excluded.evidence,
+			placed_seen_at = CASE WHEN a.node = excluded.node THEN a.placed_seen_at ELSE excluded.placed_seen_at END,
+			doubted_at = CASE WHEN excluded.doubted_at IS NOT NULL THEN coalesce(a.doubted_at, excluded.doubted_at) END`,
+		database.Column(tasks, (*musterv1.Task).GetBackend), database.Column(tasks, (*musterv1.Task).GetTaskUuid),
+		database.Column(tasks, (*musterv1.Task).GetRetryId), database.Column(tasks, (*musterv1.Task).GetWorkflowUuid),
+		database.Column(tasks, (*musterv1.Task).GetNode), database.Column(tasks, (*musterv1.Task).GetStatus),
+		database.Column(tasks, func(t *musterv1.Task) *int32 { return t.ExitCode }),
+		database.Column(tasks, (*musterv1.Task).GetCause), database.Column(tasks, (*musterv1.Task).GetMessage), details,
+		times(func(a *attempt) time.Time { return a.FirstAt }), times(func(a *attempt) time.Time { return a.PlacedAt }),
+		times(func(a *attempt) time.Time { return a.StartedAt }), times(func(a *attempt) time.Time { return a.LastAt }),
+		times(func(a *attempt) time.Time { return a.Outcome.FinishedAt }), times(func(a *attempt) time.Time { return a.lastReceived }),
+		database.Column(attempts, func(a *attempt) int64 { return a.revision }), evidence,
+		database.Column(attempts, func(a *attempt) bool { return a.inDoubt }))
+	return err
+}

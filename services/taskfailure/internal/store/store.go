@@ -1,0 +1,109 @@
+// Package store holds task-failure's SQL.
+//
+// Writers lock whole backends. An attempt's reports and its node's removal come on different
+// partitions, so two replicas could otherwise each write one without seeing the other.
+//
+// A loss takes two steps. The batch that suggests it only puts the attempt in doubt. Judge confirms
+// it later, once the tasks topic has been read as far as it went at that moment.
+package store
+
+import (
+	"context"
+	"embed"
+	"io/fs"
+
+	"example.com/muster/services/internal/consume"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/taskfailure/internal/rule"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Migrations returns the schema's migrations.
+func Migrations() fs.FS { return database.MigrationsIn(migrations) }
+
+// A Store writes task-failure's tables.
+type Store struct {
+	// Doubts is raised when there is something for Judge to do.
+	Doubts loop.Signal
+}
+
+// Apply writes a batch.
+func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+	removals := report.Removals(batch.NodeChanges)
+	var (
+		backends []string
+		updates  []report.Report
+	)
+	for _, r := range removals {
+		backends = append(backends, r.Backend)
+	}
+	for _, r := range batch.Reports {
+		backends = append(backends, r.Backend)
+		if r.Message.GetUpdatePod() != nil {
+			updates = append(updates, r)
+		}
+	}
+	if len(backends) == 0 {
+		return nil
+	}
+	if err := tx.Lock(ctx, backends); err != nil {
+		return err
+	}
+	if err := s.applyRemovals(ctx, tx, removals); err != nil {
+		return err
+	}
+	return s.applyUpdates(ctx, tx, updates)
+}
+
+// applyRemovals records them, and casts doubt on each attempt whose outcome one could change.
+func (s Store) applyRemovals(ctx context.Context, tx *outbox.Tx, removals []report.Removal) error {
+	if len(removals) == 0 {
+		return nil
+	}
+	tx.AfterCommit(s.Doubts.Raise)
+	_, err := tx.Exec(ctx, `
+		WITH new AS (
+			INSERT INTO taskfailure.removals (backend, hostname, removed_at, reason)
+			SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::text[])
+			ON CONFLICT DO NOTHING RETURNING backend, hostname, removed_at
+		)
+		UPDATE taskfailure.attempts a SET doubted_at = clock_timestamp() FROM new
+		WHERE (a.backend, a.node) = (new.backend, new.hostname) AND a.placed_at <= new.removed_at
+			AND a.status <> 'COMPLETED' AND (a.finished_at IS NULL OR a.finished_at > new.removed_at) AND a.doubted_at IS NULL`,
+		database.Column(removals, func(r report.Removal) string { return r.Backend }),
+		database.Column(removals, func(r report.Removal) string { return r.Hostname }),
+		database.Column(removals, func(r report.Removal) database.Time { return database.Time(r.Time) }),
+		database.Column(removals, func(r report.Removal) string { return r.Reason }))
+	return err
+}
+
+func (s Store) applyUpdates(ctx context.Context, tx *outbox.Tx, updates []report.Report) error {
+	if len(updates) == 0 {
+		return nil
+	}
+	set, err := load(ctx, tx, database.Column(updates, keyOf), updates)
+	if err != nil {
+		return err
+	}
+	for _, r := range updates {
+		a := set.attempts[keyOf(r)]
+		a.lastReceived = report.Latest(a.lastReceived, r.Received)
+		if err := set.change(tx, a, func() { a.Observe(r.Stamp, r.Message.GetUpdatePod()) }); err != nil {
+			return err
+		}
+		if a.inDoubt {
+			tx.AfterCommit(s.Doubts.Raise)
+		}
+	}
+	return set.save(ctx, tx)
+}
+
+func keyOf(r report.Report) rule.Key {
+	pod := r.Message.GetUpdatePod()
+	return rule.Key{Backend: r.Backend, TaskUUID: pod.GetTaskUuid(), RetryID: pod.GetRetryId()}
+}

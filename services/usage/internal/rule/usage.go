@@ -1,0 +1,39 @@
+// Package rule says what reports and removals do to a node's usage. It knows nothing of Kafka or SQL.
+//
+// Usage is the newest report and the newest removal, whichever order they come in. Whether the
+// node exists is for node-state to say: usage is kept regardless, and shown only beside a node.
+package rule
+
+import (
+	"time"
+
+	"example.com/muster/services/internal/report"
+)
+
+// Usage is everything known of the use of one node.
+type Usage struct {
+	// Reported is zero if only removals have been heard of.
+	Reported     report.Stamp
+	RemovedAt    time.Time
+	LastReceived time.Time
+}
+
+// Report says whether a report is the newest, whose amounts replace those held.
+func (u *Usage) Report(stamp report.Stamp) (newest bool) {
+	u.LastReceived = report.Latest(u.LastReceived, stamp.Received)
+	if stamp.Compare(u.Reported) < 0 {
+		return false
+	}
+	u.Reported = stamp
+	return true
+}
+
+// Remove applies a removal of the node, heard of at received.
+func (u *Usage) Remove(at, received time.Time) {
+	u.LastReceived = report.Latest(u.LastReceived, received)
+	u.RemovedAt = report.Latest(u.RemovedAt, at)
+}
+
+// Known says whether the newest report stands. A removal voids usage that is not newer than it, so
+// that a node which returns does not inherit the pods of its last life.
+func (u *Usage) Known() bool { return u.Reported.Time.After(u.RemovedAt) }

@@ -1,0 +1,122 @@
+// Package store holds the usage service's SQL.
+package store
+
+import (
+	"context"
+	"embed"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/consume"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/usage/internal/rule"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Migrations returns the schema's migrations.
+func Migrations() fs.FS { return database.MigrationsIn(migrations) }
+
+type row struct {
+	record.NodeKey
+	rule.Usage
+	// newest is nil while the stored amounts stand.
+	newest *operatorpb.UpdateNodeUsageBody
+}
+
+type rowSet map[record.NodeKey]*row
+
+func (s rowSet) at(backend, hostname string) *row {
+	key := record.NodeKey{Backend: backend, Hostname: hostname}
+	if s[key] == nil {
+		s[key] = &row{NodeKey: key}
+	}
+	return s[key]
+}
+
+// Apply writes a batch.
+func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+	set := rowSet{}
+	removals := report.Removals(batch.NodeChanges)
+	for _, r := range batch.Reports {
+		set.at(r.Backend, r.Message.GetUpdateNodeUsage().GetHostname())
+	}
+	for _, r := range removals {
+		set.at(r.Backend, r.Hostname)
+	}
+	if len(set) == 0 {
+		return nil
+	}
+	rows := slices.SortedFunc(maps.Values(set), func(a, b *row) int { return a.Compare(b.NodeKey) })
+	if err := tx.Lock(ctx, database.Column(rows, (*row).String)); err != nil {
+		return err
+	}
+	if err := set.load(ctx, tx, rows); err != nil {
+		return err
+	}
+
+	for _, r := range batch.Reports {
+		body := r.Message.GetUpdateNodeUsage()
+		if u := set.at(r.Backend, body.GetHostname()); u.Report(r.Stamp) {
+			u.newest = body
+		}
+	}
+	for _, r := range removals {
+		set[r.NodeKey].Remove(r.Time, time.Now())
+	}
+	return save(ctx, tx, rows)
+}
+
+func backendOf(r *row) string  { return r.Backend }
+func hostnameOf(r *row) string { return r.Hostname }
+
+func (s rowSet) load(ctx context.Context, q database.Querier, rows []*row) error {
+	var stored row
+	return database.Each(ctx, q, `
+		SELECT backend, hostname, reported_at, received_at, removed_at, last_received_at
+		FROM unnest($1::text[], $2::text[]) k (backend, hostname) JOIN usage.nodes USING (backend, hostname)`,
+		[]any{database.Column(rows, backendOf), database.Column(rows, hostnameOf)},
+		[]any{
+			&stored.Backend, &stored.Hostname, database.TimeInto(&stored.Reported.Time), database.TimeInto(&stored.Reported.Received),
+			database.TimeInto(&stored.RemovedAt), database.TimeInto(&stored.LastReceived),
+		},
+		func() error {
+			s[stored.NodeKey].Usage = stored.Usage
+			return nil
+		})
+}
+
+func save(ctx context.Context, q database.Querier, rows []*row) error {
+	amounts := func(pick func(*operatorpb.UpdateNodeUsageBody) map[string]string) [][]byte {
+		return database.Column(rows, func(r *row) []byte {
+			if r.newest == nil {
+				return nil
+			}
+			return database.JSONObject(pick(r.newest))
+		})
+	}
+	_, err := q.Exec(ctx, `
+		INSERT INTO usage.nodes AS u (backend, hostname, known, reported_at, received_at, removed_at, last_received_at, usage, non_workflow_usage)
+		SELECT * FROM unnest($1::text[], $2::text[], $3::bool[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[],
+			$7::timestamptz[], $8::jsonb[], $9::jsonb[])
+		ON CONFLICT (backend, hostname) DO UPDATE SET
+			known = excluded.known, reported_at = excluded.reported_at, received_at = excluded.received_at,
+			removed_at = excluded.removed_at, last_received_at = excluded.last_received_at,
+			usage = coalesce(excluded.usage, u.usage),
+			non_workflow_usage = coalesce(excluded.non_workflow_usage, u.non_workflow_usage)`,
+		database.Column(rows, backendOf), database.Column(rows, hostnameOf), database.Column(rows, (*row).Known),
+		database.Column(rows, func(r *row) database.Time { return database.Time(r.Reported.Time) }),
+		database.Column(rows, func(r *row) database.Time { return database.Time(r.Reported.Received) }),
+		database.Column(rows, func(r *row) database.Time { return database.Time(r.RemovedAt) }),
+		database.Column(rows, func(r *row) database.Time { return database.Time(r.LastReceived) }),
+		amounts((*operatorpb.UpdateNodeUsageBody).GetUsageFields),
+		amounts((*operatorpb.UpdateNodeUsageBody).GetNonWorkflowUsageFields))
+	return err
+}
