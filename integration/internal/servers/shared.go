@@ -87,6 +87,14 @@ func NewDatabase(t testing.TB) string {
 // UniqueName is a name that no other test has, fit for a topic, a group or a database.
 func UniqueName() string { return "test" + strings.ToLower(rand.Text()[:12]) }
 
+// FreeAddr is a loopback HOST:PORT that nothing listens on, and that no other test is given.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	port, err := freePort()
+	must(t, err)
+	return loopback(port)
+}
+
 func (s *shared) get(t testing.TB) string {
 	t.Helper()
 	if !inMain {

@@ -1,0 +1,78 @@
+package stack
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+// Patience bounds every wait. It is generous, as only a failing test reaches it.
+const Patience = time.Minute
+
+// Eventually calls check until it returns nil, and fails the test with its last error if it never does.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 5 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %v in vain until %s: %v", Patience, what, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Settle waits until everything that Kafka has acked has had all its effects, in the tables and on
+// the output topics. What has not happened by then will not, unless a timer does it. Every consumer
+// must be running.
+//
+// It follows a report's path, a stage at a time, so traffic that starts later does not hold it up.
+// This is the one place that knows the services' private tables.
+func (s *Stack) Settle(t testing.TB) {
+	t.Helper()
+	s.AwaitStored(t, NodeState)
+	s.awaitNone(t, "nodestate.outbox")
+	s.AwaitStored(t, Usage)
+	s.AwaitStored(t, TaskFailure)
+	s.awaitNone(t, "taskfailure.attempts WHERE doubted_at IS NOT NULL")
+	s.awaitNone(t, "usage.outbox")
+	s.awaitNone(t, "taskfailure.outbox")
+}
+
+// AwaitStored waits until a consumer has committed to its tables all that its topics hold now.
+func (s *Stack) AwaitStored(t testing.TB, service Service) {
+	t.Helper()
+	for _, topic := range catalog[service].reads {
+		var ends []kadm.ListedOffset
+		s.Ends(t, topic).Each(func(end kadm.ListedOffset) { ends = append(ends, end) })
+		for _, end := range slices.DeleteFunc(ends, func(end kadm.ListedOffset) bool { return end.Offset == 0 }) {
+			Eventually(t, fmt.Sprintf("%s has stored partition %d of %s", service, end.Partition, topic), func() error {
+				var next int64
+				err := s.DB.QueryRow(t.Context(), "SELECT coalesce(min(next_offset), 0) FROM "+service.Schema()+
+					".positions WHERE topic = $1 AND partition = $2", string(topic), end.Partition).Scan(&next)
+				if err == nil && next < end.Offset {
+					err = fmt.Errorf("it is at %d of %d", next, end.Offset)
+				}
+				return err
+			})
+		}
+	}
+}
+
+func (s *Stack) awaitNone(t testing.TB, rows string) {
+	t.Helper()
+	Eventually(t, "there are no rows in "+rows, func() error {
+		var n int
+		err := s.DB.QueryRow(t.Context(), "SELECT count(*) FROM "+rows).Scan(&n)
+		if err == nil && n > 0 {
+			err = fmt.Errorf("there are %d", n)
+		}
+		return err
+	})
+}
