@@ -19,7 +19,7 @@ build: ## Build every binary into bin/
 run: ## Run the trial with a simulated fleet; ARGS adds flags
 	@$(SCRIPTS)/provide-postgres.sh >/dev/null
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./services/cmd/muster
-	exec bin/muster dev --demo $(ARGS)
+	exec bin/muster dev --demo --data-dir .muster $(ARGS)
 
 test: test-unit test-integration ## Run every test; TESTFLAGS adds flags
 

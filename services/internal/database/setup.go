@@ -12,6 +12,8 @@ import (
 var Owners = []string{"nodestate", "usage", "taskfailure"}
 
 const (
+	// DefaultRolePrefix starts the name of every role.
+	DefaultRolePrefix = "muster_"
 	// Reader is the role that may read the published views. Grant it to Grafana's role, or a person's.
 	Reader = "reader"
 	// API is the api service's role, a member of Reader.

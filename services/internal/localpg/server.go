@@ -74,6 +74,11 @@ func (s *Server) URL() string {
 	return u.String()
 }
 
+// Describe tells a person how to connect, without showing the password.
+func (s *Server) Describe() string {
+	return fmt.Sprintf("postgres://%s@%s:%d/%s (password in %s)", superuser, loopback, s.port, database, s.cluster.path(passwordFile))
+}
+
 // Done is closed once the server has been stopped, or has died and cannot be restarted.
 func (s *Server) Done() <-chan struct{} { return s.done }
 

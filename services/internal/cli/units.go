@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"example.com/muster/services/internal/quantity"
+)
+
+const gpu = "nvidia.com/gpu"
+
+// readable shows a quantity as people say it: cores, GiB, or a count. An invalid one stays as written.
+func readable(resource, text string) string {
+	q, ok := quantity.Parse(text)
+	if !ok {
+		return text + "(invalid)"
+	}
+	if resource == "memory" || resource == "ephemeral-storage" {
+		return decimal(q.AsApproximateFloat64()/(1<<30), 1) + "Gi"
+	}
+	return decimal(q.AsApproximateFloat64(), 3)
+}
+
+func decimal(value float64, places int) string {
+	scale := math.Pow10(places)
+	return strconv.FormatFloat(math.Round(value*scale)/scale, 'f', -1, 64)
+}
+
+func age(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return duration.HumanDuration(max(0, time.Since(t.AsTime())))
+}
+
+func exactTime(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Format(time.RFC3339Nano)
+}
+
+// pairs writes a map as a label selector would.
+func pairs(m map[string]string) string {
+	var parts []string
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		parts = append(parts, key+"="+m[key])
+	}
+	return strings.Join(parts, ",")
+}

@@ -1,0 +1,88 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/command"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/simulate"
+)
+
+// runDemo plays a simulated fleet, and tells what Muster makes of it by reading the output topics
+// as any other program would.
+func (t *trial) runDemo(ctx context.Context, out io.Writer) error {
+	cluster := t.process.Kafka
+	cluster.Log = t.process.Log
+	changes, err := cluster.NewClient(
+		kgo.ConsumeTopics(cluster.Names(kafka.NodeChanges, kafka.TaskChanges)...),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AfterMilli(time.Now().UnixMilli())))
+	if err != nil {
+		return err
+	}
+	defer changes.Close()
+	conn, err := grpc.NewClient(t.gatewayAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+
+	fleet := simulate.Demo()
+	n := narrator{out: out, cluster: &cluster, removed: map[record.NodeKey]bool{}}
+	n.say("%d simulated nodes in %d clusters are reporting in", fleet.Nodes, fleet.Backends)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return simulate.Run(ctx, conn, fleet, t.process.Log) })
+	for ctx.Err() == nil {
+		changes.PollFetches(ctx).EachRecord(n.tell)
+	}
+	return group.Wait()
+}
+
+type narrator struct {
+	out     io.Writer
+	cluster *kafka.Cluster
+	removed map[record.NodeKey]bool
+}
+
+func (n *narrator) say(format string, args ...any) {
+	fmt.Fprintln(n.out, time.Now().Format(time.TimeOnly), command.Printable(fmt.Sprintf(format, args...)))
+}
+
+func (n *narrator) tell(r *kgo.Record) {
+	if n.cluster.Topic(r.Topic) == kafka.NodeChanges {
+		if change, err := report.DecodeNodeChange(r); err == nil {
+			n.tellNode(change)
+		}
+		return
+	}
+	var change musterv1.TaskChange
+	if record.Unmarshal(r, &change, record.WithoutMaps) != nil || change.GetKind() != "status" {
+		return
+	}
+	// A pod that vanished belongs to an earlier run's fleet.
+	if task := change.GetTask(); task.GetCause() != "reported" && task.GetCause() != "pod_vanished" {
+		n.say("  task %.8s#%d on %s failed with it: %s, exit code %d",
+			task.GetTaskUuid(), task.GetRetryId(), task.GetNode(), task.GetStatus(), task.GetExitCode())
+	}
+}
+
+func (n *narrator) tellNode(change *musterv1.NodeChange) {
+	switch key := report.KeyOf(change); {
+	case change.GetRemoval() != nil:
+		n.removed[key] = true
+		n.say("node %s is gone", key)
+	case n.removed[key] && change.GetNode().GetExists():
+		delete(n.removed, key)
+		n.say("node %s is back", key)
+	}
+}
