@@ -209,6 +209,8 @@ type AckMessage struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	AckUuid string                 `protobuf:"bytes,1,opt,name=ack_uuid,json=ackUuid,proto3" json:"ack_uuid,omitempty"`
 	// Why the message was dead-lettered; empty if it was accepted. Do not send it again.
+	// It is set only in calls with the metadata `muster-explain-rejections: true`. Other clients get
+	// acks that are byte for byte what OSMO's server sends.
 	Rejection     string `protobuf:"bytes,100,opt,name=rejection,proto3" json:"rejection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -19,7 +19,7 @@ func WithBackend(ctx context.Context, backend string) (context.Context, error) {
 	if backend == "" || strings.ContainsFunc(backend, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, fmt.Errorf("the backend name %q must be one or more printable ASCII characters", backend)
 	}
-	return metadata.AppendToOutgoingContext(ctx, "backend-name", backend), nil
+	return metadata.AppendToOutgoingContext(ctx, "backend-name", backend, "muster-explain-rejections", "true"), nil
 }
 
 // InitBackend registers a backend. It retries passing faults as a Sender does, within

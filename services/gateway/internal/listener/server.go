@@ -8,6 +8,7 @@ package listener
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -22,6 +23,9 @@ import (
 
 const (
 	backendKey = "backend-name"
+	// explainKey asks for the reason in the ack of a rejected message. Clients that do not ask get
+	// OSMO's exact ack, which some compare as bytes.
+	explainKey = "muster-explain-rejections"
 	// patience is how long a call waits for something the gateway depends on to come up.
 	patience = 5 * time.Second
 )
@@ -75,6 +79,9 @@ func (s *Server) await(ctx context.Context, backend string, delivery *intake.Del
 	ack, err := delivery.Wait(ctx)
 	switch {
 	case err == nil:
+		if ack.GetRejection() != "" && !slices.Contains(metadata.ValueFromIncomingContext(ctx, explainKey), "true") {
+			ack.Rejection = ""
+		}
 		return ack, nil
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
