@@ -75,20 +75,20 @@ func Compute(reports []*operatorpb.ListenerMessage) Tables {
 		usage    = map[string]dated[*operatorpb.UpdateNodeUsageBody]{}
 		pods     = map[Attempt][]dated[*operatorpb.UpdatePodBody]{}
 	)
-	byTime := func(a, b *operatorpb.ListenerMessage) int { return timeOf(a).Compare(timeOf(b)) }
+	byTime := func(a, b *operatorpb.ListenerMessage) int { return TimeOf(a).Compare(TimeOf(b)) }
 	for _, m := range slices.SortedStableFunc(slices.Values(reports), byTime) {
 		if node := m.GetUpdateNode(); node != nil {
 			nodes[node.GetHostname()] = node
 			if node.GetDelete() {
-				removals[node.GetHostname()] = append(removals[node.GetHostname()], timeOf(m))
+				removals[node.GetHostname()] = append(removals[node.GetHostname()], TimeOf(m))
 			}
 		}
 		if use := m.GetUpdateNodeUsage(); use != nil {
-			usage[use.GetHostname()] = dated[*operatorpb.UpdateNodeUsageBody]{timeOf(m), use}
+			usage[use.GetHostname()] = dated[*operatorpb.UpdateNodeUsageBody]{TimeOf(m), use}
 		}
 		if pod := m.GetUpdatePod(); pod != nil {
 			attempt := Attempt{pod.GetTaskUuid(), pod.GetRetryId()}
-			pods[attempt] = append(pods[attempt], dated[*operatorpb.UpdatePodBody]{timeOf(m), pod})
+			pods[attempt] = append(pods[attempt], dated[*operatorpb.UpdatePodBody]{TimeOf(m), pod})
 		}
 	}
 
@@ -153,7 +153,8 @@ func firstFrom(times []time.Time, start time.Time) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-func timeOf(m *operatorpb.ListenerMessage) time.Time {
+// TimeOf is a report's own time, which must be readable.
+func TimeOf(m *operatorpb.ListenerMessage) time.Time {
 	for _, text := range []string{m.GetTimestamp(), m.GetTimestamp() + "Z"} {
 		if at, err := time.Parse(time.RFC3339, text); err == nil {
 			return at.Truncate(time.Microsecond)

@@ -63,7 +63,7 @@ func Context(t testing.TB) context.Context {
 
 // As is Context for calls that speak for a backend.
 func As(t testing.TB, backend string) context.Context {
-	return metadata.AppendToOutgoingContext(Context(t), "backend-name", backend)
+	return metadata.AppendToOutgoingContext(Context(t), "backend-name", backend, "muster-explain-rejections", "true")
 }
 
 // A Method is one of the two ways to send messages.

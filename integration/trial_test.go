@@ -1,0 +1,135 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"example.com/muster/integration/internal/model"
+	"example.com/muster/integration/internal/stack"
+)
+
+// parents maps every live process to its parent. Zombies are left out: they only await a reaper.
+func parents(t *testing.T) map[int]int {
+	t.Helper()
+	listing, err := exec.Command("ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "stat=").Output()
+	must(t, err)
+	all := map[int]int{}
+	for line := range strings.Lines(string(listing)) {
+		if fields := strings.Fields(line); !strings.HasPrefix(fields[2], "Z") {
+			pid, pidErr := strconv.Atoi(fields[0])
+			parent, parentErr := strconv.Atoi(fields[1])
+			must(t, errors.Join(pidErr, parentErr))
+			all[pid] = parent
+		}
+	}
+	return all
+}
+
+// expectNoOrphans calls end, and requires that all the trial's descendants end too.
+func expectNoOrphans(t *testing.T, trial *stack.Trial, end func()) {
+	t.Helper()
+	family, all := []int{trial.PID()}, parents(t)
+	for i := 0; i < len(family); i++ {
+		for pid, parent := range all {
+			if parent == family[i] {
+				family = append(family, pid)
+			}
+		}
+	}
+	if len(family) < 3 {
+		t.Fatalf("the trial's processes are %v, which cannot include PostgreSQL's", family)
+	}
+	end()
+	stack.Eventually(t, "the trial's processes are gone", func() error {
+		live := parents(t)
+		family = slices.DeleteFunc(family, func(pid int) bool { _, ok := live[pid]; return !ok })
+		return differ(family, nil)
+	})
+}
+
+func TestTrialKeepsItsDataAndLeavesNoOrphans(t *testing.T) {
+	t.Parallel()
+	users := map[string]bool{"as the current user": false}
+	if os.Geteuid() == 0 {
+		users["as an ordinary user"] = true
+	}
+	for name, unprivileged := range users {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			trial := stack.StartTrial(t, stack.TrialConfig{Unprivileged: unprivileged})
+			story := smallStory()
+			trial.Send(t, "b", story...)
+			awaitTables(t, trial.Client, "b", story...)
+			for _, address := range []string{trial.GRPCAddr, trial.HTTPAddr} {
+				if !strings.Contains(trial.Log(), address) {
+					t.Errorf("the trial did not print %s", address)
+				}
+			}
+
+			expectNoOrphans(t, trial, func() { trial.StopWith(t, syscall.SIGINT) })
+			trial.Start(t)
+			must(t, tablesDiffer(trial.Client, "b", story))
+
+			// What is acked must survive, whether or not it has been stored.
+			last := remove(9, "stays")
+			expectNoOrphans(t, trial, func() {
+				trial.Send(t, "b", last)
+				trial.Kill(t)
+			})
+			trial.Start(t)
+			awaitTables(t, trial.Client, "b", append(story, last)...)
+			trial.Stop(t)
+		})
+	}
+}
+
+func TestTwoTrialsRunSideBySide(t *testing.T) {
+	t.Parallel()
+	demo := stack.NewTrial(t, stack.TrialConfig{Flags: []string{"--demo"}})
+	demo.Launch(t)
+	plain := stack.StartTrial(t, stack.TrialConfig{})
+	demo.AwaitReady(t)
+
+	t.Run("the rules hold", func(t *testing.T) {
+		tellings := tellScenarios(t, plain.Client)
+		stack.Eventually(t, "every scenario has its outcome", func() error {
+			return errors.Join(each(tellings, func(tl telling) error { return tl.differs(t, plain.Client) })...)
+		})
+	})
+	t.Run("the demo loses a node and fails its tasks", func(t *testing.T) {
+		stack.Eventually(t, "a task is lost with a node that is gone", func() error {
+			tasks, err := demo.ListTasks(url.Values{"status": {model.LostStatus}})
+			must(t, err)
+			for _, task := range tasks {
+				if task.GetCause() == "node_removed" && !slices.Contains(hostnames(demo.Nodes(t, task.GetBackend())), task.GetNode()) {
+					return nil
+				}
+			}
+			return fmt.Errorf("the failed tasks are %v", tasks)
+		})
+	})
+	t.Run("neither sees the other's backends", func(t *testing.T) {
+		for trial, prefix := range map[*stack.Trial]string{demo: "demo", plain: "rules"} {
+			backends := map[string]bool{}
+			for _, n := range trial.Nodes(t, "") {
+				backends[n.GetBackend()] = true
+				if !strings.HasPrefix(n.GetBackend(), prefix) {
+					t.Fatalf("a node of %s is among the %s backends", n.GetBackend(), prefix)
+				}
+			}
+			if len(backends) < 2 {
+				t.Errorf("the %s backends are only %v", prefix, backends)
+			}
+		}
+	})
+	demo.Stop(t)
+	plain.Stop(t)
+}
