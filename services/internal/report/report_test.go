@@ -58,16 +58,16 @@ func TestInventoryPartsAreLimited(t *testing.T) {
 	}
 }
 
-func typed(key, value string) *kgo.Record {
-	return &kgo.Record{Key: []byte(key), Value: []byte(value), Timestamp: received}
+func typed(value string) *kgo.Record {
+	return &kgo.Record{Key: []byte("b1/n1"), Value: []byte(value), Timestamp: received}
 }
 
 func TestDecodeFillsInWhatAPersonLeavesOut(t *testing.T) {
-	r, err := Decode(kafka.Nodes, typed("b1/n1", "\ufeff {\"message\": {\"update_node\": {\"hostname\": \"n1\"}}}\r"), time.Minute)
+	r, err := Decode(kafka.Nodes, typed("\ufeff {\"message\": {\"update_node\": {\"hostname\": \"n1\"}}}\r"), time.Minute)
 	if err != nil || r.Backend != "b1" || r.Time != received || !r.Restamped {
 		t.Errorf("got %+v, %v", r, err)
 	}
-	r, err = Decode(kafka.Nodes, typed("b1/n1", `{"received_at": "2099-01-01T00:00:00Z", "message": {"updateNode": {"hostname": "n1"}}}`), time.Minute)
+	r, err = Decode(kafka.Nodes, typed(`{"received_at": "2099-01-01T00:00:00Z", "message": {"updateNode": {"hostname": "n1"}}}`), time.Minute)
 	if err != nil || r.Time != received {
 		t.Errorf("a receipt far in the future was believed: %+v, %v", r, err)
 	}
@@ -84,7 +84,7 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		`{"message": {"update_node_usage": {"hostname": "n1"}}}`:    "belongs on the usage topic",
 		`{"backend": "a/b", "message": {"logging": {"text": "x"}}}`: "contains a slash",
 	} {
-		if _, err := Decode(kafka.Nodes, typed("b1/n1", value), time.Minute); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Decode(kafka.Nodes, typed(value), time.Minute); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", value, err, want)
 		}
 	}
@@ -106,7 +106,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(`{"message": {"update_node": {"hostname": "n1", "label_fields": {"a": "\u0000"}}}}`))
 	f.Add([]byte("\x0a\x01b\x1a\x06\x2a\x04\x0a\x02n1"))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		r, err := Decode(kafka.Nodes, typed("b1/n1", string(value)), time.Minute)
+		r, err := Decode(kafka.Nodes, typed(string(value)), time.Minute)
 		if err != nil {
 			return
 		}

@@ -33,7 +33,7 @@ func register(registrar grpc.ServiceRegistrar, s *Server) {
 	desc := operatorpb.ListenerService_ServiceDesc
 	desc.Methods = slices.Clone(desc.Methods)
 	i := slices.IndexFunc(desc.Methods, func(m grpc.MethodDesc) bool { return m.MethodName == "SendListenerMessage" })
-	desc.Methods[i].Handler = func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order.
+	desc.Methods[i].Handler = func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		var raw rawMessage
 		if err := decode(&raw); err != nil {
 			return nil, err

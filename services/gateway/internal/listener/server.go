@@ -94,7 +94,7 @@ func (s *Server) await(ctx context.Context, backend string, delivery *intake.Del
 func (s *Server) InitBackend(ctx context.Context, req *operatorpb.InitBackendRequest) (*operatorpb.InitBackendResponse, error) {
 	body := req.GetInitBody()
 	if err := report.CheckName("the backend's name", body.GetName()); err != nil {
-		return &operatorpb.InitBackendResponse{Message: err.Error()}, nil //nolint:nilerr // The protocol puts refusals in the response.
+		return &operatorpb.InitBackendResponse{Message: err.Error()}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
