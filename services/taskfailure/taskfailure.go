@@ -13,11 +13,13 @@ import (
 var Service = service.Definition{
 	Name:         service.TaskFailure,
 	Summary:      "Keep the table of task attempts, fail those whose node is lost, and publish task-changes",
+	GRPCAddr:     service.DefaultPeerAddrs[service.TaskFailure],
 	HTTPAddr:     "127.0.0.1:9104",
 	UsesKafka:    true,
 	UsesPostgres: true,
 	Schema:       "taskfailure",
 	Migrations:   store.Migrations(),
+	Calls:        []string{service.NodeState},
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings server.Settings
 		settings.Bind(flags)

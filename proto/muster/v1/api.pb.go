@@ -143,6 +143,8 @@ type Node struct {
 	Free map[string]string `protobuf:"bytes,33,rep,name=free,proto3" json:"free,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Resources whose usage is above what is allocatable.
 	Overcommitted []string `protobuf:"bytes,34,rep,name=overcommitted,proto3" json:"overcommitted,omitempty"`
+	// The backend is offline, so this is only the last that was heard.
+	Stale         bool `protobuf:"varint,35,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +317,13 @@ func (x *Node) GetOvercommitted() []string {
 		return x.Overcommitted
 	}
 	return nil
+}
+
+func (x *Node) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
 }
 
 type ListNodesRequest struct {
@@ -596,16 +605,294 @@ func (x *ListTasksResponse) GetNextPageToken() string {
 	return ""
 }
 
+type ListTaskEventsRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Backend  string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
+	TaskUuid string                 `protobuf:"bytes,2,opt,name=task_uuid,json=taskUuid,proto3" json:"task_uuid,omitempty"`
+	// Unset for every attempt at the task.
+	RetryId       *int32 `protobuf:"varint,3,opt,name=retry_id,json=retryId,proto3,oneof" json:"retry_id,omitempty"`
+	PageSize      int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTaskEventsRequest) Reset() {
+	*x = ListTaskEventsRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTaskEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTaskEventsRequest) ProtoMessage() {}
+
+func (x *ListTaskEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTaskEventsRequest.ProtoReflect.Descriptor instead.
+func (*ListTaskEventsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListTaskEventsRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *ListTaskEventsRequest) GetTaskUuid() string {
+	if x != nil {
+		return x.TaskUuid
+	}
+	return ""
+}
+
+func (x *ListTaskEventsRequest) GetRetryId() int32 {
+	if x != nil && x.RetryId != nil {
+		return *x.RetryId
+	}
+	return 0
+}
+
+func (x *ListTaskEventsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListTaskEventsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListTaskEventsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Events        []*TaskEvent           `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTaskEventsResponse) Reset() {
+	*x = ListTaskEventsResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTaskEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTaskEventsResponse) ProtoMessage() {}
+
+func (x *ListTaskEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTaskEventsResponse.ProtoReflect.Descriptor instead.
+func (*ListTaskEventsResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ListTaskEventsResponse) GetEvents() []*TaskEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *ListTaskEventsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type TaskEvent struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	RetryId int32                  `protobuf:"varint,1,opt,name=retry_id,json=retryId,proto3" json:"retry_id,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Empty for a Kubernetes Event. For a pod condition, its type and status, such as "Ready=True".
+	Condition     string `protobuf:"bytes,3,opt,name=condition,proto3" json:"condition,omitempty"`
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskEvent) Reset() {
+	*x = TaskEvent{}
+	mi := &file_muster_v1_api_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskEvent) ProtoMessage() {}
+
+func (x *TaskEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskEvent.ProtoReflect.Descriptor instead.
+func (*TaskEvent) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *TaskEvent) GetRetryId() int32 {
+	if x != nil {
+		return x.RetryId
+	}
+	return 0
+}
+
+func (x *TaskEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *TaskEvent) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *TaskEvent) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *TaskEvent) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type RepublishRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepublishRequest) Reset() {
+	*x = RepublishRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepublishRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepublishRequest) ProtoMessage() {}
+
+func (x *RepublishRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepublishRequest.ProtoReflect.Descriptor instead.
+func (*RepublishRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+}
+
+type RepublishResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepublishResponse) Reset() {
+	*x = RepublishResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepublishResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepublishResponse) ProtoMessage() {}
+
+func (x *RepublishResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepublishResponse.ProtoReflect.Descriptor instead.
+func (*RepublishResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+}
+
 var File_muster_v1_api_proto protoreflect.FileDescriptor
 
 const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15muster/v1/fleet.proto\x1a\x17operator/messages.proto\"\x10\n" +
+	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/backends.proto\x1a\x15muster/v1/fleet.proto\x1a\x17operator/messages.proto\"\x10\n" +
 	"\x0eGetInfoRequest\"L\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
 	"\vgateway_url\x18\x02 \x01(\tR\n" +
-	"gatewayUrl\"\xa7\n" +
+	"gatewayUrl\"\xbd\n" +
 	"\n" +
 	"\x04Node\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
@@ -632,7 +919,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x12non_workflow_usage\x18\x1f \x03(\v2%.muster.v1.Node.NonWorkflowUsageEntryR\x10nonWorkflowUsage\x12F\n" +
 	"\x11usage_reported_at\x18  \x01(\v2\x1a.google.protobuf.TimestampR\x0fusageReportedAt\x12-\n" +
 	"\x04free\x18! \x03(\v2\x19.muster.v1.Node.FreeEntryR\x04free\x12$\n" +
-	"\rovercommitted\x18\" \x03(\tR\rovercommitted\x1a9\n" +
+	"\rovercommitted\x18\" \x03(\tR\rovercommitted\x12\x14\n" +
+	"\x05stale\x18# \x01(\bR\x05stale\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -673,11 +961,39 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\ttask_uuid\x18\a \x01(\tR\btaskUuid\"b\n" +
 	"\x11ListTasksResponse\x12%\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xe0\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb7\x01\n" +
+	"\x15ListTaskEventsRequest\x12\x18\n" +
+	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
+	"\ttask_uuid\x18\x02 \x01(\tR\btaskUuid\x12\x1e\n" +
+	"\bretry_id\x18\x03 \x01(\x05H\x00R\aretryId\x88\x01\x01\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageTokenB\v\n" +
+	"\t_retry_id\"n\n" +
+	"\x16ListTaskEventsResponse\x12,\n" +
+	"\x06events\x18\x01 \x03(\v2\x14.muster.v1.TaskEventR\x06events\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa6\x01\n" +
+	"\tTaskEvent\x12\x19\n" +
+	"\bretry_id\x18\x01 \x01(\x05R\aretryId\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
+	"\tcondition\x18\x03 \x01(\tR\tcondition\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\x12\n" +
+	"\x10RepublishRequest\"\x13\n" +
+	"\x11RepublishResponse2\xdd\a\n" +
 	"\fFleetService\x12@\n" +
 	"\aGetInfo\x12\x19.muster.v1.GetInfoRequest\x1a\x1a.muster.v1.GetInfoResponse\x12F\n" +
 	"\tListNodes\x12\x1b.muster.v1.ListNodesRequest\x1a\x1c.muster.v1.ListNodesResponse\x12F\n" +
-	"\tListTasks\x12\x1b.muster.v1.ListTasksRequest\x1a\x1c.muster.v1.ListTasksResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\tListTasks\x12\x1b.muster.v1.ListTasksRequest\x1a\x1c.muster.v1.ListTasksResponse\x12U\n" +
+	"\x0eListTaskEvents\x12 .muster.v1.ListTaskEventsRequest\x1a!.muster.v1.ListTaskEventsResponse\x12O\n" +
+	"\fListBackends\x12\x1e.muster.v1.ListBackendsRequest\x1a\x1f.muster.v1.ListBackendsResponse\x12R\n" +
+	"\rListAgentLogs\x12\x1f.muster.v1.ListAgentLogsRequest\x1a .muster.v1.ListAgentLogsResponse\x12^\n" +
+	"\x11SetConditionRules\x12#.muster.v1.SetConditionRulesRequest\x1a$.muster.v1.SetConditionRulesResponse\x12[\n" +
+	"\x10ConfirmInventory\x12\".muster.v1.ConfirmInventoryRequest\x1a#.muster.v1.ConfirmInventoryResponse\x12R\n" +
+	"\rDropInventory\x12\x1f.muster.v1.DropInventoryRequest\x1a .muster.v1.DropInventoryResponse\x12R\n" +
+	"\rAcceptCluster\x12\x1f.muster.v1.AcceptClusterRequest\x1a .muster.v1.AcceptClusterResponse\x12R\n" +
+	"\rRetireBackend\x12\x1f.muster.v1.RetireBackendRequest\x1a .muster.v1.RetireBackendResponse\x12F\n" +
+	"\tRepublish\x12\x1b.muster.v1.RepublishRequest\x1a\x1c.muster.v1.RepublishResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_api_proto_rawDescOnce sync.Once
@@ -691,52 +1007,91 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 	return file_muster_v1_api_proto_rawDescData
 }
 
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_muster_v1_api_proto_goTypes = []any{
-	(*GetInfoRequest)(nil),         // 0: muster.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),        // 1: muster.v1.GetInfoResponse
-	(*Node)(nil),                   // 2: muster.v1.Node
-	(*ListNodesRequest)(nil),       // 3: muster.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),      // 4: muster.v1.ListNodesResponse
-	(*ListTasksRequest)(nil),       // 5: muster.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),      // 6: muster.v1.ListTasksResponse
-	nil,                            // 7: muster.v1.Node.LabelsEntry
-	nil,                            // 8: muster.v1.Node.AllocatableEntry
-	nil,                            // 9: muster.v1.Node.CapacityEntry
-	nil,                            // 10: muster.v1.Node.UsageEntry
-	nil,                            // 11: muster.v1.Node.NonWorkflowUsageEntry
-	nil,                            // 12: muster.v1.Node.FreeEntry
-	(*operator.Taint)(nil),         // 13: operator.Taint
-	(*operator.NodeCondition)(nil), // 14: operator.NodeCondition
-	(*timestamppb.Timestamp)(nil),  // 15: google.protobuf.Timestamp
-	(*Removal)(nil),                // 16: muster.v1.Removal
-	(*Task)(nil),                   // 17: muster.v1.Task
+	(*GetInfoRequest)(nil),            // 0: muster.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 1: muster.v1.GetInfoResponse
+	(*Node)(nil),                      // 2: muster.v1.Node
+	(*ListNodesRequest)(nil),          // 3: muster.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),         // 4: muster.v1.ListNodesResponse
+	(*ListTasksRequest)(nil),          // 5: muster.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),         // 6: muster.v1.ListTasksResponse
+	(*ListTaskEventsRequest)(nil),     // 7: muster.v1.ListTaskEventsRequest
+	(*ListTaskEventsResponse)(nil),    // 8: muster.v1.ListTaskEventsResponse
+	(*TaskEvent)(nil),                 // 9: muster.v1.TaskEvent
+	(*RepublishRequest)(nil),          // 10: muster.v1.RepublishRequest
+	(*RepublishResponse)(nil),         // 11: muster.v1.RepublishResponse
+	nil,                               // 12: muster.v1.Node.LabelsEntry
+	nil,                               // 13: muster.v1.Node.AllocatableEntry
+	nil,                               // 14: muster.v1.Node.CapacityEntry
+	nil,                               // 15: muster.v1.Node.UsageEntry
+	nil,                               // 16: muster.v1.Node.NonWorkflowUsageEntry
+	nil,                               // 17: muster.v1.Node.FreeEntry
+	(*operator.Taint)(nil),            // 18: operator.Taint
+	(*operator.NodeCondition)(nil),    // 19: operator.NodeCondition
+	(*timestamppb.Timestamp)(nil),     // 20: google.protobuf.Timestamp
+	(*Removal)(nil),                   // 21: muster.v1.Removal
+	(*Task)(nil),                      // 22: muster.v1.Task
+	(*ListBackendsRequest)(nil),       // 23: muster.v1.ListBackendsRequest
+	(*ListAgentLogsRequest)(nil),      // 24: muster.v1.ListAgentLogsRequest
+	(*SetConditionRulesRequest)(nil),  // 25: muster.v1.SetConditionRulesRequest
+	(*ConfirmInventoryRequest)(nil),   // 26: muster.v1.ConfirmInventoryRequest
+	(*DropInventoryRequest)(nil),      // 27: muster.v1.DropInventoryRequest
+	(*AcceptClusterRequest)(nil),      // 28: muster.v1.AcceptClusterRequest
+	(*RetireBackendRequest)(nil),      // 29: muster.v1.RetireBackendRequest
+	(*ListBackendsResponse)(nil),      // 30: muster.v1.ListBackendsResponse
+	(*ListAgentLogsResponse)(nil),     // 31: muster.v1.ListAgentLogsResponse
+	(*SetConditionRulesResponse)(nil), // 32: muster.v1.SetConditionRulesResponse
+	(*ConfirmInventoryResponse)(nil),  // 33: muster.v1.ConfirmInventoryResponse
+	(*DropInventoryResponse)(nil),     // 34: muster.v1.DropInventoryResponse
+	(*AcceptClusterResponse)(nil),     // 35: muster.v1.AcceptClusterResponse
+	(*RetireBackendResponse)(nil),     // 36: muster.v1.RetireBackendResponse
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
-	7,  // 0: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
-	13, // 1: muster.v1.Node.taints:type_name -> operator.Taint
-	8,  // 2: muster.v1.Node.allocatable:type_name -> muster.v1.Node.AllocatableEntry
-	9,  // 3: muster.v1.Node.capacity:type_name -> muster.v1.Node.CapacityEntry
-	14, // 4: muster.v1.Node.condition_details:type_name -> operator.NodeCondition
-	15, // 5: muster.v1.Node.reported_at:type_name -> google.protobuf.Timestamp
-	16, // 6: muster.v1.Node.removal:type_name -> muster.v1.Removal
-	10, // 7: muster.v1.Node.usage:type_name -> muster.v1.Node.UsageEntry
-	11, // 8: muster.v1.Node.non_workflow_usage:type_name -> muster.v1.Node.NonWorkflowUsageEntry
-	15, // 9: muster.v1.Node.usage_reported_at:type_name -> google.protobuf.Timestamp
-	12, // 10: muster.v1.Node.free:type_name -> muster.v1.Node.FreeEntry
+	12, // 0: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
+	18, // 1: muster.v1.Node.taints:type_name -> operator.Taint
+	13, // 2: muster.v1.Node.allocatable:type_name -> muster.v1.Node.AllocatableEntry
+	14, // 3: muster.v1.Node.capacity:type_name -> muster.v1.Node.CapacityEntry
+	19, // 4: muster.v1.Node.condition_details:type_name -> operator.NodeCondition
+	20, // 5: muster.v1.Node.reported_at:type_name -> google.protobuf.Timestamp
+	21, // 6: muster.v1.Node.removal:type_name -> muster.v1.Removal
+	15, // 7: muster.v1.Node.usage:type_name -> muster.v1.Node.UsageEntry
+	16, // 8: muster.v1.Node.non_workflow_usage:type_name -> muster.v1.Node.NonWorkflowUsageEntry
+	20, // 9: muster.v1.Node.usage_reported_at:type_name -> google.protobuf.Timestamp
+	17, // 10: muster.v1.Node.free:type_name -> muster.v1.Node.FreeEntry
 	2,  // 11: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
-	17, // 12: muster.v1.ListTasksResponse.tasks:type_name -> muster.v1.Task
-	0,  // 13: muster.v1.FleetService.GetInfo:input_type -> muster.v1.GetInfoRequest
-	3,  // 14: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
-	5,  // 15: muster.v1.FleetService.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,  // 16: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
-	4,  // 17: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
-	6,  // 18: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
-	16, // [16:19] is the sub-list for method output_type
-	13, // [13:16] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	22, // 12: muster.v1.ListTasksResponse.tasks:type_name -> muster.v1.Task
+	9,  // 13: muster.v1.ListTaskEventsResponse.events:type_name -> muster.v1.TaskEvent
+	20, // 14: muster.v1.TaskEvent.time:type_name -> google.protobuf.Timestamp
+	0,  // 15: muster.v1.FleetService.GetInfo:input_type -> muster.v1.GetInfoRequest
+	3,  // 16: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
+	5,  // 17: muster.v1.FleetService.ListTasks:input_type -> muster.v1.ListTasksRequest
+	7,  // 18: muster.v1.FleetService.ListTaskEvents:input_type -> muster.v1.ListTaskEventsRequest
+	23, // 19: muster.v1.FleetService.ListBackends:input_type -> muster.v1.ListBackendsRequest
+	24, // 20: muster.v1.FleetService.ListAgentLogs:input_type -> muster.v1.ListAgentLogsRequest
+	25, // 21: muster.v1.FleetService.SetConditionRules:input_type -> muster.v1.SetConditionRulesRequest
+	26, // 22: muster.v1.FleetService.ConfirmInventory:input_type -> muster.v1.ConfirmInventoryRequest
+	27, // 23: muster.v1.FleetService.DropInventory:input_type -> muster.v1.DropInventoryRequest
+	28, // 24: muster.v1.FleetService.AcceptCluster:input_type -> muster.v1.AcceptClusterRequest
+	29, // 25: muster.v1.FleetService.RetireBackend:input_type -> muster.v1.RetireBackendRequest
+	10, // 26: muster.v1.FleetService.Republish:input_type -> muster.v1.RepublishRequest
+	1,  // 27: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
+	4,  // 28: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
+	6,  // 29: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
+	8,  // 30: muster.v1.FleetService.ListTaskEvents:output_type -> muster.v1.ListTaskEventsResponse
+	30, // 31: muster.v1.FleetService.ListBackends:output_type -> muster.v1.ListBackendsResponse
+	31, // 32: muster.v1.FleetService.ListAgentLogs:output_type -> muster.v1.ListAgentLogsResponse
+	32, // 33: muster.v1.FleetService.SetConditionRules:output_type -> muster.v1.SetConditionRulesResponse
+	33, // 34: muster.v1.FleetService.ConfirmInventory:output_type -> muster.v1.ConfirmInventoryResponse
+	34, // 35: muster.v1.FleetService.DropInventory:output_type -> muster.v1.DropInventoryResponse
+	35, // 36: muster.v1.FleetService.AcceptCluster:output_type -> muster.v1.AcceptClusterResponse
+	36, // 37: muster.v1.FleetService.RetireBackend:output_type -> muster.v1.RetireBackendResponse
+	11, // 38: muster.v1.FleetService.Republish:output_type -> muster.v1.RepublishResponse
+	27, // [27:39] is the sub-list for method output_type
+	15, // [15:27] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -744,14 +1099,16 @@ func file_muster_v1_api_proto_init() {
 	if File_muster_v1_api_proto != nil {
 		return
 	}
+	file_muster_v1_backends_proto_init()
 	file_muster_v1_fleet_proto_init()
+	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,9 +21,18 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	FleetService_GetInfo_FullMethodName   = "/muster.v1.FleetService/GetInfo"
-	FleetService_ListNodes_FullMethodName = "/muster.v1.FleetService/ListNodes"
-	FleetService_ListTasks_FullMethodName = "/muster.v1.FleetService/ListTasks"
+	FleetService_GetInfo_FullMethodName           = "/muster.v1.FleetService/GetInfo"
+	FleetService_ListNodes_FullMethodName         = "/muster.v1.FleetService/ListNodes"
+	FleetService_ListTasks_FullMethodName         = "/muster.v1.FleetService/ListTasks"
+	FleetService_ListTaskEvents_FullMethodName    = "/muster.v1.FleetService/ListTaskEvents"
+	FleetService_ListBackends_FullMethodName      = "/muster.v1.FleetService/ListBackends"
+	FleetService_ListAgentLogs_FullMethodName     = "/muster.v1.FleetService/ListAgentLogs"
+	FleetService_SetConditionRules_FullMethodName = "/muster.v1.FleetService/SetConditionRules"
+	FleetService_ConfirmInventory_FullMethodName  = "/muster.v1.FleetService/ConfirmInventory"
+	FleetService_DropInventory_FullMethodName     = "/muster.v1.FleetService/DropInventory"
+	FleetService_AcceptCluster_FullMethodName     = "/muster.v1.FleetService/AcceptCluster"
+	FleetService_RetireBackend_FullMethodName     = "/muster.v1.FleetService/RetireBackend"
+	FleetService_Republish_FullMethodName         = "/muster.v1.FleetService/Republish"
 )
 
 // FleetServiceClient is the client API for FleetService service.
@@ -35,6 +44,22 @@ type FleetServiceClient interface {
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 	// Lists attempts by backend, task, then retry.
 	ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (*ListTasksResponse, error)
+	// Lists an attempt's pod events and conditions, oldest first.
+	ListTaskEvents(ctx context.Context, in *ListTaskEventsRequest, opts ...grpc.CallOption) (*ListTaskEventsResponse, error)
+	ListBackends(ctx context.Context, in *ListBackendsRequest, opts ...grpc.CallOption) (*ListBackendsResponse, error)
+	// Lists what a backend's agents have logged to the gateway, oldest first.
+	ListAgentLogs(ctx context.Context, in *ListAgentLogsRequest, opts ...grpc.CallOption) (*ListAgentLogsResponse, error)
+	// Sets which node conditions leave a node available. Connected agents get the rules within seconds.
+	SetConditionRules(ctx context.Context, in *SetConditionRulesRequest, opts ...grpc.CallOption) (*SetConditionRulesResponse, error)
+	// Applies the held inventory: the nodes it lacks are removed, and their tasks fail.
+	ConfirmInventory(ctx context.Context, in *ConfirmInventoryRequest, opts ...grpc.CallOption) (*ConfirmInventoryResponse, error)
+	DropInventory(ctx context.Context, in *DropInventoryRequest, opts ...grpc.CallOption) (*DropInventoryResponse, error)
+	// Gives a backend's name to a rebuilt cluster.
+	AcceptCluster(ctx context.Context, in *AcceptClusterRequest, opts ...grpc.CallOption) (*AcceptClusterResponse, error)
+	// Removes a backend's nodes and ends its tasks. It comes back if an agent reports again.
+	RetireBackend(ctx context.Context, in *RetireBackendRequest, opts ...grpc.CallOption) (*RetireBackendResponse, error)
+	// Starts putting every existing node and unfinished attempt on the output topics again.
+	Republish(ctx context.Context, in *RepublishRequest, opts ...grpc.CallOption) (*RepublishResponse, error)
 }
 
 type fleetServiceClient struct {
@@ -75,6 +100,96 @@ func (c *fleetServiceClient) ListTasks(ctx context.Context, in *ListTasksRequest
 	return out, nil
 }
 
+func (c *fleetServiceClient) ListTaskEvents(ctx context.Context, in *ListTaskEventsRequest, opts ...grpc.CallOption) (*ListTaskEventsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTaskEventsResponse)
+	err := c.cc.Invoke(ctx, FleetService_ListTaskEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ListBackends(ctx context.Context, in *ListBackendsRequest, opts ...grpc.CallOption) (*ListBackendsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListBackendsResponse)
+	err := c.cc.Invoke(ctx, FleetService_ListBackends_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ListAgentLogs(ctx context.Context, in *ListAgentLogsRequest, opts ...grpc.CallOption) (*ListAgentLogsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAgentLogsResponse)
+	err := c.cc.Invoke(ctx, FleetService_ListAgentLogs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) SetConditionRules(ctx context.Context, in *SetConditionRulesRequest, opts ...grpc.CallOption) (*SetConditionRulesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetConditionRulesResponse)
+	err := c.cc.Invoke(ctx, FleetService_SetConditionRules_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ConfirmInventory(ctx context.Context, in *ConfirmInventoryRequest, opts ...grpc.CallOption) (*ConfirmInventoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ConfirmInventoryResponse)
+	err := c.cc.Invoke(ctx, FleetService_ConfirmInventory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) DropInventory(ctx context.Context, in *DropInventoryRequest, opts ...grpc.CallOption) (*DropInventoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DropInventoryResponse)
+	err := c.cc.Invoke(ctx, FleetService_DropInventory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) AcceptCluster(ctx context.Context, in *AcceptClusterRequest, opts ...grpc.CallOption) (*AcceptClusterResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcceptClusterResponse)
+	err := c.cc.Invoke(ctx, FleetService_AcceptCluster_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) RetireBackend(ctx context.Context, in *RetireBackendRequest, opts ...grpc.CallOption) (*RetireBackendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetireBackendResponse)
+	err := c.cc.Invoke(ctx, FleetService_RetireBackend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) Republish(ctx context.Context, in *RepublishRequest, opts ...grpc.CallOption) (*RepublishResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RepublishResponse)
+	err := c.cc.Invoke(ctx, FleetService_Republish_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FleetServiceServer is the server API for FleetService service.
 // All implementations must embed UnimplementedFleetServiceServer
 // for forward compatibility.
@@ -84,6 +199,22 @@ type FleetServiceServer interface {
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	// Lists attempts by backend, task, then retry.
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
+	// Lists an attempt's pod events and conditions, oldest first.
+	ListTaskEvents(context.Context, *ListTaskEventsRequest) (*ListTaskEventsResponse, error)
+	ListBackends(context.Context, *ListBackendsRequest) (*ListBackendsResponse, error)
+	// Lists what a backend's agents have logged to the gateway, oldest first.
+	ListAgentLogs(context.Context, *ListAgentLogsRequest) (*ListAgentLogsResponse, error)
+	// Sets which node conditions leave a node available. Connected agents get the rules within seconds.
+	SetConditionRules(context.Context, *SetConditionRulesRequest) (*SetConditionRulesResponse, error)
+	// Applies the held inventory: the nodes it lacks are removed, and their tasks fail.
+	ConfirmInventory(context.Context, *ConfirmInventoryRequest) (*ConfirmInventoryResponse, error)
+	DropInventory(context.Context, *DropInventoryRequest) (*DropInventoryResponse, error)
+	// Gives a backend's name to a rebuilt cluster.
+	AcceptCluster(context.Context, *AcceptClusterRequest) (*AcceptClusterResponse, error)
+	// Removes a backend's nodes and ends its tasks. It comes back if an agent reports again.
+	RetireBackend(context.Context, *RetireBackendRequest) (*RetireBackendResponse, error)
+	// Starts putting every existing node and unfinished attempt on the output topics again.
+	Republish(context.Context, *RepublishRequest) (*RepublishResponse, error)
 	mustEmbedUnimplementedFleetServiceServer()
 }
 
@@ -102,6 +233,33 @@ func (UnimplementedFleetServiceServer) ListNodes(context.Context, *ListNodesRequ
 }
 func (UnimplementedFleetServiceServer) ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTasks not implemented")
+}
+func (UnimplementedFleetServiceServer) ListTaskEvents(context.Context, *ListTaskEventsRequest) (*ListTaskEventsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTaskEvents not implemented")
+}
+func (UnimplementedFleetServiceServer) ListBackends(context.Context, *ListBackendsRequest) (*ListBackendsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListBackends not implemented")
+}
+func (UnimplementedFleetServiceServer) ListAgentLogs(context.Context, *ListAgentLogsRequest) (*ListAgentLogsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAgentLogs not implemented")
+}
+func (UnimplementedFleetServiceServer) SetConditionRules(context.Context, *SetConditionRulesRequest) (*SetConditionRulesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetConditionRules not implemented")
+}
+func (UnimplementedFleetServiceServer) ConfirmInventory(context.Context, *ConfirmInventoryRequest) (*ConfirmInventoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ConfirmInventory not implemented")
+}
+func (UnimplementedFleetServiceServer) DropInventory(context.Context, *DropInventoryRequest) (*DropInventoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropInventory not implemented")
+}
+func (UnimplementedFleetServiceServer) AcceptCluster(context.Context, *AcceptClusterRequest) (*AcceptClusterResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcceptCluster not implemented")
+}
+func (UnimplementedFleetServiceServer) RetireBackend(context.Context, *RetireBackendRequest) (*RetireBackendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RetireBackend not implemented")
+}
+func (UnimplementedFleetServiceServer) Republish(context.Context, *RepublishRequest) (*RepublishResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Republish not implemented")
 }
 func (UnimplementedFleetServiceServer) mustEmbedUnimplementedFleetServiceServer() {}
 func (UnimplementedFleetServiceServer) testEmbeddedByValue()                      {}
@@ -178,6 +336,168 @@ func _FleetService_ListTasks_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FleetService_ListTaskEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTaskEventsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ListTaskEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ListTaskEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ListTaskEvents(ctx, req.(*ListTaskEventsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ListBackends_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListBackendsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ListBackends(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ListBackends_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ListBackends(ctx, req.(*ListBackendsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ListAgentLogs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAgentLogsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ListAgentLogs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ListAgentLogs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ListAgentLogs(ctx, req.(*ListAgentLogsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_SetConditionRules_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetConditionRulesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).SetConditionRules(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_SetConditionRules_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).SetConditionRules(ctx, req.(*SetConditionRulesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ConfirmInventory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConfirmInventoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ConfirmInventory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ConfirmInventory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ConfirmInventory(ctx, req.(*ConfirmInventoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_DropInventory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DropInventoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).DropInventory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_DropInventory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).DropInventory(ctx, req.(*DropInventoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_AcceptCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptClusterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).AcceptCluster(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_AcceptCluster_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).AcceptCluster(ctx, req.(*AcceptClusterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_RetireBackend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetireBackendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).RetireBackend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_RetireBackend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).RetireBackend(ctx, req.(*RetireBackendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_Republish_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RepublishRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).Republish(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_Republish_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).Republish(ctx, req.(*RepublishRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // FleetService_ServiceDesc is the grpc.ServiceDesc for FleetService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -196,6 +516,42 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListTasks",
 			Handler:    _FleetService_ListTasks_Handler,
+		},
+		{
+			MethodName: "ListTaskEvents",
+			Handler:    _FleetService_ListTaskEvents_Handler,
+		},
+		{
+			MethodName: "ListBackends",
+			Handler:    _FleetService_ListBackends_Handler,
+		},
+		{
+			MethodName: "ListAgentLogs",
+			Handler:    _FleetService_ListAgentLogs_Handler,
+		},
+		{
+			MethodName: "SetConditionRules",
+			Handler:    _FleetService_SetConditionRules_Handler,
+		},
+		{
+			MethodName: "ConfirmInventory",
+			Handler:    _FleetService_ConfirmInventory_Handler,
+		},
+		{
+			MethodName: "DropInventory",
+			Handler:    _FleetService_DropInventory_Handler,
+		},
+		{
+			MethodName: "AcceptCluster",
+			Handler:    _FleetService_AcceptCluster_Handler,
+		},
+		{
+			MethodName: "RetireBackend",
+			Handler:    _FleetService_RetireBackend_Handler,
+		},
+		{
+			MethodName: "Republish",
+			Handler:    _FleetService_Republish_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -78,6 +78,9 @@ func nodeStatus(n *musterv1.Node) string {
 	case !slices.Contains(n.GetConditions(), "Ready"):
 		status = "NotReady"
 	}
+	if n.GetStale() {
+		status += ",Stale"
+	}
 	if len(n.GetOvercommitted()) > 0 {
 		status += ",Overcommitted"
 	}

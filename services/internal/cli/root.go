@@ -26,8 +26,8 @@ To look around, run 'muster dev --demo'.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("The fleet", nodesCommand(), tasksCommand())
+	group("The fleet", nodesCommand(), tasksCommand(), backendsCommand())
 	group("Trying it", trial.Command(), reporting(simulate.Command), reporting(replay.Command))
-	group("Running it", databaseCommand())
+	group("Running it", databaseCommand(), republishCommand())
 	return root
 }

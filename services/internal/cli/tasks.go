@@ -41,7 +41,42 @@ func tasksCommand() *cobra.Command {
 	flags.StringVar(&req.Node, "node", "", "only tasks on this node")
 	flags.StringVar(&req.WorkflowUuid, "workflow", "", "only this workflow's tasks")
 	flags.StringSliceVar(&req.Status, "status", nil, "only these statuses; FAILED stands for every kind of failure")
+	cmd.AddCommand(taskEventsCommand())
 	return cmd
+}
+
+func taskEventsCommand() *cobra.Command {
+	var (
+		api    client
+		output format
+	)
+	cmd := &cobra.Command{
+		Use: "events BACKEND TASK", Short: "List a task's pod events and conditions", Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			events, err := allPages(func(token string) ([]*musterv1.TaskEvent, string, error) {
+				var resp musterv1.ListTaskEventsResponse
+				err := api.get(cmd.Context(), backendPath(args[0], "tasks", args[1], "events"), &musterv1.ListTaskEventsRequest{PageToken: token}, &resp)
+				return resp.GetEvents(), resp.GetNextPageToken(), err
+			})
+			if err != nil {
+				return err
+			}
+			return listing[*musterv1.TaskEvent]{
+				whole: &musterv1.ListTaskEventsResponse{Events: events}, rows: events, table: taskEventTable, empty: "No events.",
+			}.print(cmd, output)
+		},
+	}
+	api.bind(cmd.Flags())
+	output.bind(cmd.Flags())
+	return cmd
+}
+
+var taskEventTable = []column[*musterv1.TaskEvent]{
+	{"time", func(e *musterv1.TaskEvent) string { return exactTime(e.GetTime()) }},
+	{"retry", func(e *musterv1.TaskEvent) string { return strconv.Itoa(int(e.GetRetryId())) }},
+	{"condition", (*musterv1.TaskEvent).GetCondition},
+	{"reason", (*musterv1.TaskEvent).GetReason},
+	{"message", (*musterv1.TaskEvent).GetMessage},
 }
 
 var taskTable = []column[*musterv1.Task]{

@@ -53,3 +53,13 @@ func Removals(changes []*musterv1.NodeChange) []Removal {
 	}
 	return removals
 }
+
+// KeyOfRef is the node that a reference names.
+func KeyOfRef(ref *musterv1.NodeRef) record.NodeKey {
+	return record.NodeKey{Backend: ref.GetBackend(), Hostname: ref.GetHostname()}
+}
+
+// RefOf is the reverse of KeyOfRef.
+func RefOf(key record.NodeKey) *musterv1.NodeRef {
+	return &musterv1.NodeRef{Backend: key.Backend, Hostname: key.Hostname}
+}

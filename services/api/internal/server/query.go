@@ -6,10 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"example.com/muster/services/api/internal/paging"
 	"example.com/muster/services/internal/database"
@@ -46,27 +47,70 @@ func (f *filter) where() string {
 	return " WHERE " + strings.Join(append([]string{"true"}, f.conditions...), " AND ")
 }
 
-// page runs a query that is ordered by key, and returns up to pageSize rows and whether more follow.
-func page[M proto.Message](ctx context.Context, db *database.DB, sql string, args []any, pageSize int32, scan func(pgx.Rows) (M, error)) (items []M, more bool, err error) {
-	size, err := paging.Size(pageSize)
+// A list is a query that is read a page at a time.
+type list[M proto.Message] struct {
+	name, from string
+	// key holds the columns that order the rows, and types their types in PostgreSQL.
+	key, types []string
+	columns    string
+	scan       func(scanFunc) (M, error)
+}
+
+// A scanFunc reads a row's columns into targets.
+type scanFunc func(targets ...any) error
+
+// timestampInto is a scan target that leaves a timestamp unset for NULL.
+func timestampInto(target **timestamppb.Timestamp) pgtype.TimestamptzScanner {
+	return timestampScanner{target}
+}
+
+type timestampScanner struct{ target **timestamppb.Timestamp }
+
+func (s timestampScanner) ScanTimestamptz(v pgtype.Timestamptz) error {
+	*s.target = record.Timestamp(v.Time)
+	return nil
+}
+
+type pageRequest interface {
+	GetPageSize() int32
+	GetPageToken() string
+}
+
+// page returns the rows that pass f and follow the request's token, and the token for the next page.
+func (l list[M]) page(ctx context.Context, db *database.DB, f filter, req pageRequest) (items []M, next string, err error) {
+	size, err := paging.Size(req.GetPageSize())
 	if err != nil {
-		return nil, false, err
+		return nil, "", err
+	}
+	after, err := paging.Key(req.GetPageToken(), l.name, len(l.key))
+	if err != nil {
+		return nil, "", err
+	}
+	order := strings.Join(l.key, ", ")
+	if after != nil {
+		f.add("("+order+") > (%s::text::"+strings.Join(l.types, ", %s::text::")+")", database.Column(after, func(s string) any { return s })...)
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	rows, _ := db.Query(ctx, fmt.Sprintf("%s LIMIT %d", sql, size+1), args...)
+	rows, _ := db.Query(ctx, fmt.Sprintf("SELECT %s, ARRAY[%s::text] FROM %s %s ORDER BY %s LIMIT %d",
+		l.columns, strings.Join(l.key, "::text, "), l.from, f.where(), order, size+1), f.args...)
 	defer rows.Close()
+	var last []string
 	for bytes := 0; rows.Next(); {
-		item, err := scan(rows)
+		var key []string
+		item, err := l.scan(func(targets ...any) error { return rows.Scan(append(targets, &key)...) })
 		if err != nil {
-			return nil, false, queryError(err)
+			return nil, "", queryError(err)
 		}
 		if bytes += proto.Size(item); len(items) == size || (bytes > paging.MaxBytes && len(items) > 0) {
-			return items, true, nil
+			return items, paging.Token(l.name, last...), nil
 		}
-		items = append(items, item)
+		items, last = append(items, item), key
 	}
-	return items, false, queryError(rows.Err())
+	if after != nil && database.IsBadData(rows.Err()) {
+		return nil, "", paging.ErrBadToken
+	}
+	return items, "", queryError(rows.Err())
 }
 
 func queryError(err error) error {

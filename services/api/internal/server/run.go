@@ -27,11 +27,17 @@ type Server struct {
 	musterv1.UnimplementedFleetServiceServer
 	settings *Settings
 	db       *database.DB
+	// The owners, to which commands are forwarded.
+	nodeState, taskFailure musterv1.FleetServiceClient
 }
 
 // Run serves until ctx ends.
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
-	server := &Server{settings: s, db: env.DB}
+	server := &Server{
+		settings: s, db: env.DB,
+		nodeState:   musterv1.NewFleetServiceClient(env.Peers[service.NodeState]),
+		taskFailure: musterv1.NewFleetServiceClient(env.Peers[service.TaskFailure]),
+	}
 	rpcs := env.NewGRPCServer()
 	musterv1.RegisterFleetServiceServer(rpcs, server)
 	closeRoutes, err := mountRoutes(ctx, env, server)

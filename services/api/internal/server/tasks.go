@@ -3,25 +3,22 @@ package server
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/jackc/pgx/v5"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/api/internal/paging"
-	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 )
 
-const selectTasks = `
-	SELECT backend, workflow_uuid, task_uuid, retry_id, node, status, exit_code, message, cause, container, pod_ip,
-		namespace, pod_name, owner_kind, owner_name, team, requests, first_reported_at, started_at, finished_at
-	FROM taskfailure.v1_tasks`
+var taskList = list[*musterv1.Task]{
+	name: "tasks", key: []string{"backend", "task_uuid", "retry_id"}, types: []string{"text", "text", "int"}, scan: scanTask,
+	columns: `backend, workflow_uuid, task_uuid, retry_id, node, status, exit_code, message, cause, container, pod_ip,
+		namespace, pod_name, owner_kind, owner_name, team, requests, first_reported_at, started_at, finished_at`,
+	from: "taskfailure.v1_tasks",
+}
 
 // ListTasks returns a page of attempts.
 func (s *Server) ListTasks(ctx context.Context, req *musterv1.ListTasksRequest) (*musterv1.ListTasksResponse, error) {
@@ -29,16 +26,8 @@ func (s *Server) ListTasks(ctx context.Context, req *musterv1.ListTasksRequest) 
 	if err != nil {
 		return nil, err
 	}
-	tasks, more, err := page(ctx, s.db, selectTasks+f.where()+" ORDER BY backend, task_uuid, retry_id", f.args, req.GetPageSize(), scanTask)
-	if err != nil {
-		return nil, err
-	}
-	resp := &musterv1.ListTasksResponse{Tasks: tasks}
-	if more {
-		last := tasks[len(tasks)-1]
-		resp.NextPageToken = paging.Token("tasks", last.GetBackend(), last.GetTaskUuid(), strconv.Itoa(int(last.GetRetryId())))
-	}
-	return resp, nil
+	tasks, next, err := taskList.page(ctx, s.db, f, req)
+	return &musterv1.ListTasksResponse{Tasks: tasks, NextPageToken: next}, err
 }
 
 func taskFilter(req *musterv1.ListTasksRequest) (f filter, err error) {
@@ -62,27 +51,32 @@ func taskFilter(req *musterv1.ListTasksRequest) (f filter, err error) {
 			f.add("finished_at IS NULL")
 		}
 	}
-
-	after, err := paging.Key(req.GetPageToken(), "tasks", 3)
-	if err != nil || after == nil {
-		return f, err
-	}
-	retry, err := strconv.ParseInt(after[2], 10, 32)
-	if err != nil {
-		return f, paging.ErrBadToken
-	}
-	f.add("(backend, task_uuid, retry_id) > (%s, %s, %s)", after[0], after[1], int32(retry))
 	return f, nil
 }
 
-func scanTask(rows pgx.Rows) (*musterv1.Task, error) {
-	var (
-		t                        musterv1.Task
-		first, started, finished time.Time
-	)
-	err := rows.Scan(&t.Backend, &t.WorkflowUuid, &t.TaskUuid, &t.RetryId, &t.Node, &t.Status, &t.ExitCode, &t.Message, &t.Cause,
+func scanTask(scan scanFunc) (*musterv1.Task, error) {
+	var t musterv1.Task
+	return &t, scan(&t.Backend, &t.WorkflowUuid, &t.TaskUuid, &t.RetryId, &t.Node, &t.Status, &t.ExitCode, &t.Message, &t.Cause,
 		&t.Container, &t.PodIp, &t.Namespace, &t.PodName, &t.OwnerKind, &t.OwnerName, &t.Team, &t.Requests,
-		database.TimeInto(&first), database.TimeInto(&started), database.TimeInto(&finished))
-	t.FirstReportedAt, t.StartedAt, t.FinishedAt = record.Timestamp(first), record.Timestamp(started), record.Timestamp(finished)
-	return &t, err
+		timestampInto(&t.FirstReportedAt), timestampInto(&t.StartedAt), timestampInto(&t.FinishedAt))
+}
+
+var taskEventList = list[*musterv1.TaskEvent]{
+	name: "task-events", key: []string{"happened_at", "retry_id", "identity"}, types: []string{"timestamptz", "int", "text"},
+	columns: "retry_id, happened_at, condition, reason, message", from: "taskfailure.v1_task_events",
+	scan: func(scan scanFunc) (*musterv1.TaskEvent, error) {
+		var e musterv1.TaskEvent
+		return &e, scan(&e.RetryId, timestampInto(&e.Time), &e.Condition, &e.Reason, &e.Message)
+	},
+}
+
+// ListTaskEvents returns a page of a task's pod events and conditions.
+func (s *Server) ListTaskEvents(ctx context.Context, req *musterv1.ListTaskEventsRequest) (*musterv1.ListTaskEventsResponse, error) {
+	var f filter
+	f.add("(backend, task_uuid) = (%s, %s)", record.CleanText(req.GetBackend()), record.CleanText(req.GetTaskUuid()))
+	if req.RetryId != nil {
+		f.add("retry_id = %s", req.GetRetryId())
+	}
+	events, next, err := taskEventList.page(ctx, s.db, f, req)
+	return &musterv1.ListTaskEventsResponse{Events: events, NextPageToken: next}, err
 }

@@ -14,6 +14,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/gateway/internal/presence"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/service"
@@ -25,6 +26,8 @@ type Intake struct {
 	cluster  *kafka.Cluster
 	producer *kafka.Producer
 	clock    receiptClock
+	presence *presence.Tracker
+	maxAhead time.Duration
 
 	log *slog.Logger
 	// A broken agent must not flood the log; the topic and the counter have every rejection.
@@ -34,9 +37,9 @@ type Intake struct {
 }
 
 // New returns an intake that writes with producer.
-func New(env *service.Env, producer *kafka.Producer) *Intake {
+func New(env *service.Env, producer *kafka.Producer, tracker *presence.Tracker) *Intake {
 	return &Intake{
-		service: env.Name, cluster: env.Kafka, producer: producer, log: env.Log,
+		service: env.Name, cluster: env.Kafka, producer: producer, presence: tracker, maxAhead: env.MaxAhead, log: env.Log,
 		logRejection: rate.Sometimes{First: 20, Interval: time.Second},
 		deadLetters:  env.DeadLetterCounter(),
 		accepted: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{

@@ -49,6 +49,7 @@ func (in *Intake) Prepare(backend string, wire []byte) Message {
 	}
 	if m.invalid == nil {
 		m.topic, key, m.invalid = report.Route(backend, &decoded)
+		in.presence.HeardMessage(backend, decoded.GetTimestamp(), received, in.maxAhead)
 	} else {
 		// Only protobuf can carry the bytes as they came.
 		encoding = record.Protobuf

@@ -9,7 +9,9 @@ import (
 	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/gateway/internal/directives"
 	"example.com/muster/services/gateway/internal/intake"
+	"example.com/muster/services/gateway/internal/presence"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/retry"
@@ -23,12 +25,15 @@ const transportLimit = 4 * report.MaxMessageBytes
 
 // Settings are the gateway's flags.
 type Settings struct {
-	StreamWindow int
+	StreamWindow              int
+	Heartbeat, AgentHeartbeat time.Duration
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	settings.Int(flags, &s.StreamWindow, "stream-window", 512, 1, 100_000, "most messages of one stream on their way to Kafka")
+	settings.Duration(flags, &s.Heartbeat, "gateway-heartbeat", 5*time.Second, "how often to tell node-state that this gateway is listening")
+	settings.Duration(flags, &s.AgentHeartbeat, "agent-heartbeat", 20*time.Second, "how often to send agents a heartbeat")
 }
 
 // Run serves until ctx ends.
@@ -44,11 +49,16 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState])
+	cache := directives.New(nodeState)
+	background.Go(func() { cache.Loop().Run(ctx, env.Log, env.Health) })
+	tracker := presence.New(env.Kafka, producer, s.Heartbeat)
 	topicsReady := make(chan struct{})
 	background.Go(func() {
 		if ensureTopics(ctx, env, producer) == nil {
 			close(topicsReady)
 			env.Started()
+			tracker.Loop().Run(ctx, env.Log, env.Health)
 		}
 	})
 
@@ -62,8 +72,10 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	register(server, &Server{
 		settings:    *s,
 		log:         env.Log,
-		intake:      intake.New(env, producer),
-		nodeState:   musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState]),
+		intake:      intake.New(env, producer, tracker),
+		presence:    tracker,
+		directives:  cache,
+		nodeState:   nodeState,
 		topicsReady: topicsReady,
 		draining:    ctx.Done(),
 	})

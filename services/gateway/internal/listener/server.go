@@ -17,7 +17,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/gateway/internal/directives"
 	"example.com/muster/services/gateway/internal/intake"
+	"example.com/muster/services/gateway/internal/presence"
 	"example.com/muster/services/internal/report"
 )
 
@@ -38,6 +40,8 @@ type Server struct {
 	settings    Settings
 	log         *slog.Logger
 	intake      *intake.Intake
+	presence    *presence.Tracker
+	directives  *directives.Cache
 	nodeState   musterv1.NodeStateServiceClient
 	topicsReady <-chan struct{}
 	draining    <-chan struct{}
@@ -86,6 +90,7 @@ func (s *Server) await(ctx context.Context, backend string, delivery *intake.Del
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
+	s.presence.Interrupted()
 	s.log.Warn("cannot write to Kafka", "backend", backend, "error", err)
 	return nil, status.Errorf(codes.Unavailable, "Kafka has not confirmed the message; send it again: %v", err)
 }

@@ -6,11 +6,12 @@ import (
 	"context"
 	"embed"
 	"io/fs"
-	"maps"
-	"slices"
+	"log/slog"
 
 	"example.com/muster/services/internal/consume"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/inventory"
+	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
@@ -23,22 +24,32 @@ var migrations embed.FS
 // Migrations returns the schema's migrations.
 func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 
-// Apply writes a batch.
-func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+// A Store writes node-state's tables.
+type Store struct {
+	Guard rule.Guard
+	Log   *slog.Logger
+	// Inventories is raised when one may be waiting to be judged.
+	Inventories loop.Signal
+}
+
+// Apply writes a batch. Inventories are only set aside: they are judged once the nodes topic has
+// been read as far as it went when they came.
+func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	var nodeReports []report.Report
-	backends := map[string]bool{}
 	for _, r := range batch.Reports {
-		if r.Heartbeat == nil {
-			backends[r.Backend] = true
-		}
 		if r.Message.GetUpdateNode() != nil {
 			nodeReports = append(nodeReports, r)
+		} else if body := r.Message.GetNodeInventory(); body != nil {
+			tx.AfterCommit(s.Inventories.Raise)
+			if err := inventory.AddPart(ctx, tx, r, body.GetPart(), body.GetVouched(), body.GetHostnames()); err != nil {
+				return err
+			}
 		}
 	}
 	if err := applyNodeReports(ctx, tx, nodeReports); err != nil {
 		return err
 	}
-	return ensureBackends(ctx, tx, slices.Sorted(maps.Keys(backends)))
+	return applyContacts(ctx, tx, batch.Reports)
 }
 
 func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Report) error {
@@ -53,6 +64,9 @@ func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Repor
 		return err
 	}
 	if err := set.load(ctx, tx); err != nil {
+		return err
+	}
+	if err := set.loadAbsences(ctx, tx); err != nil {
 		return err
 	}
 	for _, r := range reports {

@@ -2,10 +2,12 @@ package store_test
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
@@ -17,13 +19,16 @@ import (
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/ownertest"
 	"example.com/muster/services/internal/report"
+	"example.com/muster/services/nodestate/internal/rule"
 	"example.com/muster/services/nodestate/internal/store"
 )
 
 func TestMain(m *testing.M) { ownertest.Main(m) }
 
+var writer = store.Store{Guard: rule.Guard{Percent: 55, Count: 10, AgreeAfter: 5 * time.Minute}, Log: slog.New(slog.DiscardHandler)}
+
 func newTables(t *testing.T) *ownertest.Tables {
-	return ownertest.New(t, "nodestate", store.Migrations(), store.Apply)
+	return ownertest.New(t, "nodestate", store.Migrations(), writer.Apply)
 }
 
 func nodeReport(backend string, at int, body *operatorpb.UpdateNodeBody) report.Report {
@@ -225,7 +230,7 @@ func TestOppositeBatchesDoNotDeadlock(t *testing.T) {
 				tries := 0
 				if err := tables.InTx(t.Context(), func(tx *outbox.Tx) error {
 					tries++
-					return store.Apply(t.Context(), tx, batch)
+					return writer.Apply(t.Context(), tx, batch)
 				}); err != nil || tries > 1 {
 					return fmt.Errorf("round %d took %d tries: %w", round, tries, err)
 				}

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
@@ -36,6 +37,9 @@ type Key struct {
 func (k Key) Compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Backend, other.Backend), cmp.Compare(k.TaskUUID, other.TaskUUID), cmp.Compare(k.RetryID, other.RetryID))
 }
+
+// InBackend names the attempt among its backend's. Names have no slash, so it is unambiguous.
+func (k Key) InBackend() string { return k.TaskUUID + "/" + strconv.Itoa(int(k.RetryID)) }
 
 // An Attempt is one try at a task.
 type Attempt struct {

@@ -1,7 +1,6 @@
 package rule
 
 import (
-	"fmt"
 	"time"
 
 	"example.com/muster/services/internal/report"
@@ -41,27 +40,6 @@ type Outcome struct {
 // sameVerdict ignores the differences that would not change what a reader does about an attempt.
 func (o Outcome) sameVerdict(other Outcome) bool {
 	return o.Status == other.Status && o.ExitCode == other.ExitCode && o.Cause == other.Cause
-}
-
-// LossByRemoval is the loss at the first of the node's removals, given in time order, that is not
-// earlier than the attempt's first report there. It is nil if there is none.
-func (a *Attempt) LossByRemoval(removals []report.Removal) *Loss {
-	for _, r := range removals {
-		if r.Time.Before(a.PlacedAt) {
-			continue
-		}
-		loss := &Loss{At: r.Time, Cause: NodeRemoved, Node: a.Node}
-		why := "it was deleted"
-		switch r.Reason {
-		case report.RemovedByInventory:
-			why = "it is not in the cluster's inventory"
-		case report.RemovedByRetiring:
-			loss.Cause, why = BackendRetired, "its backend was retired"
-		}
-		loss.Message = fmt.Sprintf("node %s left the cluster while the task was on it: %s", a.Node, why)
-		return loss
-	}
-	return nil
 }
 
 // Earlier returns the earlier of two losses, either of which may be nil. A tie goes to the first.

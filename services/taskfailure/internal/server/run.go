@@ -1,4 +1,4 @@
-// Package server runs task-failure: its consumer and its background loops.
+// Package server runs task-failure: its consumer, its background loops and its RPCs.
 package server
 
 import (
@@ -6,24 +6,39 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/inventory"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/settings"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 
 // Settings are task-failure's flags.
 type Settings struct {
 	owner.Settings
+	ReturnWithin, DeadAfter time.Duration
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.Settings.Bind(flags)
 	s.BindRepublish(flags)
+	settings.Duration(flags, &s.ReturnWithin, "node-return-within", time.Minute, "time for a removed node to return before a task first seen on it since is lost")
+	settings.Duration(flags, &s.DeadAfter, "node-dead-after", 6*time.Minute, "time for which a node may be unavailable and not Ready before its tasks are lost")
 }
+
+// Server implements the commands of FleetService that are task-failure's.
+type Server struct {
+	musterv1.UnimplementedFleetServiceServer
+	*owner.Owner
+}
+
+func (s *Server) catchUp(ctx context.Context) error { return s.Consumer.CatchUp(ctx, kafka.Tasks) }
 
 // Run runs until ctx ends.
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
@@ -31,12 +46,26 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if err != nil {
 		return err
 	}
-	tables := store.Store{Doubts: loop.NewSignal()}
-	catchUp := func(ctx context.Context) error { return o.Consumer.CatchUp(ctx, kafka.Tasks) }
-	// The interval picks up the doubts of a replica that died before it could settle them.
-	judge := loop.Loop{Action: "judge losses", Interval: time.Second, Wake: tables.Doubts, Pass: func(ctx context.Context) (bool, error) {
-		return store.Judge(ctx, o.Outbox, catchUp)
-	}}
-	o.Run(ctx, tables.Apply, judge, o.RepublishLoop(store.Republish))
-	return nil
+	server := &Server{Owner: o}
+	rpcs := env.NewGRPCServer()
+	musterv1.RegisterFleetServiceServer(rpcs, server)
+
+	tables := store.Store{Doubts: loop.NewSignal(), Inventories: loop.NewSignal()}
+	judgeDoubts := func(ctx context.Context) (bool, error) { return store.Judge(ctx, o.Outbox, server.catchUp) }
+	inventories := inventory.Judge{Outbox: o.Outbox, Log: env.Log, CatchUp: server.catchUp, Apply: store.JudgeInventory}
+	timers := store.Timers{
+		ReturnWithin: s.ReturnWithin, DeadAfter: s.DeadAfter, Outbox: o.Outbox, CatchUp: server.catchUp,
+		NodeState: musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState]),
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
+	// The intervals of the first two pick up the work of a replica that died before it was done.
+	o.Run(ctx, tables.Apply,
+		loop.Loop{Action: "judge losses", Interval: time.Second, Wake: tables.Doubts, Pass: judgeDoubts},
+		loop.Loop{Action: "judge task inventories", Interval: time.Second, Wake: tables.Inventories, Pass: inventories.Pass},
+		loop.Loop{Action: "time absent nodes", Interval: min(2*time.Second, s.ReturnWithin/4), Pass: timers.JudgeAbsences},
+		loop.Loop{Action: "time unready nodes", Interval: min(10*time.Second, s.DeadAfter/4), Pass: timers.JudgeDeadNodes},
+		o.RepublishLoop(store.Republish))
+	return group.Wait()
 }

@@ -26,12 +26,18 @@ type attempt struct {
 
 func (a *attempt) recordKey() string { return record.TaskKey(a.Backend, a.TaskUUID) }
 
+func (a *attempt) nodeKey() record.NodeKey {
+	return record.NodeKey{Backend: a.Backend, Hostname: a.Node}
+}
+
 // An attemptSet is the attempts of one transaction, with what could suggest their loss.
 type attemptSet struct {
 	attempts map[rule.Key]*attempt
 	// revisions is by record key, which all attempts at a task share.
 	revisions map[string]int64
 	removals  map[record.NodeKey][]report.Removal
+	// unlisted holds the time of the backend's inventory, for attempts that it lacks.
+	unlisted map[rule.Key]time.Time
 }
 
 func backendOf(k rule.Key) string { return k.Backend }
@@ -40,7 +46,10 @@ func retryOf(k rule.Key) int32    { return k.RetryID }
 
 // load reads attempts, whose backends must be locked, ready for the updates that are to come.
 func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []report.Report) (*attemptSet, error) {
-	s := &attemptSet{attempts: map[rule.Key]*attempt{}, revisions: map[string]int64{}, removals: map[record.NodeKey][]report.Removal{}}
+	s := &attemptSet{
+		attempts: map[rule.Key]*attempt{}, revisions: map[string]int64{},
+		removals: map[record.NodeKey][]report.Removal{}, unlisted: map[rule.Key]time.Time{},
+	}
 	for _, key := range keys {
 		s.attempts[key] = &attempt{Attempt: rule.Attempt{Key: key}}
 	}
@@ -82,7 +91,10 @@ func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []re
 	for _, r := range updates {
 		need(r.Backend, r.Message.GetUpdatePod().GetNode(), r.Time)
 	}
-	return s, s.loadRemovals(ctx, q, nodes)
+	if err := s.loadRemovals(ctx, q, nodes); err != nil {
+		return nil, err
+	}
+	return s, s.loadUnlisted(ctx, q, updates)
 }
 
 func (s *attemptSet) loadRemovals(ctx context.Context, q database.Querier, since map[record.NodeKey]time.Time) error {
@@ -106,7 +118,7 @@ func (s *attemptSet) loadRemovals(ctx context.Context, q database.Querier, since
 
 // suspected is the earliest loss that the tables suggest for an attempt, or nil.
 func (s *attemptSet) suspected(a *attempt) *rule.Loss {
-	return a.LossByRemoval(s.removals[record.NodeKey{Backend: a.Backend, Hostname: a.Node}])
+	return rule.Earlier(a.LossByRemoval(s.removals[a.nodeKey()]), a.LossByInventory(s.unlisted[a.Key]))
 }
 
 // change lets edit add to an attempt's evidence, and publishes whatever follows from that.
@@ -155,10 +167,13 @@ func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
 	}
 	_, err := q.Exec(ctx, `
 		INSERT INTO taskfailure.attempts AS a (backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
-			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence, doubted_at)
+			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence,
+			doubted_at, awaiting_node_since)
 		SELECT backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
 			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence,
-			CASE WHEN in_doubt THEN clock_timestamp() END
+			CASE WHEN in_doubt THEN clock_timestamp() END,
+			(SELECT clock_timestamp() FROM taskfailure.removals r
+				WHERE (r.backend, r.hostname) = (k.backend, k.node) AND r.removed_at < k.placed_at LIMIT 1)
 		FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::int[], $8::text[], $9::text[],
 			$10::jsonb[], $11::timestamptz[], $12::timestamptz[], $13::timestamptz[], $14::timestamptz[], $15::timestamptz[],
 			$16::timestamptz[], $17::bigint[], $18::jsonb[], $19::bool[])
@@ -171,6 +186,7 @@ func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
 			last_reported_at = excluded.last_reported_at, finished_at = excluded.finished_at,
 			last_received_at = excluded.last_received_at, revision = excluded.revision, evidence = excluded.evidence,
 			placed_seen_at = CASE WHEN a.node = excluded.node THEN a.placed_seen_at ELSE excluded.placed_seen_at END,
+			awaiting_node_since = CASE WHEN a.node = excluded.node THEN a.awaiting_node_since ELSE excluded.awaiting_node_since END,
 			doubted_at = CASE WHEN excluded.doubted_at IS NOT NULL THEN coalesce(a.doubted_at, excluded.doubted_at) END`,
 		database.Column(tasks, (*musterv1.Task).GetBackend), database.Column(tasks, (*musterv1.Task).GetTaskUuid),
 		database.Column(tasks, (*musterv1.Task).GetRetryId), database.Column(tasks, (*musterv1.Task).GetWorkflowUuid),

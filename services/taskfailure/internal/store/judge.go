@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -52,16 +53,21 @@ func judgeSome(ctx context.Context, tx *outbox.Tx, asked time.Time) (more bool, 
 
 // confirm ends attempts, whose backends must be locked, with the loss that lossOf finds for each.
 func confirm(ctx context.Context, tx *outbox.Tx, keys []rule.Key, lossOf func(*attemptSet, *attempt) *rule.Loss) error {
-	set, err := load(ctx, tx, keys, nil)
-	if err != nil {
-		return err
-	}
-	for _, a := range set.existing() {
-		if err := set.change(tx, a, func() { a.Confirm(lossOf(set, a)) }); err != nil {
+	for some := range slices.Chunk(keys, attemptsPerTransaction) {
+		set, err := load(ctx, tx, some, nil)
+		if err != nil {
+			return err
+		}
+		for _, a := range set.existing() {
+			if err := set.change(tx, a, func() { a.Confirm(lossOf(set, a)) }); err != nil {
+				return err
+			}
+		}
+		if err := set.save(ctx, tx); err != nil {
 			return err
 		}
 	}
-	return set.save(ctx, tx)
+	return nil
 }
 
 // Republish is a step of the chore that restates every unfinished attempt.

@@ -14,6 +14,7 @@ import (
 
 	"example.com/muster/services/internal/consume"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/inventory"
 	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/report"
@@ -30,6 +31,8 @@ func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 type Store struct {
 	// Doubts is raised when there is something for Judge to do.
 	Doubts loop.Signal
+	// Inventories is raised when one may be waiting to be judged.
+	Inventories loop.Signal
 }
 
 // Apply writes a batch.
@@ -46,6 +49,12 @@ func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) er
 		backends = append(backends, r.Backend)
 		if r.Message.GetUpdatePod() != nil {
 			updates = append(updates, r)
+		} else if body := r.Message.GetTaskInventory(); body != nil {
+			tx.AfterCommit(s.Inventories.Raise)
+			entries := database.Column(body.GetAttempts(), attemptName)
+			if err := inventory.AddPart(ctx, tx, r, body.GetPart(), true, entries); err != nil {
+				return err
+			}
 		}
 	}
 	if len(backends) == 0 {
@@ -57,10 +66,14 @@ func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) er
 	if err := s.applyRemovals(ctx, tx, removals); err != nil {
 		return err
 	}
-	return s.applyUpdates(ctx, tx, updates)
+	if err := s.applyUpdates(ctx, tx, updates); err != nil {
+		return err
+	}
+	return saveEvents(ctx, tx, batch.Reports)
 }
 
-// applyRemovals records them, and casts doubt on each attempt whose outcome one could change.
+// applyRemovals records them, and marks each attempt whose outcome one could change: as in doubt
+// if it was there before, and as awaiting its node if it came after.
 func (s Store) applyRemovals(ctx context.Context, tx *outbox.Tx, removals []report.Removal) error {
 	if len(removals) == 0 {
 		return nil
@@ -72,9 +85,12 @@ func (s Store) applyRemovals(ctx context.Context, tx *outbox.Tx, removals []repo
 			SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::text[])
 			ON CONFLICT DO NOTHING RETURNING backend, hostname, removed_at
 		)
-		UPDATE taskfailure.attempts a SET doubted_at = clock_timestamp() FROM new
-		WHERE (a.backend, a.node) = (new.backend, new.hostname) AND a.placed_at <= new.removed_at
-			AND a.status <> 'COMPLETED' AND (a.finished_at IS NULL OR a.finished_at > new.removed_at) AND a.doubted_at IS NULL`,
+		UPDATE taskfailure.attempts a SET
+			doubted_at = coalesce(a.doubted_at, CASE WHEN a.placed_at <= n.latest THEN clock_timestamp() END),
+			awaiting_node_since = CASE WHEN a.placed_at > n.earliest THEN clock_timestamp() ELSE a.awaiting_node_since END
+		FROM (SELECT backend, hostname, min(removed_at) AS earliest, max(removed_at) AS latest FROM new GROUP BY 1, 2) n
+		WHERE (a.backend, a.node) = (n.backend, n.hostname)
+			AND a.status <> 'COMPLETED' AND (a.finished_at IS NULL OR a.finished_at > n.earliest)`,
 		database.Column(removals, func(r report.Removal) string { return r.Backend }),
 		database.Column(removals, func(r report.Removal) string { return r.Hostname }),
 		database.Column(removals, func(r report.Removal) database.Time { return database.Time(r.Time) }),

@@ -1,0 +1,117 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/record"
+)
+
+const (
+	// skewWorthAWarning is above what whole-second heartbeats and a slow link can account for.
+	skewWorthAWarning = 5 * time.Second
+	restampWarningFor = time.Hour
+)
+
+// unknownNodes counts the names, selected by the query that follows it, of nodes never reported.
+func unknownNodes(names string) string {
+	return `(
+		SELECT count(*) AS count, (array_agg(DISTINCT named.hostname))[1:5] AS examples FROM (` + names + `) named (hostname)
+		WHERE NOT EXISTS (SELECT FROM nodestate.v1_nodes n WHERE (n.backend, n.hostname) = (b.name, named.hostname)))`
+}
+
+var backendList = list[*musterv1.Backend]{
+	name: "backends", key: []string{"b.name"}, types: []string{"text"}, scan: scanBackend,
+	columns: `b.name, b.online, b.last_heard_at, b.agent_version, b.k8s_uid, b.k8s_namespace, b.refused_k8s_uid, b.clock_skew,
+		b.restamped_at, b.condition_rules, b.retired_at,
+		b.held_inventory_at, coalesce(b.held_inventory_listed, 0), coalesce(b.held_inventory_would_remove, 0),
+		nodes.count, nodes.available, used.count, used.examples, tasks.count, tasks.examples`,
+	from: `nodestate.v1_backends b,
+		LATERAL (SELECT count(*), count(*) FILTER (WHERE available) AS available FROM nodestate.v1_nodes WHERE backend = b.name AND present) nodes,
+		LATERAL ` + unknownNodes(`SELECT hostname FROM usage.v1_node_usage WHERE backend = b.name`) + ` used,
+		LATERAL ` + unknownNodes(`SELECT node FROM taskfailure.v1_tasks WHERE backend = b.name AND finished_at IS NULL AND node <> ''`) + ` tasks`,
+}
+
+// ListBackends returns a page of backends, each with what is wrong with it.
+func (s *Server) ListBackends(ctx context.Context, req *musterv1.ListBackendsRequest) (*musterv1.ListBackendsResponse, error) {
+	var f filter
+	f.equal("b.name", req.GetBackend())
+	if !req.GetIncludeRetired() {
+		f.add("b.retired_at IS NULL")
+	}
+	backends, next, err := backendList.page(ctx, s.db, f, req)
+	return &musterv1.ListBackendsResponse{Backends: backends, NextPageToken: next}, err
+}
+
+func scanBackend(scan scanFunc) (*musterv1.Backend, error) {
+	var (
+		held        musterv1.HeldInventory
+		used, tasks musterv1.UnknownNodes
+		skew        *time.Duration
+		b           = &musterv1.Backend{UsageOnUnknownNodes: &used, TasksOnUnknownNodes: &tasks}
+	)
+	err := scan(&b.Name, &b.Online, timestampInto(&b.LastHeardAt), &b.AgentVersion, &b.K8SUid, &b.K8SNamespace, &b.RefusedK8SUid, &skew,
+		timestampInto(&b.RestampedAt), &b.ConditionRules, timestampInto(&b.RetiredAt),
+		timestampInto(&held.Time), &held.Listed, &held.WouldRemove,
+		&b.Nodes, &b.AvailableNodes, &used.Count, &used.Examples, &tasks.Count, &tasks.Examples)
+	if skew != nil {
+		b.ClockSkew = durationpb.New(*skew)
+	}
+	if held.GetTime() != nil {
+		b.HeldInventory = &held
+	}
+	if b.GetRetiredAt() == nil {
+		b.Warnings = warningsOf(b)
+	}
+	return b, err
+}
+
+func warningsOf(b *musterv1.Backend) (warnings []string) {
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	if !b.GetOnline() {
+		warn("It is offline, so its nodes are stale. Check its agent, or if the cluster is gone, run `muster backends retire`.")
+	}
+	if held := b.GetHeldInventory(); held != nil {
+		warn("An inventory that lists %d nodes and would remove %d is held. Run `muster backends confirm-inventory` or `drop-inventory`.",
+			held.GetListed(), held.GetWouldRemove())
+	}
+	if uid := b.GetRefusedK8SUid(); uid != "" {
+		warn("Another cluster, with uid %s, asked for this name. If it is this one rebuilt, run `muster backends accept-cluster`.", uid)
+	}
+	if skew := b.GetClockSkew().AsDuration(); skew.Abs() > skewWorthAWarning {
+		warn("Its agent's clock is %s off the gateway's. Check time synchronisation on both.", skew.Abs().Round(time.Second))
+	}
+	if at := b.GetRestampedAt(); at != nil && time.Since(at.AsTime()) < restampWarningFor {
+		warn("Some reports' times were missing, unreadable or in the future, so their order is that of their arrival.")
+	}
+	const hint = "With OSMO's operator, this means that a node's name differs from its kubernetes.io/hostname label."
+	if u := b.GetUsageOnUnknownNodes(); u.GetCount() > 0 {
+		warn("Usage names %d nodes that were never reported (%s). %s", u.GetCount(), strings.Join(u.GetExamples(), ", "), hint)
+	}
+	if u := b.GetTasksOnUnknownNodes(); u.GetCount() > 0 {
+		warn("%d tasks are on nodes that were never reported (%s), and will not fail with them. %s", u.GetCount(), strings.Join(u.GetExamples(), ", "), hint)
+	}
+	return warnings
+}
+
+var agentLogList = list[*musterv1.AgentLog]{
+	name: "agent-logs", key: []string{"logged_at", "identity"}, types: []string{"timestamptz", "text"},
+	columns: "logged_at, level, text, workflow_uuid", from: "nodestate.v1_agent_logs",
+	scan: func(scan scanFunc) (*musterv1.AgentLog, error) {
+		var l musterv1.AgentLog
+		return &l, scan(timestampInto(&l.Time), &l.Level, &l.Text, &l.WorkflowUuid)
+	},
+}
+
+// ListAgentLogs returns a page of a backend's log.
+func (s *Server) ListAgentLogs(ctx context.Context, req *musterv1.ListAgentLogsRequest) (*musterv1.ListAgentLogsResponse, error) {
+	var f filter
+	f.add("backend = %s", record.CleanText(req.GetBackend()))
+	logs, next, err := agentLogList.page(ctx, s.db, f, req)
+	return &musterv1.ListAgentLogsResponse{Logs: logs, NextPageToken: next}, err
+}

@@ -1,0 +1,67 @@
+// Package directives keeps a copy of what node-state wants agents to be told. Every gateway polls,
+// so a change reaches every stream, and the copy serves while node-state is away.
+package directives
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/loop"
+)
+
+const pollTimeout = 5 * time.Second
+
+// A Cache is safe for concurrent use.
+type Cache struct {
+	nodeState musterv1.NodeStateServiceClient
+
+	mu      sync.Mutex
+	current *musterv1.GetDirectivesResponse
+	changed chan struct{}
+}
+
+// New returns a cache that is empty until its loop has had an answer.
+func New(nodeState musterv1.NodeStateServiceClient) *Cache {
+	return &Cache{nodeState: nodeState, changed: make(chan struct{})}
+}
+
+// Loop keeps the cache current.
+func (c *Cache) Loop() loop.Loop {
+	return loop.Loop{Action: "fetch directives from node-state", Interval: time.Second, Pass: c.poll}
+}
+
+func (c *Cache) poll(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	latest, err := c.nodeState.GetDirectives(ctx, &musterv1.GetDirectivesRequest{}, grpc.WaitForReady(true))
+	if err != nil {
+		return false, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == nil || !proto.Equal(c.current, latest) {
+		close(c.changed)
+		c.current, c.changed = latest, make(chan struct{})
+	}
+	return false, nil
+}
+
+// ConditionRules returns a backend's rules, or nil while they are unknown: guessing the default
+// could make broken nodes available. The channel is closed when they may have changed.
+func (c *Cache) ConditionRules(backend string) (map[string]string, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == nil {
+		return nil, c.changed
+	}
+	if rules := c.current.GetConditionRules()[backend].GetRules(); len(rules) > 0 {
+		return rules, c.changed
+	}
+	return conditions.Default().Patterns(), c.changed
+}

@@ -1,0 +1,55 @@
+package listener
+
+import (
+	"cmp"
+	"maps"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	operatorpb "example.com/muster/proto/operator"
+)
+
+// NodeConditionStream sends a backend's rules, then each change to them, with heartbeats between
+// to keep proxies from closing a quiet stream. It stays open when the client closes its side.
+func (s *Server) NodeConditionStream(stream operatorpb.ListenerService_NodeConditionStreamServer) error {
+	ctx := stream.Context()
+	backend, err := s.backendOf(ctx)
+	if err != nil {
+		return err
+	}
+	go func() {
+		for {
+			heartbeat, err := stream.Recv()
+			if err != nil {
+				return
+			}
+			s.presence.HeardHeartbeat(backend, cmp.Or(heartbeat.GetPreciseTime(), heartbeat.GetTime()))
+		}
+	}()
+
+	beat := time.NewTicker(s.settings.AgentHeartbeat)
+	defer beat.Stop()
+	for sent := map[string]string(nil); err == nil; {
+		rules, changed := s.directives.ConditionRules(backend)
+		if !maps.Equal(rules, sent) {
+			sent = rules
+			err = stream.Send(&operatorpb.NodeConditionStreamResponse{Response: &operatorpb.NodeConditionStreamResponse_NodeConditions{
+				NodeConditions: &operatorpb.NodeConditionsMessage{Rules: rules},
+			}})
+			continue
+		}
+		select {
+		case <-changed:
+		case <-beat.C:
+			err = stream.Send(&operatorpb.NodeConditionStreamResponse{Response: &operatorpb.NodeConditionStreamResponse_Heartbeat{
+				Heartbeat: &operatorpb.HeartbeatMessage{Time: time.Now().UTC().Format(time.RFC3339), PreciseTime: preciseNow()},
+			}})
+		case <-s.draining:
+			err = errDraining
+		case <-ctx.Done():
+			err = status.FromContextError(ctx.Err()).Err()
+		}
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+// Package presence tells node-state whom this gateway has heard from, and that it is listening.
+// Node-state reads only two of the topics, and cannot otherwise tell a silent backend from a
+// stopped gateway.
+package presence
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"maps"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/report"
+)
+
+// A Tracker is safe for concurrent use.
+type Tracker struct {
+	cluster  *kafka.Cluster
+	producer *kafka.Producer
+	interval time.Duration
+	newcomer loop.Signal
+
+	mu    sync.Mutex
+	runID string
+	// heard is since the last heartbeat, and announced is from the few before it.
+	heard, announced map[string]*contact
+}
+
+type contact struct {
+	at        time.Time
+	restamped bool
+	// skew is from a heartbeat. ahead is the most that a message's time led its receipt, which
+	// shows a fast clock; a message that trails may only have been queued.
+	skew  *durationpb.Duration
+	ahead time.Duration
+}
+
+// New returns a tracker that announces every interval.
+func New(cluster *kafka.Cluster, producer *kafka.Producer, interval time.Duration) *Tracker {
+	return &Tracker{
+		cluster: cluster, producer: producer, interval: interval, newcomer: loop.NewSignal(),
+		runID: rand.Text(), heard: map[string]*contact{}, announced: map[string]*contact{},
+	}
+}
+
+func (t *Tracker) touch(backend string, at time.Time, edit func(*contact)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c := t.heard[backend]
+	if c == nil {
+		c = &contact{}
+		t.heard[backend] = c
+		if t.announced[backend] == nil {
+			t.newcomer.Raise()
+		}
+	}
+	c.at = report.Latest(c.at, at)
+	edit(c)
+}
+
+// HeardMessage notes a message with the given envelope timestamp.
+func (t *Tracker) HeardMessage(backend, timestamp string, received time.Time, maxAhead time.Duration) {
+	sent, readable := report.ParseTime(timestamp)
+	t.touch(backend, received, func(c *contact) {
+		if readable {
+			c.ahead = max(c.ahead, sent.Sub(received))
+		}
+		c.restamped = c.restamped || !readable || sent.Sub(received) > maxAhead
+	})
+}
+
+// HeardHeartbeat notes an agent's heartbeat, which gives its clock.
+func (t *Tracker) HeardHeartbeat(backend, clock string) {
+	now := time.Now()
+	t.touch(backend, now, func(c *contact) {
+		if sent, ok := report.ParseTime(clock); ok {
+			c.skew = durationpb.New(sent.Sub(now).Round(time.Millisecond))
+		}
+	})
+}
+
+// Interrupted notes that the gateway has failed to accept a report, which starts timers afresh.
+func (t *Tracker) Interrupted() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.runID = rand.Text()
+}
+
+// Loop announces on time, and at once when a backend is heard after a silence.
+func (t *Tracker) Loop() loop.Loop {
+	return loop.Loop{Action: "write a heartbeat", Interval: t.interval, Wake: t.newcomer, Pass: t.announce}
+}
+
+func (t *Tracker) announce(ctx context.Context) (bool, error) {
+	t.mu.Lock()
+	now, runID, heard := time.Now(), t.runID, t.heard
+	t.heard = map[string]*contact{}
+	t.rememberLocked(heard, now)
+	t.mu.Unlock()
+
+	var writes []*kafka.Write
+	for backend, c := range heard {
+		if c.skew == nil && c.ahead > time.Second {
+			c.skew = durationpb.New(c.ahead.Round(time.Millisecond))
+		}
+		writes = append(writes, t.start(ctx, backend, &musterv1.Report{
+			Backend: backend, ReceivedAt: timestamppb.New(c.at),
+			Content: &musterv1.Report_Contact{Contact: &musterv1.Contact{ClockSkew: c.skew, Restamped: c.restamped}},
+		}))
+	}
+	var err error
+	for _, w := range writes {
+		err = cmp.Or(err, w.Wait(ctx))
+	}
+	// The heartbeat goes last: it says that everyone heard until now has been announced.
+	if err == nil {
+		err = t.start(ctx, "gateway:"+runID, &musterv1.Report{
+			ReceivedAt: timestamppb.New(now),
+			Content:    &musterv1.Report_GatewayHeartbeat{GatewayHeartbeat: &musterv1.GatewayHeartbeat{RunId: runID, Interval: durationpb.New(t.interval)}},
+		}).Wait(ctx)
+	}
+	if err != nil {
+		t.Interrupted()
+	}
+	return false, err
+}
+
+// rememberLocked keeps the backends that are not newcomers: those announced in the last while.
+func (t *Tracker) rememberLocked(heard map[string]*contact, now time.Time) {
+	maps.DeleteFunc(t.announced, func(_ string, c *contact) bool { return now.Sub(c.at) > 6*t.interval })
+	maps.Copy(t.announced, heard)
+}
+
+func (t *Tracker) start(ctx context.Context, key string, r *musterv1.Report) *kafka.Write {
+	value, err := t.cluster.Encoding.Marshal(r)
+	if err != nil {
+		return kafka.FailedWrite(err)
+	}
+	return t.producer.Start(ctx, t.cluster.NewRecord(kafka.Backends, key, value, t.cluster.Encoding))
+}
