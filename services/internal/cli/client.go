@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"example.com/muster/services/internal/command"
+	"example.com/muster/services/internal/connect"
 	"example.com/muster/services/internal/settings"
 )
 
@@ -24,11 +25,13 @@ const requestTimeout = 2 * time.Minute
 
 // A client calls the API's HTTP routes.
 type client struct {
+	connect.Options
 	server string
 }
 
 func (c *client) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.server, "server", "http://127.0.0.1:8080", "URL of the API")
+	c.Bind(flags)
 }
 
 // get sends a request's fields as query parameters.
@@ -50,7 +53,7 @@ func (c *client) post(ctx context.Context, path string, req, resp proto.Message)
 }
 
 func (c *client) call(ctx context.Context, method, path string, body []byte, into proto.Message) error {
-	base, err := parseURL("server", c.server)
+	base, err := connect.ParseURL("server", c.server)
 	if err != nil {
 		return err
 	}
@@ -123,18 +126,6 @@ func queryOf(req proto.Message) (url.Values, error) {
 		}
 	}
 	return query, nil
-}
-
-// parseURL reads a flag that holds a URL, or just HOST:PORT.
-func parseURL(flag, text string) (*url.URL, error) {
-	if !strings.Contains(text, "://") {
-		text = "http://" + text
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return nil, &command.ExitError{Code: command.ExitUsage, Err: fmt.Errorf("%s is not a URL such as http://HOST:PORT", settings.Name(flag))}
-	}
-	return u, nil
 }
 
 // allPages follows next_page_token, which fetch is given and returns, to the end of a list.

@@ -1,15 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/settings"
@@ -25,7 +21,7 @@ func reporting(build func(dialFunc) *cobra.Command) *cobra.Command {
 	)
 	cmd := build(func(ctx context.Context) (*grpc.ClientConn, error) {
 		if gateway != "" {
-			return dialGateway(gateway)
+			return api.DialGateway(gateway)
 		}
 		var info musterv1.GetInfoResponse
 		if err := api.get(ctx, "/v1/info", &musterv1.GetInfoRequest{}, &info); err != nil {
@@ -34,21 +30,9 @@ func reporting(build func(dialFunc) *cobra.Command) *cobra.Command {
 		if info.GetGatewayUrl() == "" {
 			return nil, fmt.Errorf("the API does not know where the gateway is; name it with %s", settings.Name("gateway"))
 		}
-		return dialGateway(info.GetGatewayUrl())
+		return api.DialGateway(info.GetGatewayUrl())
 	})
 	api.bind(cmd.Flags())
 	cmd.Flags().StringVar(&gateway, "gateway", "", "URL or HOST:PORT of the gateway; by default the API is asked")
 	return cmd
-}
-
-func dialGateway(address string) (*grpc.ClientConn, error) {
-	u, err := parseURL("gateway", address)
-	if err != nil {
-		return nil, err
-	}
-	transport, port := insecure.NewCredentials(), "80"
-	if u.Scheme == "https" {
-		transport, port = credentials.NewTLS(nil), "443"
-	}
-	return grpc.NewClient(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), grpc.WithTransportCredentials(transport))
 }

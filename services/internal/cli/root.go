@@ -28,6 +28,7 @@ To look around, run 'muster dev --demo'.`,
 	}
 	group("The fleet", nodesCommand(), tasksCommand(), backendsCommand())
 	group("Trying it", trial.Command(), reporting(simulate.Command), reporting(replay.Command))
-	group("Running it", databaseCommand(), republishCommand())
+	group("Running it", append(accessCommands(), databaseCommand(), republishCommand())...)
+	group("Debugging", debugCommands()...)
 	return root
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/trace"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/database"
@@ -14,6 +15,7 @@ import (
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/tracing"
 )
 
 // An entry is a record and what it decoded to. A transaction marker decodes to nothing.
@@ -23,6 +25,8 @@ type entry struct {
 	report    *report.Report
 	change    *musterv1.NodeChange
 	unusable  error
+	// trace is what the output that the record causes continues.
+	trace string
 }
 
 func (s *session) decode(r *kgo.Record) entry {
@@ -43,6 +47,10 @@ func (s *session) store(ctx context.Context, records []*kgo.Record) error {
 	entries := make([]entry, len(records))
 	for i, r := range records {
 		entries[i] = s.decode(r)
+		var span trace.Span
+		if span, entries[i].trace = tracing.StartRead(ctx, s.Service, r); span != nil {
+			defer span.End()
+		}
 	}
 	s.metrics.working(records)
 	defer s.metrics.working(nil)
@@ -100,6 +108,7 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 		}
 	}
 	err := s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
+		tx.Traces = tracesByKey(entries)
 		stored, err := s.checkPositions(ctx, tx, spans)
 		if err != nil {
 			return err
@@ -127,6 +136,21 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 		s.next[p] = sp.end
 	}
 	return nil
+}
+
+// tracesByKey files each trace under the keys that its record's output can have.
+func tracesByKey(entries []entry) map[string]string {
+	traces := map[string]string{}
+	for _, e := range entries {
+		if e.trace == "" {
+			continue
+		}
+		traces[string(e.record.Key)] = e.trace
+		if e.report != nil && e.report.Message.GetUpdatePod() != nil {
+			traces[record.TaskKey(e.report.Backend, e.report.Message.GetUpdatePod().GetTaskUuid())] = e.trace
+		}
+	}
+	return traces
 }
 
 func (s *session) deadLetter(tx *outbox.Tx, e entry) error {

@@ -26,7 +26,8 @@ CREATE TABLE {schema}.outbox (
     topics     text[]  NOT NULL,
     keys       text[]  NOT NULL,
     payloads   bytea[] NOT NULL,
-    trace      text    NOT NULL DEFAULT ''
+    -- W3C trace parents, empty where there is none.
+    traces     text[]  NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
         toast.autovacuum_vacuum_scale_factor = 0, toast.autovacuum_vacuum_threshold = 1000);
 -- Rows live for milliseconds, so compressing them is wasted work.

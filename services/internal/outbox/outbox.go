@@ -37,6 +37,8 @@ type Tx struct {
 	encoding    record.Encoding
 	rows        []*row
 	afterCommit []func()
+	// Traces holds, by key, the trace that records published under that key continue.
+	Traces map[string]string
 }
 
 type row struct {
@@ -44,6 +46,7 @@ type row struct {
 	topics   []string
 	keys     []string
 	payloads [][]byte
+	traces   []string
 	size     int
 }
 
@@ -58,6 +61,7 @@ func (tx *Tx) Publish(topic kafka.Topic, key string, m proto.Message) error {
 	}
 	r := tx.rows[len(tx.rows)-1]
 	r.topics, r.keys, r.payloads = append(r.topics, string(topic)), append(r.keys, key), append(r.payloads, payload)
+	r.traces = append(r.traces, tx.Traces[key])
 	r.size += len(payload)
 	return nil
 }
@@ -76,8 +80,8 @@ func (o *Outbox) InTx(ctx context.Context, fn func(*Tx) error) error {
 		tx.AfterCommit(o.written.Raise)
 		var inserts pgx.Batch
 		for _, r := range tx.rows {
-			inserts.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, topics, keys, payloads) VALUES ($1, $2, $3, $4)",
-				string(r.encoding), r.topics, r.keys, r.payloads)
+			inserts.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, topics, keys, payloads, traces) VALUES ($1, $2, $3, $4, $5)",
+				string(r.encoding), r.topics, r.keys, r.payloads, r.traces)
 		}
 		return tx.SendBatch(ctx, &inserts).Close()
 	})

@@ -14,6 +14,7 @@ import (
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/tracing"
 )
 
 const rowsPerPass = 32
@@ -48,11 +49,13 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 			stored  row
 			records []*kgo.Record
 		)
-		err := database.Each(ctx, tx, "SELECT id, encoding, topics, keys, payloads FROM "+db.Schema+".outbox ORDER BY id LIMIT $1",
-			[]any{rowsPerPass}, []any{&id, &stored.encoding, &stored.topics, &stored.keys, &stored.payloads}, func() error {
+		err := database.Each(ctx, tx, "SELECT id, encoding, topics, keys, payloads, traces FROM "+db.Schema+".outbox ORDER BY id LIMIT $1",
+			[]any{rowsPerPass}, []any{&id, &stored.encoding, &stored.topics, &stored.keys, &stored.payloads, &stored.traces}, func() error {
 				ids = append(ids, id)
 				for i, payload := range stored.payloads {
-					records = append(records, r.Cluster.NewRecord(kafka.Topic(stored.topics[i]), stored.keys[i], payload, stored.encoding))
+					rec := r.Cluster.NewRecord(kafka.Topic(stored.topics[i]), stored.keys[i], payload, stored.encoding)
+					tracing.SetParent(rec, stored.traces[i])
+					records = append(records, rec)
 				}
 				return nil
 			})

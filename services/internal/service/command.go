@@ -33,6 +33,7 @@ func newCommand(def Definition) *cobra.Command {
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	flags := cmd.Flags()
 	logs.Bind(flags, "json", "info")
+	process.Tracing.Bind(flags)
 	flags.StringVar(&httpAddr, "http-addr", def.HTTPAddr, "address to serve HTTP on, with /healthz, /readyz and /metrics")
 	if def.GRPCAddr != "" {
 		flags.StringVar(&grpcAddr, "grpc-addr", def.GRPCAddr, "address to serve gRPC on")

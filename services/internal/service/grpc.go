@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
+
+	"example.com/muster/services/internal/tracing"
 )
 
 // drainTimeout is how long calls in progress have to finish, within Kubernetes' 30 seconds of grace.
@@ -22,6 +24,7 @@ const drainTimeout = 10 * time.Second
 // 40 seconds, even with no stream open, which gRPC's default policy punishes by disconnecting them.
 func (e *Env) NewGRPCServer(opts ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(opts,
+		tracing.ServerOption(),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 	)...)
@@ -58,6 +61,7 @@ func dialPeer(addr string) (*grpc.ClientConn, error) {
 	return grpc.NewClient(addr,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithNoProxy(),
+		tracing.DialOption(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`))

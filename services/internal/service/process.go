@@ -21,15 +21,17 @@ import (
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/tracing"
 )
 
 // A Process runs services behind one HTTP port.
 type Process struct {
 	Common
-	Log    *slog.Logger
-	Health health.Registry
-	Kafka  kafka.Cluster
-	HTTP   net.Listener
+	Tracing tracing.Settings
+	Log     *slog.Logger
+	Health  health.Registry
+	Kafka   kafka.Cluster
+	HTTP    net.Listener
 	// PeerAddrs holds the gRPC address of each service that a member calls.
 	PeerAddrs map[string]string
 	Members   []Member
@@ -51,6 +53,11 @@ func (c *Common) Bind(flags *pflag.FlagSet) {
 
 // Run returns when ctx has ended and every member has stopped, or when one fails.
 func (p *Process) Run(ctx context.Context) error {
+	stopTracing, err := p.Tracing.Start(ctx, p.Log, p.name())
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
@@ -80,6 +87,13 @@ func (p *Process) Run(ctx context.Context) error {
 	}
 	group.Go(func() error { return serveHTTP(ctx, p.HTTP, routes) })
 	return group.Wait()
+}
+
+func (p *Process) name() string {
+	if len(p.Members) == 1 {
+		return "muster-" + p.Members[0].Name
+	}
+	return "muster"
 }
 
 func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {

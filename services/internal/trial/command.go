@@ -55,6 +55,7 @@ The embedded broker is for trials only. Each service's own settings are accepted
 	tuning := pflag.NewFlagSet("", pflag.ContinueOnError)
 	t.process.Kafka.BindWriting(tuning, record.JSON, record.Protobuf)
 	t.process.Bind(tuning)
+	t.process.Tracing.Bind(tuning)
 	adopt(flags, tuning)
 	for _, def := range definitions {
 		own := pflag.NewFlagSet("", pflag.ContinueOnError)

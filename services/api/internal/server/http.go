@@ -14,6 +14,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	routes "example.com/muster/services/api/internal/routes"
 	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/tracing"
 )
 
 // mountRoutes serves the HTTP form of the API. Requests become gRPC calls over a pipe in memory,
@@ -35,7 +36,7 @@ func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...
 	}
 	env.Routes.Handle("/v1/", mux)
 
-	inner := grpc.NewServer(opts...)
+	inner := grpc.NewServer(append(opts, tracing.ServerOption())...)
 	musterv1.RegisterFleetServiceServer(inner, server)
 	go func() { _ = inner.Serve(pipe) }() // A pipe fails only by being closed.
 	return func() {

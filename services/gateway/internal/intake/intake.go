@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -18,6 +19,7 @@ import (
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/tracing"
 )
 
 // An Intake is safe for concurrent use.
@@ -55,11 +57,12 @@ type Delivery struct {
 	letter  *musterv1.DeadLetter
 	key     string
 	write   *kafka.Write
+	span    trace.Span
 }
 
 // Start begins the write. It blocks while the producer's buffer is full.
 func (in *Intake) Start(ctx context.Context, m Message) *Delivery {
-	d := &Delivery{intake: in, message: m}
+	d := &Delivery{intake: in, message: m, span: tracing.StartWrite(ctx, m.record)}
 	if m.invalid != nil {
 		d.reject(m.invalid)
 		d.write = d.startLetter(ctx)
@@ -73,6 +76,7 @@ func (in *Intake) Start(ctx context.Context, m Message) *Delivery {
 
 // Wait returns the ack once Kafka has the message or its dead letter. An error means that it may not.
 func (d *Delivery) Wait(ctx context.Context) (*operatorpb.AckMessage, error) {
+	defer d.span.End()
 	err := d.write.Wait(ctx)
 	if kafka.IsRefusal(err) {
 		if d.letter == nil {
@@ -83,6 +87,7 @@ func (d *Delivery) Wait(ctx context.Context) (*operatorpb.AckMessage, error) {
 		err = d.startLetter(ctx).Wait(ctx)
 	}
 	if err != nil {
+		tracing.Fail(d.span, err)
 		return nil, err
 	}
 	in := d.intake
