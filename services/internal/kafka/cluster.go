@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,12 +31,15 @@ type Cluster struct {
 	TopicConfigs map[string]string
 
 	Log *slog.Logger
+
+	access access
 }
 
 // BindConnection declares the flags that any client needs.
 func (c *Cluster) BindConnection(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&c.Brokers, "kafka-brokers", nil, "Kafka brokers, as HOST:PORT,...")
 	flags.StringVar(&c.Prefix, "topic-prefix", "muster.", "start of every topic and consumer group name")
+	c.access.bind(flags)
 }
 
 // BindWriting declares the flags of services that write. The first encoding is the default.
@@ -66,7 +70,8 @@ func (c *Cluster) Check() error {
 	if !legalPrefix.MatchString(c.Prefix) {
 		return fmt.Errorf("%s: Kafka allows only letters, digits, '.', '_' and '-' in names", settings.Name("topic-prefix"))
 	}
-	return nil
+	_, err := c.access.options()
+	return err
 }
 
 // Name is the topic's name in Kafka.
@@ -89,7 +94,11 @@ func (c *Cluster) Group(service string) string { return c.Prefix + service }
 
 // NewClient returns a client, which connects on first use.
 func (c *Cluster) NewClient(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+	access, err := c.access.options()
+	if err != nil {
+		return nil, err
+	}
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...),
 		kgo.ClientID("muster"),
 		kgo.WithLogger(warningsOnly{kslog.New(c.Log)}),
@@ -97,7 +106,7 @@ func (c *Cluster) NewClient(opts ...kgo.Opt) (*kgo.Client, error) {
 		// The default of five seconds is added to every change of leader.
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.MetadataMaxAge(15 * time.Second),
-	}, opts...)...)
+	}, access, opts)...)
 }
 
 // warningsOnly hides the client's info level, which narrates every rebalance.
