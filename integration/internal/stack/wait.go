@@ -36,10 +36,13 @@ func Eventually(t testing.TB, what string, check func() error) {
 // This is the one place that knows the services' private tables.
 func (s *Stack) Settle(t testing.TB) {
 	t.Helper()
+	const completeInventories = ".inventory_parts GROUP BY backend, inventory_id HAVING count(*) = min(count)"
 	s.AwaitStored(t, NodeState)
+	s.awaitNone(t, "nodestate"+completeInventories)
 	s.awaitNone(t, "nodestate.outbox")
 	s.AwaitStored(t, Usage)
 	s.AwaitStored(t, TaskFailure)
+	s.awaitNone(t, "taskfailure"+completeInventories)
 	s.awaitNone(t, "taskfailure.attempts WHERE doubted_at IS NOT NULL")
 	s.awaitNone(t, "usage.outbox")
 	s.awaitNone(t, "taskfailure.outbox")
@@ -69,7 +72,7 @@ func (s *Stack) awaitNone(t testing.TB, rows string) {
 	t.Helper()
 	Eventually(t, "there are no rows in "+rows, func() error {
 		var n int
-		err := s.DB.QueryRow(t.Context(), "SELECT count(*) FROM "+rows).Scan(&n)
+		err := s.DB.QueryRow(t.Context(), "SELECT count(*) FROM (SELECT FROM "+rows+") waiting").Scan(&n)
 		if err == nil && n > 0 {
 			err = fmt.Errorf("there are %d", n)
 		}

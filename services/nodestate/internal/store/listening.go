@@ -82,13 +82,14 @@ func (c Clock) Absences(ctx context.Context, q database.Querier, nodes []record.
 	}
 	absences, err := database.Collect[Absence](ctx, q, `
 		SELECT n.backend, n.hostname, n.removed_at,
-			greatest(interval '0', CASE WHEN b.online THEN $4::timestamptz - greatest($3, b.online_since, n.state_since) END)
+			greatest(interval '0', CASE WHEN b.online AND greatest(b.last_heard_at, $3) >= $4::timestamptz - $5::interval
+				THEN $4::timestamptz - greatest($3, b.online_since, n.state_since) END)
 		FROM unnest($1::text[], $2::text[]) k (backend, hostname)
 		JOIN nodestate.nodes n USING (backend, hostname) JOIN nodestate.backends b ON b.name = n.backend
 		WHERE NOT n.present`,
 		database.Column(nodes, func(k record.NodeKey) string { return k.Backend }),
 		database.Column(nodes, func(k record.NodeKey) string { return k.Hostname }),
-		database.Time(w.since), database.Time(w.through))
+		database.Time(w.since), database.Time(w.through), c.OfflineAfter)
 	return absences, w.now.Sub(w.through), err
 }
 

@@ -16,6 +16,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/consume"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/inventory"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/ownertest"
 	"example.com/muster/services/internal/report"
@@ -239,8 +240,9 @@ func TestOppositeBatchesDoNotDeadlock(t *testing.T) {
 		})
 	}
 	writers.Go(func() error {
-		for range rounds / 10 {
-			if err := tables.InTx(t.Context(), func(tx *outbox.Tx) error { return sweep(t, tx) }); err != nil {
+		for round := range rounds / 10 {
+			sweep := inventory.Inventory{Backend: "b", TakenAt: ownertest.At(20 * round), Entries: []string{"n1"}}
+			if err := tables.InTx(t.Context(), func(tx *outbox.Tx) error { return writer.JudgeInventory(t.Context(), tx, sweep) }); err != nil {
 				return err
 			}
 		}
@@ -249,9 +251,4 @@ func TestOppositeBatchesDoNotDeadlock(t *testing.T) {
 	ownertest.Must(t, writers.Wait())
 	last := row{Label: strconv.Itoa(2 * rounds)}
 	ownertest.Expect(t, "the view", map[string]row{"n1": last, "n2": last}, rowsOf(t, tables, "b"))
-}
-
-func sweep(t *testing.T, tx *outbox.Tx) error {
-	_, err := store.Republish(t.Context(), tx, nil)
-	return err
 }
