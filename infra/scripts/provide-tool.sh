@@ -10,7 +10,12 @@ holds_program() { [[ -f $1/$program && -x $1/$program ]]; }
 
 # A line for each program: its package in Debian, conda-forge and Homebrew.
 case $program in
+  docker-compose) packages=("" docker-compose docker-compose) ;;
+  etcd) packages=("" etcd etcd) ;;
+  helm) packages=("" kubernetes-helm helm) ;;
+  kube-apiserver) packages=("" kubernetes-server "") ;;
   mvn) packages=(maven maven maven) ;;
+  promtool) packages=("" prometheus prometheus) ;;
   shellcheck) packages=(shellcheck shellcheck shellcheck) ;;
   *) die "no package is listed for '$program'; usage: provide-tool.sh PROGRAM" ;;
 esac
