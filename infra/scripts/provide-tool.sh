@@ -13,9 +13,11 @@ case $program in
   docker-compose) packages=("" docker-compose docker-compose) ;;
   etcd) packages=("" etcd etcd) ;;
   helm) packages=("" kubernetes-helm helm) ;;
+  kcat) packages=(kcat kafkacat kcat) ;;
   kube-apiserver) packages=("" kubernetes-server "") ;;
   mvn) packages=(maven maven maven) ;;
   promtool) packages=("" prometheus prometheus) ;;
+  pgbouncer) packages=(pgbouncer "" pgbouncer) ;;
   shellcheck) packages=(shellcheck shellcheck shellcheck) ;;
   *) die "no package is listed for '$program'; usage: provide-tool.sh PROGRAM" ;;
 esac
