@@ -16,7 +16,7 @@ case $program in
   kcat) packages=(kcat kafkacat kcat) ;;
   kube-apiserver) packages=("" kubernetes-server "") ;;
   mvn) packages=(maven maven maven) ;;
-  promtool) packages=("" prometheus prometheus) ;;
+  promtool) packages=(prometheus "" prometheus) ;;
   pgbouncer) packages=(pgbouncer "" pgbouncer) ;;
   shellcheck) packages=(shellcheck shellcheck shellcheck) ;;
   *) die "no package is listed for '$program'; usage: provide-tool.sh PROGRAM" ;;
