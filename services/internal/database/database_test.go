@@ -1,6 +1,8 @@
 package database_test
 
 import (
+	"maps"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -71,4 +73,26 @@ func TestADeadlockRetriesTheWholeTransaction(t *testing.T) {
 	if attempts.Load() < 3 {
 		t.Error("no deadlock happened, so nothing was tested")
 	}
+}
+
+func TestMigratingNeedsOneConnectionAndIsAllOrNothing(t *testing.T) {
+	address, err := url.Parse(pgtest.NewDatabase(t))
+	ownertest.Must(t, err)
+	query := address.Query()
+	query.Set("pool_max_conns", "1")
+	address.RawQuery = query.Encode()
+	db, err := database.Open(t.Context(), database.Config{URL: address.String()}, "test", "example")
+	ownertest.Must(t, err)
+	defer db.Close()
+
+	broken := maps.Clone(migrations)
+	broken["00003_broken.sql"] = &fstest.MapFile{Data: []byte("-- +goose Up\nSELECT 1/0;")}
+	if err := db.Migrate(t.Context(), broken); !database.HasCode(err, "22012") {
+		t.Errorf("a broken migration ended with %v", err)
+	}
+	if _, err := db.Exec(t.Context(), "SELECT FROM example.counters"); !database.IsMissingSchema(err) {
+		t.Errorf("the migration before the broken one was kept: %v", err)
+	}
+	ownertest.Must(t, db.Migrate(t.Context(), migrations))
+	ownertest.Must(t, db.CheckMigrated(t.Context(), migrations))
 }
