@@ -106,13 +106,19 @@ func (c *Cluster) create(ctx context.Context, admin *kadm.Client, names []string
 	if err != nil {
 		return fmt.Errorf("create topics %v: %w", names, err)
 	}
+	var forbidden []string
 	for _, r := range results.Sorted() {
 		switch {
+		case errors.Is(r.Err, kerr.TopicAuthorizationFailed), errors.Is(r.Err, kerr.ClusterAuthorizationFailed):
+			forbidden = append(forbidden, r.Topic)
 		case r.Err == nil:
 			c.Log.Info("created topic", "topic", r.Topic, "partitions", c.Partitions, "replication", replication)
 		case !errors.Is(r.Err, kerr.TopicAlreadyExists):
 			return fmt.Errorf("create topic %s: %w %s", r.Topic, r.Err, r.ErrMessage)
 		}
+	}
+	if len(forbidden) > 0 {
+		return fmt.Errorf("topics %v do not exist and this Kafka user may not create them: create them, or allow it Create", forbidden)
 	}
 	return nil
 }
