@@ -67,10 +67,7 @@ func printJSON(out io.Writer, m proto.Message) error {
 	if err != nil {
 		return err
 	}
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(json.RawMessage(encoded))
+	return printIndented(out, json.RawMessage(encoded))
 }
 
 func printTable[T any](out io.Writer, columns []column[T], rows []T) error {
