@@ -10,6 +10,7 @@ import (
 
 	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/probe"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/settings"
 	"example.com/muster/services/internal/version"
@@ -76,6 +77,7 @@ func newCommand(def Definition) *cobra.Command {
 		process.Log.Info("starting", "service", def.Name, "version", version.Version, "http", httpAddr, "grpc", grpcAddr)
 		return process.Run(cmd.Context())
 	}
+	cmd.AddCommand(probe.Command(def.HTTPAddr))
 	if def.Schema != "" {
 		cmd.AddCommand(&cobra.Command{
 			Use: "migrate", Short: "Bring the schema up to date, then exit", Args: cobra.NoArgs,
