@@ -887,7 +887,7 @@ var File_muster_v1_api_proto protoreflect.FileDescriptor
 
 const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18muster/v1/backends.proto\x1a\x15muster/v1/fleet.proto\x1a\x17operator/messages.proto\"\x10\n" +
+	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x18muster/v1/backends.proto\x1a\x15muster/v1/fleet.proto\x1a\x17operator/messages.proto\"\x10\n" +
 	"\x0eGetInfoRequest\"L\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
@@ -980,20 +980,28 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\"\x12\n" +
 	"\x10RepublishRequest\"\x13\n" +
-	"\x11RepublishResponse2\xdd\a\n" +
+	"\x11RepublishResponse2\xb4\v\n" +
 	"\fFleetService\x12@\n" +
 	"\aGetInfo\x12\x19.muster.v1.GetInfoRequest\x1a\x1a.muster.v1.GetInfoResponse\x12F\n" +
 	"\tListNodes\x12\x1b.muster.v1.ListNodesRequest\x1a\x1c.muster.v1.ListNodesResponse\x12F\n" +
 	"\tListTasks\x12\x1b.muster.v1.ListTasksRequest\x1a\x1c.muster.v1.ListTasksResponse\x12U\n" +
 	"\x0eListTaskEvents\x12 .muster.v1.ListTaskEventsRequest\x1a!.muster.v1.ListTaskEventsResponse\x12O\n" +
-	"\fListBackends\x12\x1e.muster.v1.ListBackendsRequest\x1a\x1f.muster.v1.ListBackendsResponse\x12R\n" +
+	"\fListBackends\x12\x1e.muster.v1.ListBackendsRequest\x1a\x1f.muster.v1.ListBackendsResponse\x12I\n" +
+	"\n" +
+	"AddBackend\x12\x1c.muster.v1.AddBackendRequest\x1a\x1d.muster.v1.AddBackendResponse\x12R\n" +
 	"\rListAgentLogs\x12\x1f.muster.v1.ListAgentLogsRequest\x1a .muster.v1.ListAgentLogsResponse\x12^\n" +
 	"\x11SetConditionRules\x12#.muster.v1.SetConditionRulesRequest\x1a$.muster.v1.SetConditionRulesResponse\x12[\n" +
 	"\x10ConfirmInventory\x12\".muster.v1.ConfirmInventoryRequest\x1a#.muster.v1.ConfirmInventoryResponse\x12R\n" +
 	"\rDropInventory\x12\x1f.muster.v1.DropInventoryRequest\x1a .muster.v1.DropInventoryResponse\x12R\n" +
 	"\rAcceptCluster\x12\x1f.muster.v1.AcceptClusterRequest\x1a .muster.v1.AcceptClusterResponse\x12R\n" +
 	"\rRetireBackend\x12\x1f.muster.v1.RetireBackendRequest\x1a .muster.v1.RetireBackendResponse\x12F\n" +
-	"\tRepublish\x12\x1b.muster.v1.RepublishRequest\x1a\x1c.muster.v1.RepublishResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\tRepublish\x12\x1b.muster.v1.RepublishRequest\x1a\x1c.muster.v1.RepublishResponse\x12F\n" +
+	"\tGetCaller\x12\x1b.muster.v1.GetCallerRequest\x1a\x1c.muster.v1.GetCallerResponse\x12L\n" +
+	"\vCreateToken\x12\x1d.muster.v1.CreateTokenRequest\x1a\x1e.muster.v1.CreateTokenResponse\x12I\n" +
+	"\n" +
+	"ListTokens\x12\x1c.muster.v1.ListTokensRequest\x1a\x1d.muster.v1.ListTokensResponse\x12L\n" +
+	"\vRevokeToken\x12\x1d.muster.v1.RevokeTokenRequest\x1a\x1e.muster.v1.RevokeTokenResponse\x12[\n" +
+	"\x10ListAuditEntries\x12\".muster.v1.ListAuditEntriesRequest\x1a#.muster.v1.ListAuditEntriesResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_api_proto_rawDescOnce sync.Once
@@ -1033,19 +1041,31 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*Removal)(nil),                   // 21: muster.v1.Removal
 	(*Task)(nil),                      // 22: muster.v1.Task
 	(*ListBackendsRequest)(nil),       // 23: muster.v1.ListBackendsRequest
-	(*ListAgentLogsRequest)(nil),      // 24: muster.v1.ListAgentLogsRequest
-	(*SetConditionRulesRequest)(nil),  // 25: muster.v1.SetConditionRulesRequest
-	(*ConfirmInventoryRequest)(nil),   // 26: muster.v1.ConfirmInventoryRequest
-	(*DropInventoryRequest)(nil),      // 27: muster.v1.DropInventoryRequest
-	(*AcceptClusterRequest)(nil),      // 28: muster.v1.AcceptClusterRequest
-	(*RetireBackendRequest)(nil),      // 29: muster.v1.RetireBackendRequest
-	(*ListBackendsResponse)(nil),      // 30: muster.v1.ListBackendsResponse
-	(*ListAgentLogsResponse)(nil),     // 31: muster.v1.ListAgentLogsResponse
-	(*SetConditionRulesResponse)(nil), // 32: muster.v1.SetConditionRulesResponse
-	(*ConfirmInventoryResponse)(nil),  // 33: muster.v1.ConfirmInventoryResponse
-	(*DropInventoryResponse)(nil),     // 34: muster.v1.DropInventoryResponse
-	(*AcceptClusterResponse)(nil),     // 35: muster.v1.AcceptClusterResponse
-	(*RetireBackendResponse)(nil),     // 36: muster.v1.RetireBackendResponse
+	(*AddBackendRequest)(nil),         // 24: muster.v1.AddBackendRequest
+	(*ListAgentLogsRequest)(nil),      // 25: muster.v1.ListAgentLogsRequest
+	(*SetConditionRulesRequest)(nil),  // 26: muster.v1.SetConditionRulesRequest
+	(*ConfirmInventoryRequest)(nil),   // 27: muster.v1.ConfirmInventoryRequest
+	(*DropInventoryRequest)(nil),      // 28: muster.v1.DropInventoryRequest
+	(*AcceptClusterRequest)(nil),      // 29: muster.v1.AcceptClusterRequest
+	(*RetireBackendRequest)(nil),      // 30: muster.v1.RetireBackendRequest
+	(*GetCallerRequest)(nil),          // 31: muster.v1.GetCallerRequest
+	(*CreateTokenRequest)(nil),        // 32: muster.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),         // 33: muster.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),        // 34: muster.v1.RevokeTokenRequest
+	(*ListAuditEntriesRequest)(nil),   // 35: muster.v1.ListAuditEntriesRequest
+	(*ListBackendsResponse)(nil),      // 36: muster.v1.ListBackendsResponse
+	(*AddBackendResponse)(nil),        // 37: muster.v1.AddBackendResponse
+	(*ListAgentLogsResponse)(nil),     // 38: muster.v1.ListAgentLogsResponse
+	(*SetConditionRulesResponse)(nil), // 39: muster.v1.SetConditionRulesResponse
+	(*ConfirmInventoryResponse)(nil),  // 40: muster.v1.ConfirmInventoryResponse
+	(*DropInventoryResponse)(nil),     // 41: muster.v1.DropInventoryResponse
+	(*AcceptClusterResponse)(nil),     // 42: muster.v1.AcceptClusterResponse
+	(*RetireBackendResponse)(nil),     // 43: muster.v1.RetireBackendResponse
+	(*GetCallerResponse)(nil),         // 44: muster.v1.GetCallerResponse
+	(*CreateTokenResponse)(nil),       // 45: muster.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),        // 46: muster.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),       // 47: muster.v1.RevokeTokenResponse
+	(*ListAuditEntriesResponse)(nil),  // 48: muster.v1.ListAuditEntriesResponse
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	12, // 0: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
@@ -1068,27 +1088,39 @@ var file_muster_v1_api_proto_depIdxs = []int32{
 	5,  // 17: muster.v1.FleetService.ListTasks:input_type -> muster.v1.ListTasksRequest
 	7,  // 18: muster.v1.FleetService.ListTaskEvents:input_type -> muster.v1.ListTaskEventsRequest
 	23, // 19: muster.v1.FleetService.ListBackends:input_type -> muster.v1.ListBackendsRequest
-	24, // 20: muster.v1.FleetService.ListAgentLogs:input_type -> muster.v1.ListAgentLogsRequest
-	25, // 21: muster.v1.FleetService.SetConditionRules:input_type -> muster.v1.SetConditionRulesRequest
-	26, // 22: muster.v1.FleetService.ConfirmInventory:input_type -> muster.v1.ConfirmInventoryRequest
-	27, // 23: muster.v1.FleetService.DropInventory:input_type -> muster.v1.DropInventoryRequest
-	28, // 24: muster.v1.FleetService.AcceptCluster:input_type -> muster.v1.AcceptClusterRequest
-	29, // 25: muster.v1.FleetService.RetireBackend:input_type -> muster.v1.RetireBackendRequest
-	10, // 26: muster.v1.FleetService.Republish:input_type -> muster.v1.RepublishRequest
-	1,  // 27: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
-	4,  // 28: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
-	6,  // 29: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
-	8,  // 30: muster.v1.FleetService.ListTaskEvents:output_type -> muster.v1.ListTaskEventsResponse
-	30, // 31: muster.v1.FleetService.ListBackends:output_type -> muster.v1.ListBackendsResponse
-	31, // 32: muster.v1.FleetService.ListAgentLogs:output_type -> muster.v1.ListAgentLogsResponse
-	32, // 33: muster.v1.FleetService.SetConditionRules:output_type -> muster.v1.SetConditionRulesResponse
-	33, // 34: muster.v1.FleetService.ConfirmInventory:output_type -> muster.v1.ConfirmInventoryResponse
-	34, // 35: muster.v1.FleetService.DropInventory:output_type -> muster.v1.DropInventoryResponse
-	35, // 36: muster.v1.FleetService.AcceptCluster:output_type -> muster.v1.AcceptClusterResponse
-	36, // 37: muster.v1.FleetService.RetireBackend:output_type -> muster.v1.RetireBackendResponse
-	11, // 38: muster.v1.FleetService.Republish:output_type -> muster.v1.RepublishResponse
-	27, // [27:39] is the sub-list for method output_type
-	15, // [15:27] is the sub-list for method input_type
+	24, // 20: muster.v1.FleetService.AddBackend:input_type -> muster.v1.AddBackendRequest
+	25, // 21: muster.v1.FleetService.ListAgentLogs:input_type -> muster.v1.ListAgentLogsRequest
+	26, // 22: muster.v1.FleetService.SetConditionRules:input_type -> muster.v1.SetConditionRulesRequest
+	27, // 23: muster.v1.FleetService.ConfirmInventory:input_type -> muster.v1.ConfirmInventoryRequest
+	28, // 24: muster.v1.FleetService.DropInventory:input_type -> muster.v1.DropInventoryRequest
+	29, // 25: muster.v1.FleetService.AcceptCluster:input_type -> muster.v1.AcceptClusterRequest
+	30, // 26: muster.v1.FleetService.RetireBackend:input_type -> muster.v1.RetireBackendRequest
+	10, // 27: muster.v1.FleetService.Republish:input_type -> muster.v1.RepublishRequest
+	31, // 28: muster.v1.FleetService.GetCaller:input_type -> muster.v1.GetCallerRequest
+	32, // 29: muster.v1.FleetService.CreateToken:input_type -> muster.v1.CreateTokenRequest
+	33, // 30: muster.v1.FleetService.ListTokens:input_type -> muster.v1.ListTokensRequest
+	34, // 31: muster.v1.FleetService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
+	35, // 32: muster.v1.FleetService.ListAuditEntries:input_type -> muster.v1.ListAuditEntriesRequest
+	1,  // 33: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
+	4,  // 34: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
+	6,  // 35: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
+	8,  // 36: muster.v1.FleetService.ListTaskEvents:output_type -> muster.v1.ListTaskEventsResponse
+	36, // 37: muster.v1.FleetService.ListBackends:output_type -> muster.v1.ListBackendsResponse
+	37, // 38: muster.v1.FleetService.AddBackend:output_type -> muster.v1.AddBackendResponse
+	38, // 39: muster.v1.FleetService.ListAgentLogs:output_type -> muster.v1.ListAgentLogsResponse
+	39, // 40: muster.v1.FleetService.SetConditionRules:output_type -> muster.v1.SetConditionRulesResponse
+	40, // 41: muster.v1.FleetService.ConfirmInventory:output_type -> muster.v1.ConfirmInventoryResponse
+	41, // 42: muster.v1.FleetService.DropInventory:output_type -> muster.v1.DropInventoryResponse
+	42, // 43: muster.v1.FleetService.AcceptCluster:output_type -> muster.v1.AcceptClusterResponse
+	43, // 44: muster.v1.FleetService.RetireBackend:output_type -> muster.v1.RetireBackendResponse
+	11, // 45: muster.v1.FleetService.Republish:output_type -> muster.v1.RepublishResponse
+	44, // 46: muster.v1.FleetService.GetCaller:output_type -> muster.v1.GetCallerResponse
+	45, // 47: muster.v1.FleetService.CreateToken:output_type -> muster.v1.CreateTokenResponse
+	46, // 48: muster.v1.FleetService.ListTokens:output_type -> muster.v1.ListTokensResponse
+	47, // 49: muster.v1.FleetService.RevokeToken:output_type -> muster.v1.RevokeTokenResponse
+	48, // 50: muster.v1.FleetService.ListAuditEntries:output_type -> muster.v1.ListAuditEntriesResponse
+	33, // [33:51] is the sub-list for method output_type
+	15, // [15:33] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
 	15, // [15:15] is the sub-list for extension extendee
 	0,  // [0:15] is the sub-list for field type_name
@@ -1099,6 +1131,7 @@ func file_muster_v1_api_proto_init() {
 	if File_muster_v1_api_proto != nil {
 		return
 	}
+	file_muster_v1_access_proto_init()
 	file_muster_v1_backends_proto_init()
 	file_muster_v1_fleet_proto_init()
 	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}

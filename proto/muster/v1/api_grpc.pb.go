@@ -26,6 +26,7 @@ const (
 	FleetService_ListTasks_FullMethodName         = "/muster.v1.FleetService/ListTasks"
 	FleetService_ListTaskEvents_FullMethodName    = "/muster.v1.FleetService/ListTaskEvents"
 	FleetService_ListBackends_FullMethodName      = "/muster.v1.FleetService/ListBackends"
+	FleetService_AddBackend_FullMethodName        = "/muster.v1.FleetService/AddBackend"
 	FleetService_ListAgentLogs_FullMethodName     = "/muster.v1.FleetService/ListAgentLogs"
 	FleetService_SetConditionRules_FullMethodName = "/muster.v1.FleetService/SetConditionRules"
 	FleetService_ConfirmInventory_FullMethodName  = "/muster.v1.FleetService/ConfirmInventory"
@@ -33,6 +34,11 @@ const (
 	FleetService_AcceptCluster_FullMethodName     = "/muster.v1.FleetService/AcceptCluster"
 	FleetService_RetireBackend_FullMethodName     = "/muster.v1.FleetService/RetireBackend"
 	FleetService_Republish_FullMethodName         = "/muster.v1.FleetService/Republish"
+	FleetService_GetCaller_FullMethodName         = "/muster.v1.FleetService/GetCaller"
+	FleetService_CreateToken_FullMethodName       = "/muster.v1.FleetService/CreateToken"
+	FleetService_ListTokens_FullMethodName        = "/muster.v1.FleetService/ListTokens"
+	FleetService_RevokeToken_FullMethodName       = "/muster.v1.FleetService/RevokeToken"
+	FleetService_ListAuditEntries_FullMethodName  = "/muster.v1.FleetService/ListAuditEntries"
 )
 
 // FleetServiceClient is the client API for FleetService service.
@@ -47,6 +53,8 @@ type FleetServiceClient interface {
 	// Lists an attempt's pod events and conditions, oldest first.
 	ListTaskEvents(ctx context.Context, in *ListTaskEventsRequest, opts ...grpc.CallOption) (*ListTaskEventsResponse, error)
 	ListBackends(ctx context.Context, in *ListBackendsRequest, opts ...grpc.CallOption) (*ListBackendsResponse, error)
+	// Registers a backend, and issues a token for its agent.
+	AddBackend(ctx context.Context, in *AddBackendRequest, opts ...grpc.CallOption) (*AddBackendResponse, error)
 	// Lists what a backend's agents have logged to the gateway, oldest first.
 	ListAgentLogs(ctx context.Context, in *ListAgentLogsRequest, opts ...grpc.CallOption) (*ListAgentLogsResponse, error)
 	// Sets which node conditions leave a node available. Connected agents get the rules within seconds.
@@ -60,6 +68,15 @@ type FleetServiceClient interface {
 	RetireBackend(ctx context.Context, in *RetireBackendRequest, opts ...grpc.CallOption) (*RetireBackendResponse, error)
 	// Starts putting every existing node and unfinished attempt on the output topics again.
 	Republish(ctx context.Context, in *RepublishRequest, opts ...grpc.CallOption) (*RepublishResponse, error)
+	// Says who the caller's credential makes them.
+	GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error)
+	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
+	// Lists tokens by id.
+	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
+	// Within seconds the token is refused everywhere, and its open streams are ended.
+	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// Lists the changes that were asked for, newest first.
+	ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error)
 }
 
 type fleetServiceClient struct {
@@ -114,6 +131,16 @@ func (c *fleetServiceClient) ListBackends(ctx context.Context, in *ListBackendsR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListBackendsResponse)
 	err := c.cc.Invoke(ctx, FleetService_ListBackends_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) AddBackend(ctx context.Context, in *AddBackendRequest, opts ...grpc.CallOption) (*AddBackendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AddBackendResponse)
+	err := c.cc.Invoke(ctx, FleetService_AddBackend_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -190,6 +217,56 @@ func (c *fleetServiceClient) Republish(ctx context.Context, in *RepublishRequest
 	return out, nil
 }
 
+func (c *fleetServiceClient) GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCallerResponse)
+	err := c.cc.Invoke(ctx, FleetService_GetCaller_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateTokenResponse)
+	err := c.cc.Invoke(ctx, FleetService_CreateToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTokensResponse)
+	err := c.cc.Invoke(ctx, FleetService_ListTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeTokenResponse)
+	err := c.cc.Invoke(ctx, FleetService_RevokeToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAuditEntriesResponse)
+	err := c.cc.Invoke(ctx, FleetService_ListAuditEntries_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FleetServiceServer is the server API for FleetService service.
 // All implementations must embed UnimplementedFleetServiceServer
 // for forward compatibility.
@@ -202,6 +279,8 @@ type FleetServiceServer interface {
 	// Lists an attempt's pod events and conditions, oldest first.
 	ListTaskEvents(context.Context, *ListTaskEventsRequest) (*ListTaskEventsResponse, error)
 	ListBackends(context.Context, *ListBackendsRequest) (*ListBackendsResponse, error)
+	// Registers a backend, and issues a token for its agent.
+	AddBackend(context.Context, *AddBackendRequest) (*AddBackendResponse, error)
 	// Lists what a backend's agents have logged to the gateway, oldest first.
 	ListAgentLogs(context.Context, *ListAgentLogsRequest) (*ListAgentLogsResponse, error)
 	// Sets which node conditions leave a node available. Connected agents get the rules within seconds.
@@ -215,6 +294,15 @@ type FleetServiceServer interface {
 	RetireBackend(context.Context, *RetireBackendRequest) (*RetireBackendResponse, error)
 	// Starts putting every existing node and unfinished attempt on the output topics again.
 	Republish(context.Context, *RepublishRequest) (*RepublishResponse, error)
+	// Says who the caller's credential makes them.
+	GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error)
+	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	// Lists tokens by id.
+	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
+	// Within seconds the token is refused everywhere, and its open streams are ended.
+	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// Lists the changes that were asked for, newest first.
+	ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error)
 	mustEmbedUnimplementedFleetServiceServer()
 }
 
@@ -240,6 +328,9 @@ func (UnimplementedFleetServiceServer) ListTaskEvents(context.Context, *ListTask
 func (UnimplementedFleetServiceServer) ListBackends(context.Context, *ListBackendsRequest) (*ListBackendsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListBackends not implemented")
 }
+func (UnimplementedFleetServiceServer) AddBackend(context.Context, *AddBackendRequest) (*AddBackendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddBackend not implemented")
+}
 func (UnimplementedFleetServiceServer) ListAgentLogs(context.Context, *ListAgentLogsRequest) (*ListAgentLogsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAgentLogs not implemented")
 }
@@ -260,6 +351,21 @@ func (UnimplementedFleetServiceServer) RetireBackend(context.Context, *RetireBac
 }
 func (UnimplementedFleetServiceServer) Republish(context.Context, *RepublishRequest) (*RepublishResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Republish not implemented")
+}
+func (UnimplementedFleetServiceServer) GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCaller not implemented")
+}
+func (UnimplementedFleetServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
+}
+func (UnimplementedFleetServiceServer) ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTokens not implemented")
+}
+func (UnimplementedFleetServiceServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedFleetServiceServer) ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAuditEntries not implemented")
 }
 func (UnimplementedFleetServiceServer) mustEmbedUnimplementedFleetServiceServer() {}
 func (UnimplementedFleetServiceServer) testEmbeddedByValue()                      {}
@@ -368,6 +474,24 @@ func _FleetService_ListBackends_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(FleetServiceServer).ListBackends(ctx, req.(*ListBackendsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_AddBackend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddBackendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).AddBackend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_AddBackend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).AddBackend(ctx, req.(*AddBackendRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -498,6 +622,96 @@ func _FleetService_Republish_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FleetService_GetCaller_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCallerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).GetCaller(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_GetCaller_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).GetCaller(ctx, req.(*GetCallerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).CreateToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_CreateToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).CreateToken(ctx, req.(*CreateTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ListTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTokensRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ListTokens(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ListTokens_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ListTokens(ctx, req.(*ListTokensRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_RevokeToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).RevokeToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_RevokeToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).RevokeToken(ctx, req.(*RevokeTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ListAuditEntries_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAuditEntriesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ListAuditEntries(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ListAuditEntries_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ListAuditEntries(ctx, req.(*ListAuditEntriesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // FleetService_ServiceDesc is the grpc.ServiceDesc for FleetService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -526,6 +740,10 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _FleetService_ListBackends_Handler,
 		},
 		{
+			MethodName: "AddBackend",
+			Handler:    _FleetService_AddBackend_Handler,
+		},
+		{
 			MethodName: "ListAgentLogs",
 			Handler:    _FleetService_ListAgentLogs_Handler,
 		},
@@ -552,6 +770,26 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Republish",
 			Handler:    _FleetService_Republish_Handler,
+		},
+		{
+			MethodName: "GetCaller",
+			Handler:    _FleetService_GetCaller_Handler,
+		},
+		{
+			MethodName: "CreateToken",
+			Handler:    _FleetService_CreateToken_Handler,
+		},
+		{
+			MethodName: "ListTokens",
+			Handler:    _FleetService_ListTokens_Handler,
+		},
+		{
+			MethodName: "RevokeToken",
+			Handler:    _FleetService_RevokeToken_Handler,
+		},
+		{
+			MethodName: "ListAuditEntries",
+			Handler:    _FleetService_ListAuditEntries_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -488,11 +488,346 @@ func (x *ListDeadNodesResponse) GetNodes() []*NodeRef {
 	return nil
 }
 
+type GetTokenHashesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the copy that the caller has.
+	Digest        string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTokenHashesRequest) Reset() {
+	*x = GetTokenHashesRequest{}
+	mi := &file_muster_v1_owners_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTokenHashesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTokenHashesRequest) ProtoMessage() {}
+
+func (x *GetTokenHashesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTokenHashesRequest.ProtoReflect.Descriptor instead.
+func (*GetTokenHashesRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetTokenHashesRequest) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+type GetTokenHashesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If it equals the request's, nothing has changed and no token is listed.
+	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Those that work, and those that ended in the last 30 days.
+	Tokens        []*HashedToken `protobuf:"bytes,2,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTokenHashesResponse) Reset() {
+	*x = GetTokenHashesResponse{}
+	mi := &file_muster_v1_owners_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTokenHashesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTokenHashesResponse) ProtoMessage() {}
+
+func (x *GetTokenHashesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTokenHashesResponse.ProtoReflect.Descriptor instead.
+func (*GetTokenHashesResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetTokenHashesResponse) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *GetTokenHashesResponse) GetTokens() []*HashedToken {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+type HashedToken struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Sha256        []byte                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HashedToken) Reset() {
+	*x = HashedToken{}
+	mi := &file_muster_v1_owners_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HashedToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HashedToken) ProtoMessage() {}
+
+func (x *HashedToken) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HashedToken.ProtoReflect.Descriptor instead.
+func (*HashedToken) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *HashedToken) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *HashedToken) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
+type OpenAuditEntryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entry         *AuditEntry            `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenAuditEntryRequest) Reset() {
+	*x = OpenAuditEntryRequest{}
+	mi := &file_muster_v1_owners_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenAuditEntryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenAuditEntryRequest) ProtoMessage() {}
+
+func (x *OpenAuditEntryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenAuditEntryRequest.ProtoReflect.Descriptor instead.
+func (*OpenAuditEntryRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *OpenAuditEntryRequest) GetEntry() *AuditEntry {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+type OpenAuditEntryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenAuditEntryResponse) Reset() {
+	*x = OpenAuditEntryResponse{}
+	mi := &file_muster_v1_owners_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenAuditEntryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenAuditEntryResponse) ProtoMessage() {}
+
+func (x *OpenAuditEntryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenAuditEntryResponse.ProtoReflect.Descriptor instead.
+func (*OpenAuditEntryResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *OpenAuditEntryResponse) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+type CloseAuditEntryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Outcome       string                 `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Error         string                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseAuditEntryRequest) Reset() {
+	*x = CloseAuditEntryRequest{}
+	mi := &file_muster_v1_owners_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseAuditEntryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseAuditEntryRequest) ProtoMessage() {}
+
+func (x *CloseAuditEntryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseAuditEntryRequest.ProtoReflect.Descriptor instead.
+func (*CloseAuditEntryRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CloseAuditEntryRequest) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *CloseAuditEntryRequest) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *CloseAuditEntryRequest) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type CloseAuditEntryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseAuditEntryResponse) Reset() {
+	*x = CloseAuditEntryResponse{}
+	mi := &file_muster_v1_owners_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseAuditEntryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseAuditEntryResponse) ProtoMessage() {}
+
+func (x *CloseAuditEntryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseAuditEntryResponse.ProtoReflect.Descriptor instead.
+func (*CloseAuditEntryResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{16}
+}
+
 var File_muster_v1_owners_proto protoreflect.FileDescriptor
 
 const file_muster_v1_owners_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/owners.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17operator/listener.proto\"F\n" +
+	"\x16muster/v1/owners.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x17operator/listener.proto\"F\n" +
 	"\x16RegisterBackendRequest\x12,\n" +
 	"\abackend\x18\x01 \x01(\v2\x12.operator.InitBodyR\abackend\"\x19\n" +
 	"\x17RegisterBackendResponse\"\x16\n" +
@@ -519,12 +854,32 @@ const file_muster_v1_owners_proto_rawDesc = "" +
 	"\vunready_for\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"unreadyFor\"A\n" +
 	"\x15ListDeadNodesResponse\x12(\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x12.muster.v1.NodeRefR\x05nodes2\xe5\x02\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x12.muster.v1.NodeRefR\x05nodes\"/\n" +
+	"\x15GetTokenHashesRequest\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\"`\n" +
+	"\x16GetTokenHashesResponse\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\x12.\n" +
+	"\x06tokens\x18\x02 \x03(\v2\x16.muster.v1.HashedTokenR\x06tokens\"M\n" +
+	"\vHashedToken\x12&\n" +
+	"\x05token\x18\x01 \x01(\v2\x10.muster.v1.TokenR\x05token\x12\x16\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"D\n" +
+	"\x15OpenAuditEntryRequest\x12+\n" +
+	"\x05entry\x18\x01 \x01(\v2\x15.muster.v1.AuditEntryR\x05entry\"(\n" +
+	"\x16OpenAuditEntryResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\"X\n" +
+	"\x16CloseAuditEntryRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x18\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\x19\n" +
+	"\x17CloseAuditEntryResponse2\xed\x04\n" +
 	"\x10NodeStateService\x12X\n" +
 	"\x0fRegisterBackend\x12!.muster.v1.RegisterBackendRequest\x1a\".muster.v1.RegisterBackendResponse\x12R\n" +
 	"\rGetDirectives\x12\x1f.muster.v1.GetDirectivesRequest\x1a .muster.v1.GetDirectivesResponse\x12O\n" +
 	"\fTimeAbsences\x12\x1e.muster.v1.TimeAbsencesRequest\x1a\x1f.muster.v1.TimeAbsencesResponse\x12R\n" +
-	"\rListDeadNodes\x12\x1f.muster.v1.ListDeadNodesRequest\x1a .muster.v1.ListDeadNodesResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\rListDeadNodes\x12\x1f.muster.v1.ListDeadNodesRequest\x1a .muster.v1.ListDeadNodesResponse\x12U\n" +
+	"\x0eGetTokenHashes\x12 .muster.v1.GetTokenHashesRequest\x1a!.muster.v1.GetTokenHashesResponse\x12U\n" +
+	"\x0eOpenAuditEntry\x12 .muster.v1.OpenAuditEntryRequest\x1a!.muster.v1.OpenAuditEntryResponse\x12X\n" +
+	"\x0fCloseAuditEntry\x12!.muster.v1.CloseAuditEntryRequest\x1a\".muster.v1.CloseAuditEntryResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_owners_proto_rawDescOnce sync.Once
@@ -538,7 +893,7 @@ func file_muster_v1_owners_proto_rawDescGZIP() []byte {
 	return file_muster_v1_owners_proto_rawDescData
 }
 
-var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_muster_v1_owners_proto_goTypes = []any{
 	(*RegisterBackendRequest)(nil),         // 0: muster.v1.RegisterBackendRequest
 	(*RegisterBackendResponse)(nil),        // 1: muster.v1.RegisterBackendResponse
@@ -550,37 +905,55 @@ var file_muster_v1_owners_proto_goTypes = []any{
 	(*Absence)(nil),                        // 7: muster.v1.Absence
 	(*ListDeadNodesRequest)(nil),           // 8: muster.v1.ListDeadNodesRequest
 	(*ListDeadNodesResponse)(nil),          // 9: muster.v1.ListDeadNodesResponse
-	nil,                                    // 10: muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	(*operator.InitBody)(nil),              // 11: operator.InitBody
-	(*durationpb.Duration)(nil),            // 12: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),          // 13: google.protobuf.Timestamp
-	(*operator.NodeConditionsMessage)(nil), // 14: operator.NodeConditionsMessage
+	(*GetTokenHashesRequest)(nil),          // 10: muster.v1.GetTokenHashesRequest
+	(*GetTokenHashesResponse)(nil),         // 11: muster.v1.GetTokenHashesResponse
+	(*HashedToken)(nil),                    // 12: muster.v1.HashedToken
+	(*OpenAuditEntryRequest)(nil),          // 13: muster.v1.OpenAuditEntryRequest
+	(*OpenAuditEntryResponse)(nil),         // 14: muster.v1.OpenAuditEntryResponse
+	(*CloseAuditEntryRequest)(nil),         // 15: muster.v1.CloseAuditEntryRequest
+	(*CloseAuditEntryResponse)(nil),        // 16: muster.v1.CloseAuditEntryResponse
+	nil,                                    // 17: muster.v1.GetDirectivesResponse.ConditionRulesEntry
+	(*operator.InitBody)(nil),              // 18: operator.InitBody
+	(*durationpb.Duration)(nil),            // 19: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),          // 20: google.protobuf.Timestamp
+	(*Token)(nil),                          // 21: muster.v1.Token
+	(*AuditEntry)(nil),                     // 22: muster.v1.AuditEntry
+	(*operator.NodeConditionsMessage)(nil), // 23: operator.NodeConditionsMessage
 }
 var file_muster_v1_owners_proto_depIdxs = []int32{
-	11, // 0: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
-	10, // 1: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
+	18, // 0: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
+	17, // 1: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
 	4,  // 2: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
 	7,  // 3: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
-	12, // 4: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
+	19, // 4: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
 	4,  // 5: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
-	13, // 6: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
-	12, // 7: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
-	12, // 8: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
+	20, // 6: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
+	19, // 7: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
+	19, // 8: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
 	4,  // 9: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
-	14, // 10: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
-	0,  // 11: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
-	2,  // 12: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
-	5,  // 13: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
-	8,  // 14: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
-	1,  // 15: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
-	3,  // 16: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
-	6,  // 17: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
-	9,  // 18: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
-	15, // [15:19] is the sub-list for method output_type
-	11, // [11:15] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	12, // 10: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
+	21, // 11: muster.v1.HashedToken.token:type_name -> muster.v1.Token
+	22, // 12: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
+	23, // 13: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
+	0,  // 14: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
+	2,  // 15: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
+	5,  // 16: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
+	8,  // 17: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
+	10, // 18: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
+	13, // 19: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
+	15, // 20: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
+	1,  // 21: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
+	3,  // 22: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
+	6,  // 23: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
+	9,  // 24: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
+	11, // 25: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
+	14, // 26: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
+	16, // 27: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
+	21, // [21:28] is the sub-list for method output_type
+	14, // [14:21] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_owners_proto_init() }
@@ -588,13 +961,14 @@ func file_muster_v1_owners_proto_init() {
 	if File_muster_v1_owners_proto != nil {
 		return
 	}
+	file_muster_v1_access_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_owners_proto_rawDesc), len(file_muster_v1_owners_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,9 @@ const (
 	NodeStateService_GetDirectives_FullMethodName   = "/muster.v1.NodeStateService/GetDirectives"
 	NodeStateService_TimeAbsences_FullMethodName    = "/muster.v1.NodeStateService/TimeAbsences"
 	NodeStateService_ListDeadNodes_FullMethodName   = "/muster.v1.NodeStateService/ListDeadNodes"
+	NodeStateService_GetTokenHashes_FullMethodName  = "/muster.v1.NodeStateService/GetTokenHashes"
+	NodeStateService_OpenAuditEntry_FullMethodName  = "/muster.v1.NodeStateService/OpenAuditEntry"
+	NodeStateService_CloseAuditEntry_FullMethodName = "/muster.v1.NodeStateService/CloseAuditEntry"
 )
 
 // NodeStateServiceClient is the client API for NodeStateService service.
@@ -40,6 +43,11 @@ type NodeStateServiceClient interface {
 	// count only unbroken time in which the backend could be heard and its reports were being read.
 	TimeAbsences(ctx context.Context, in *TimeAbsencesRequest, opts ...grpc.CallOption) (*TimeAbsencesResponse, error)
 	ListDeadNodes(ctx context.Context, in *ListDeadNodesRequest, opts ...grpc.CallOption) (*ListDeadNodesResponse, error)
+	// What tokens are checked against. Gateways and api poll it, and keep the last answer.
+	GetTokenHashes(ctx context.Context, in *GetTokenHashesRequest, opts ...grpc.CallOption) (*GetTokenHashesResponse, error)
+	// api opens an entry before it lets a change go ahead, and closes it with the outcome.
+	OpenAuditEntry(ctx context.Context, in *OpenAuditEntryRequest, opts ...grpc.CallOption) (*OpenAuditEntryResponse, error)
+	CloseAuditEntry(ctx context.Context, in *CloseAuditEntryRequest, opts ...grpc.CallOption) (*CloseAuditEntryResponse, error)
 }
 
 type nodeStateServiceClient struct {
@@ -90,6 +98,36 @@ func (c *nodeStateServiceClient) ListDeadNodes(ctx context.Context, in *ListDead
 	return out, nil
 }
 
+func (c *nodeStateServiceClient) GetTokenHashes(ctx context.Context, in *GetTokenHashesRequest, opts ...grpc.CallOption) (*GetTokenHashesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetTokenHashesResponse)
+	err := c.cc.Invoke(ctx, NodeStateService_GetTokenHashes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeStateServiceClient) OpenAuditEntry(ctx context.Context, in *OpenAuditEntryRequest, opts ...grpc.CallOption) (*OpenAuditEntryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OpenAuditEntryResponse)
+	err := c.cc.Invoke(ctx, NodeStateService_OpenAuditEntry_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeStateServiceClient) CloseAuditEntry(ctx context.Context, in *CloseAuditEntryRequest, opts ...grpc.CallOption) (*CloseAuditEntryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CloseAuditEntryResponse)
+	err := c.cc.Invoke(ctx, NodeStateService_CloseAuditEntry_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // NodeStateServiceServer is the server API for NodeStateService service.
 // All implementations must embed UnimplementedNodeStateServiceServer
 // for forward compatibility.
@@ -102,6 +140,11 @@ type NodeStateServiceServer interface {
 	// count only unbroken time in which the backend could be heard and its reports were being read.
 	TimeAbsences(context.Context, *TimeAbsencesRequest) (*TimeAbsencesResponse, error)
 	ListDeadNodes(context.Context, *ListDeadNodesRequest) (*ListDeadNodesResponse, error)
+	// What tokens are checked against. Gateways and api poll it, and keep the last answer.
+	GetTokenHashes(context.Context, *GetTokenHashesRequest) (*GetTokenHashesResponse, error)
+	// api opens an entry before it lets a change go ahead, and closes it with the outcome.
+	OpenAuditEntry(context.Context, *OpenAuditEntryRequest) (*OpenAuditEntryResponse, error)
+	CloseAuditEntry(context.Context, *CloseAuditEntryRequest) (*CloseAuditEntryResponse, error)
 	mustEmbedUnimplementedNodeStateServiceServer()
 }
 
@@ -123,6 +166,15 @@ func (UnimplementedNodeStateServiceServer) TimeAbsences(context.Context, *TimeAb
 }
 func (UnimplementedNodeStateServiceServer) ListDeadNodes(context.Context, *ListDeadNodesRequest) (*ListDeadNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListDeadNodes not implemented")
+}
+func (UnimplementedNodeStateServiceServer) GetTokenHashes(context.Context, *GetTokenHashesRequest) (*GetTokenHashesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTokenHashes not implemented")
+}
+func (UnimplementedNodeStateServiceServer) OpenAuditEntry(context.Context, *OpenAuditEntryRequest) (*OpenAuditEntryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OpenAuditEntry not implemented")
+}
+func (UnimplementedNodeStateServiceServer) CloseAuditEntry(context.Context, *CloseAuditEntryRequest) (*CloseAuditEntryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CloseAuditEntry not implemented")
 }
 func (UnimplementedNodeStateServiceServer) mustEmbedUnimplementedNodeStateServiceServer() {}
 func (UnimplementedNodeStateServiceServer) testEmbeddedByValue()                          {}
@@ -217,6 +269,60 @@ func _NodeStateService_ListDeadNodes_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeStateService_GetTokenHashes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTokenHashesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeStateServiceServer).GetTokenHashes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeStateService_GetTokenHashes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeStateServiceServer).GetTokenHashes(ctx, req.(*GetTokenHashesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeStateService_OpenAuditEntry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OpenAuditEntryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeStateServiceServer).OpenAuditEntry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeStateService_OpenAuditEntry_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeStateServiceServer).OpenAuditEntry(ctx, req.(*OpenAuditEntryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeStateService_CloseAuditEntry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CloseAuditEntryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeStateServiceServer).CloseAuditEntry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeStateService_CloseAuditEntry_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeStateServiceServer).CloseAuditEntry(ctx, req.(*CloseAuditEntryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // NodeStateService_ServiceDesc is the grpc.ServiceDesc for NodeStateService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -239,6 +345,18 @@ var NodeStateService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListDeadNodes",
 			Handler:    _NodeStateService_ListDeadNodes_Handler,
+		},
+		{
+			MethodName: "GetTokenHashes",
+			Handler:    _NodeStateService_GetTokenHashes_Handler,
+		},
+		{
+			MethodName: "OpenAuditEntry",
+			Handler:    _NodeStateService_OpenAuditEntry_Handler,
+		},
+		{
+			MethodName: "CloseAuditEntry",
+			Handler:    _NodeStateService_CloseAuditEntry_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

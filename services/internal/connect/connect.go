@@ -3,25 +3,41 @@ package connect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net"
+	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/certs"
 	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/settings"
 )
 
-// Options say how a client proves who it is, and whom it trusts.
-type Options struct{}
+// Options say how a client proves who it is, and whom it trusts. The files are reloaded.
+type Options struct {
+	Token, TokenFile          string
+	CAFile, CertFile, KeyFile string
+	// Log hears of reloads. By default nothing does.
+	Log *slog.Logger
+}
 
 // Bind declares the flags.
-func (o *Options) Bind(*pflag.FlagSet) {}
+func (o *Options) Bind(flags *pflag.FlagSet) {
+	flags.StringVar(&o.Token, "token", "", "token to present; other users can see a flag, so prefer MUSTER_TOKEN or --token-file")
+	flags.StringVar(&o.TokenFile, "token-file", "", "file that holds the token to present")
+	flags.StringVar(&o.CAFile, "ca-file", "", "PEM authorities to trust for https, in place of the system's")
+	flags.StringVar(&o.CertFile, "cert-file", "", "PEM certificate to present, for mutual TLS")
+	flags.StringVar(&o.KeyFile, "key-file", "", "PEM key of --cert-file")
+}
 
 // DialGateway connects, on first use, to the gateway at a URL or HOST:PORT. https means TLS.
 func (o *Options) DialGateway(address string, extra ...grpc.DialOption) (*grpc.ClientConn, error) {
@@ -29,11 +45,77 @@ func (o *Options) DialGateway(address string, extra ...grpc.DialOption) (*grpc.C
 	if err != nil {
 		return nil, err
 	}
+	token, trust, err := o.load()
+	if err != nil {
+		return nil, err
+	}
 	transport, port := insecure.NewCredentials(), "80"
 	if u.Scheme == "https" {
-		transport, port = credentials.NewTLS(nil), "443"
+		transport, port = trust.GRPC(), "443"
 	}
-	return grpc.NewClient(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), append(extra, grpc.WithTransportCredentials(transport))...)
+	options := append(slices.Clip(extra), grpc.WithTransportCredentials(transport))
+	agent := &agentCredentials{token: token}
+	if token != nil {
+		options = append(options, grpc.WithPerRPCCredentials(agent))
+	}
+	agent.conn, err = grpc.NewClient(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), options...)
+	return agent.conn, err
+}
+
+// HTTPClient returns a client that presents the token. It follows no redirect, which could take
+// the token elsewhere.
+func (o *Options) HTTPClient() (*http.Client, error) {
+	token, trust, err := o.load()
+	if err != nil {
+		return nil, err
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = trust.Config()
+	return &http.Client{
+		Transport:     bearerTransport{transport, token},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}, nil
+}
+
+type bearerTransport struct {
+	next  http.RoundTripper
+	token func() string
+}
+
+func (b bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if b.token != nil {
+		req = req.Clone(req.Context())
+		req.Header.Set("Authorization", "Bearer "+b.token())
+	}
+	return b.next.RoundTrip(req)
+}
+
+// load reads the files. With no token to present, token is nil.
+func (o *Options) load() (token func() string, trust certs.Client, err error) {
+	log := cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	token, badToken := o.loadToken(log)
+	own, badPair := certs.LoadPair(log, certs.File{Flag: "cert-file", Path: o.CertFile}, certs.File{Flag: "key-file", Path: o.KeyFile})
+	servers, badPool := certs.LoadPool(log, certs.File{Flag: "ca-file", Path: o.CAFile})
+	if err := errors.Join(badToken, badPair, badPool); err != nil {
+		return nil, trust, &command.ExitError{Code: command.ExitUsage, Err: err}
+	}
+	return token, certs.Client{Own: own, Servers: servers}, nil
+}
+
+func (o *Options) loadToken(log *slog.Logger) (func() string, error) {
+	switch token := strings.TrimSpace(o.Token); {
+	case token != "" && o.TokenFile != "":
+		return nil, fmt.Errorf("give %s or %s, not both", settings.Name("token"), settings.Name("token-file"))
+	case token != "":
+		if err := auth.CheckSecret(token); err != nil {
+			return nil, fmt.Errorf("%s: %w", settings.Name("token"), err)
+		}
+		return func() string { return token }, nil
+	case o.TokenFile != "":
+		secrets, err := auth.LoadSecrets(log, "token-file", o.TokenFile, false)
+		return secrets.First, err
+	}
+	return nil, nil
 }
 
 // ParseURL reads a flag that holds a URL, or just HOST:PORT.

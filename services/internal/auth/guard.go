@@ -1,0 +1,136 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+const recheckInterval = time.Second
+
+var errMissing = status.Error(codes.Unauthenticated, "a token is needed, as `authorization: Bearer TOKEN`; the CLI and the agent take --token-file")
+
+// A Guard holds a gRPC server to the table of methods.
+type Guard struct {
+	// Authenticate is nil while authentication is off.
+	Authenticate Authenticator
+	// Audit is set on api, where changes come in. A server without it takes changes only from api.
+	Audit AuditFunc
+}
+
+// An AuditFunc records a change before it is tried. finish records how that went.
+type AuditFunc func(ctx context.Context, caller Caller, action string, request proto.Message) (finish func(error), err error)
+
+// ServerOptions install the guard.
+func (g Guard) ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(g.unary), grpc.ChainStreamInterceptor(g.stream)}
+}
+
+func (g Guard) identify(ctx context.Context, method string) (Caller, error) {
+	switch rule, listed := methods[method]; {
+	case !listed:
+		return Caller{}, status.Errorf(codes.PermissionDenied, "no role may call %s", method)
+	case rule.least == anyone:
+		return Caller{}, nil
+	case g.Authenticate == nil:
+		return Anonymous, nil
+	}
+	secret := Bearer(ctx)
+	if secret == "" {
+		return Caller{}, errMissing
+	}
+	return g.Authenticate(ctx, secret)
+}
+
+// Bearer is the token that a call presents, if any.
+func Bearer(ctx context.Context) string {
+	if scheme, secret, _ := strings.Cut(incoming(ctx, AuthorizationKey), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(secret)
+	}
+	return ""
+}
+
+func (g Guard) authorize(caller Caller, method string) error {
+	if least := methods[method].least; g.Authenticate != nil && !caller.Role.includes(least) {
+		return status.Errorf(codes.PermissionDenied, "%s needs the role %s, and %s has %s", path.Base(method), least, caller.Name, cmp.Or(caller.Role, "none"))
+	}
+	return nil
+}
+
+func (g Guard) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (resp any, err error) {
+	caller, err := g.identify(ctx, info.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	denied := g.authorize(caller, info.FullMethod)
+	switch {
+	case !methods[info.FullMethod].audited:
+	case g.Audit != nil:
+		// Refusals are recorded too.
+		finish, unrecorded := g.Audit(ctx, caller, path.Base(info.FullMethod), req.(proto.Message))
+		if unrecorded != nil {
+			return nil, cmp.Or(denied, unrecorded)
+		}
+		defer func() { finish(err) }()
+		ctx = onBehalfOf(ctx, caller)
+	default:
+		if caller = (Caller{Name: incoming(ctx, callerNameKey), Role: Role(incoming(ctx, callerRoleKey))}); caller.Name == "" {
+			return nil, status.Error(codes.PermissionDenied, "changes go through the api service, which records them")
+		}
+	}
+	if denied != nil {
+		return nil, denied
+	}
+	return handle(withCaller(ctx, caller), req)
+}
+
+// stream checks a call when it starts, and once a second from then on: never per message. When the
+// credential ends, so does the context, which a handler must therefore watch.
+func (g Guard) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	caller, err := g.identify(stream.Context(), info.FullMethod)
+	if err = cmp.Or(err, g.authorize(caller, info.FullMethod)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(withCaller(stream.Context(), caller))
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() {
+		defer cancel()
+		ended <- watch(ctx, caller)
+	}()
+	err = handle(server, guardedStream{stream, ctx})
+	cancel()
+	return cmp.Or(<-ended, err)
+}
+
+// watch returns why the credential has ended, or nil if ctx ends first.
+func watch(ctx context.Context, caller Caller) error {
+	var ticks <-chan time.Time
+	if caller.Recheck != nil {
+		ticks = time.Tick(recheckInterval)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticks:
+			if err := caller.Recheck(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+type guardedStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s guardedStream) Context() context.Context { return s.ctx }

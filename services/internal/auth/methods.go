@@ -1,0 +1,97 @@
+package auth
+
+import (
+	"slices"
+
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	oldreflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+)
+
+// A Role says what its holder may do.
+type Role string
+
+// The roles. Each of viewer, operator, admin and service may do all that the one before it may.
+const (
+	Viewer   Role = "viewer"
+	Operator Role = "operator"
+	Admin    Role = "admin"
+	// Service is Muster's own services. api does not accept their token.
+	Service Role = "service"
+	// Agent may only report. So may admin, which could issue itself any agent's token.
+	Agent Role = "agent"
+
+	// These two appear only in the table.
+	anyone        Role = "anyone"
+	anyCredential Role = "any credential"
+)
+
+// IssuedRoles are those that a token can be created with.
+var IssuedRoles = []Role{Viewer, Operator, Admin, Agent}
+
+var ladder = []Role{Viewer, Operator, Admin, Service}
+
+func (r Role) includes(least Role) bool {
+	switch least {
+	case anyone, anyCredential:
+		return true
+	case Agent:
+		return r == Agent || r.includes(Admin)
+	}
+	needed := slices.Index(ladder, least)
+	return needed >= 0 && slices.Index(ladder, r) >= needed
+}
+
+type access struct {
+	least Role
+	// audited marks a change that a person or a program makes.
+	audited bool
+}
+
+func needs(least Role) access   { return access{least: least} }
+func changes(least Role) access { return access{least: least, audited: true} }
+
+// methods has every RPC, and so every HTTP route. One that is not here is refused to everyone.
+var methods = map[string]access{
+	healthpb.Health_Check_FullMethodName:                                 needs(anyone),
+	healthpb.Health_List_FullMethodName:                                  needs(anyone),
+	healthpb.Health_Watch_FullMethodName:                                 needs(anyone),
+	reflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName:    needs(anyCredential),
+	oldreflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName: needs(anyCredential),
+
+	operatorpb.ListenerService_InitBackend_FullMethodName:         needs(Agent),
+	operatorpb.ListenerService_ListenerStream_FullMethodName:      needs(Agent),
+	operatorpb.ListenerService_SendListenerMessage_FullMethodName: needs(Agent),
+	operatorpb.ListenerService_NodeConditionStream_FullMethodName: needs(Agent),
+	musterv1.AgentTokenService_ExchangeToken_FullMethodName:       needs(Agent),
+
+	musterv1.FleetService_GetInfo_FullMethodName:           needs(anyCredential),
+	musterv1.FleetService_GetCaller_FullMethodName:         needs(anyCredential),
+	musterv1.FleetService_ListNodes_FullMethodName:         needs(Viewer),
+	musterv1.FleetService_ListTasks_FullMethodName:         needs(Viewer),
+	musterv1.FleetService_ListTaskEvents_FullMethodName:    needs(Viewer),
+	musterv1.FleetService_ListBackends_FullMethodName:      needs(Viewer),
+	musterv1.FleetService_ListAgentLogs_FullMethodName:     needs(Viewer),
+	musterv1.FleetService_SetConditionRules_FullMethodName: changes(Operator),
+	musterv1.FleetService_ConfirmInventory_FullMethodName:  changes(Operator),
+	musterv1.FleetService_DropInventory_FullMethodName:     changes(Operator),
+	musterv1.FleetService_Republish_FullMethodName:         changes(Operator),
+	musterv1.FleetService_AddBackend_FullMethodName:        changes(Admin),
+	musterv1.FleetService_AcceptCluster_FullMethodName:     changes(Admin),
+	musterv1.FleetService_RetireBackend_FullMethodName:     changes(Admin),
+	musterv1.FleetService_CreateToken_FullMethodName:       changes(Admin),
+	musterv1.FleetService_RevokeToken_FullMethodName:       changes(Admin),
+	musterv1.FleetService_ListTokens_FullMethodName:        needs(Admin),
+	musterv1.FleetService_ListAuditEntries_FullMethodName:  needs(Admin),
+
+	musterv1.NodeStateService_RegisterBackend_FullMethodName: needs(Service),
+	musterv1.NodeStateService_GetDirectives_FullMethodName:   needs(Service),
+	musterv1.NodeStateService_TimeAbsences_FullMethodName:    needs(Service),
+	musterv1.NodeStateService_ListDeadNodes_FullMethodName:   needs(Service),
+	musterv1.NodeStateService_GetTokenHashes_FullMethodName:  needs(Service),
+	musterv1.NodeStateService_OpenAuditEntry_FullMethodName:  needs(Service),
+	musterv1.NodeStateService_CloseAuditEntry_FullMethodName: needs(Service),
+}
