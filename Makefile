@@ -2,19 +2,40 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -X example.com/muster/services/internal/version.Version=$(VERSION)
 GO_TEST := go test -count=1 $(TESTFLAGS)
 
+PREFIX      ?= $(HOME)/.local
+PLATFORMS   ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+IMAGE_BUILD ?= docker build
+
+PROGRAMS := $(notdir $(wildcard services/cmd/*))
 PACKAGES := ./proto/... ./services/... ./integration/...
 SCRIPTS  := infra/scripts
 TOOLS    := .cache/tools
 # buf finds its plugins on the PATH.
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
 
-.PHONY: help build run test test-unit test-integration generate lint lint-go lint-proto clean
+provided = "$$($(SCRIPTS)/provide-tool.sh $(1))/$(1)"
+
+.PHONY: help build install dist images run test test-unit test-integration generate clean
+.PHONY: lint lint-go lint-proto lint-scripts lint-monitoring lint-examples
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build every binary into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./services/cmd/...
+
+install: build ## Copy the binaries to PREFIX/bin, by default ~/.local/bin
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(addprefix bin/,$(PROGRAMS)) "$(DESTDIR)$(PREFIX)/bin"
+
+dist: ## Put an archive for each of PLATFORMS in dist/, with checksums
+	$(SCRIPTS)/dist.sh '$(VERSION)' $(PLATFORMS)
+
+images: ## Build an image of each binary, named REGISTRY/NAME:VERSION
+	for program in $(PROGRAMS); do \
+	  $(IMAGE_BUILD) -f infra/Dockerfile --build-arg PROGRAM=$$program --build-arg VERSION='$(VERSION)' \
+	    -t $(addsuffix /,$(REGISTRY))$$program:'$(VERSION)' . || exit; \
+	done
 
 run: ## Run the trial with a simulated fleet; ARGS adds flags
 	@$(SCRIPTS)/provide-postgres.sh >/dev/null
@@ -34,7 +55,7 @@ test-integration: build ## Test the binaries on Apache Kafka and PostgreSQL
 generate: $(TOOLS)/buf ## Regenerate Go from the .proto files
 	cd proto && $(WITH_TOOLS) buf generate
 
-lint: lint-proto lint-go ## Run every static check
+lint: lint-proto lint-go lint-scripts lint-monitoring lint-examples ## Run every static check
 
 lint-go: $(TOOLS)/golangci-lint
 	go vet $(PACKAGES)
@@ -44,6 +65,16 @@ lint-proto: $(TOOLS)/buf
 	$(TOOLS)/buf lint proto
 	$(TOOLS)/buf format --diff --exit-code proto
 	$(WITH_TOOLS) $(SCRIPTS)/check-generated.sh
+
+lint-scripts:
+	$(call provided,shellcheck) --external-sources $(SCRIPTS)/*.sh .ci/run
+
+lint-monitoring:
+	$(call provided,promtool) check config infra/monitoring/prometheus.yaml
+	$(call provided,promtool) test rules infra/monitoring/alerts_test.yaml
+
+lint-examples:
+	$(SCRIPTS)/lint-examples.sh
 
 clean: ## Remove the binaries and built tools; the trial's data stays
 	rm -rf bin dist .cache
