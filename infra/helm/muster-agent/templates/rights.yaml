@@ -1,0 +1,47 @@
+{{- $name := include "agent.fullname" . }}
+{{- $clusterWideName := printf "%s:%s" .Release.Namespace $name }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "agent.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ quote $clusterWideName }}
+  labels: {{- include "agent.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods, events], verbs: [get, list, watch]}
+  # Its uid tells this cluster from others.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  # What pods belong to.
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [get]}
+  {{- range .Values.extraRules }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ quote $clusterWideName }}
+  labels: {{- include "agent.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $clusterWideName }}}
+subjects: {{ $subjects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "agent.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ print "muster-agent-" (include "agent.backend" .) | quote }}]
+    verbs: [get, update]
+  # Kubernetes cannot limit creation to a name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "agent.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: {{ $subjects }}

@@ -1,0 +1,37 @@
+# The chart creates no Secret: each *Secret value names one of yours.
+
+backend: "" # this cluster's name in Muster; required
+gateway: "" # as https://HOST:PORT; required
+tokenSecret: "" # Key: token, from `muster backends add`.
+caSecret: "" # Key: ca.crt, if the gateway's certificate is from a private authority.
+clientCertSecret: "" # Keys: tls.crt, tls.key, if the gateway asks for a certificate.
+
+image:
+  # The image is REGISTRY/muster-agent:TAG, as `make images` names it.
+  registry: ""
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Any flag, without its dashes, such as `task-selector: team`.
+settings: {}
+env: []
+
+# More for the ClusterRole: `get` on other kinds that own pods, such as
+#   - {apiGroups: [kubeflow.org], resources: [pytorchjobs], verbs: [get]}
+extraRules: []
+
+# One replica reports, and the others stand by.
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 2Gi}
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

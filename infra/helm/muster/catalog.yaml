@@ -1,0 +1,14 @@
+# What each service's binary needs. The templates name no service: a new one takes a line here and an
+# entry under `services` in values.yaml.
+#
+#   kafka   It uses Kafka.
+#   role    Its database role. With `owner`, it has migrations too.
+#   grpc    It serves gRPC, and so authenticates its callers.
+#   calls   The services that it calls.
+#   public  Which of its ports is for clients. Other services get a headless Service.
+#   api     It serves people, over HTTP.
+gateway: {kafka: true, grpc: true, calls: [node-state], public: grpc}
+node-state: {kafka: true, role: nodestate, owner: true, grpc: true}
+usage: {kafka: true, role: usage, owner: true}
+task-failure: {kafka: true, role: taskfailure, owner: true, grpc: true, calls: [node-state]}
+api: {role: api, grpc: true, calls: [node-state, task-failure], public: http, api: true}

@@ -1,0 +1,65 @@
+# Targets must have the labels job="muster" and component, as compose.yaml and the chart give them.
+groups:
+  - name: muster
+    rules:
+      - alert: MusterServiceDown
+        # A stopped container leaves service discovery, so its past is all that there is to compare with.
+        expr: |
+          group by (namespace, component) (last_over_time(up{job="muster"}[1d]))
+            unless group by (namespace, component) (up{job="muster"} == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of {{ $labels.component }} answers. Read its log.
+
+      - alert: MusterNoReports
+        expr: |
+          sum by (namespace) (rate(muster_gateway_messages_total[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The gateways accept no reports. Check the agents, and that Kafka takes writes.
+
+      - alert: MusterConsumerBehind
+        expr: |
+          max by (namespace, component) (muster_consumer_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} is {{ $value | humanizeDuration }} behind. Check PostgreSQL, then add replicas."
+
+      - alert: MusterConsumerStalled
+        # Lag as age counts only records that were fetched; this catches a consumer that fetches none.
+        expr: |
+          sum by (namespace, component) (muster_consumer_lag_records) > 0
+            and sum by (namespace, component) (rate(muster_consumer_records_total[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.component }} stores nothing while records wait. Run muster doctor."
+
+      - alert: MusterRecordsMissed
+        # A gap is most often found at start, so that the counter is above zero when first scraped.
+        expr: |
+          group by (namespace, component) (
+            increase(muster_consumer_gaps_total[1h]) > 0
+              or (muster_consumer_gaps_total > 0 unless muster_consumer_gaps_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: Records left Kafka before {{ $labels.component }} read them. Restart the agents so that they report afresh.
+
+      - alert: MusterOutboxStuck
+        expr: |
+          max by (namespace, component) (muster_outbox_age_seconds) > 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.component }} has held changes back for {{ $value | humanizeDuration }}. Check that Kafka takes writes."
+
+      - alert: MusterDeadLetters
+        expr: |
+          sum by (namespace, component) (increase(muster_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} has set reports aside. Run muster dead-letters list."

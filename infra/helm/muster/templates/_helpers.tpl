@@ -1,0 +1,39 @@
+{{/* The start of every name. It leaves room for the longest that follows it. */}}
+{{- define "muster.fullname" -}}
+{{- ternary .Release.Name (printf "%s-muster" .Release.Name) (contains "muster" .Release.Name) | trunc 40 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/*
+The enabled services, by name, as JSON. Each is the top-level values with its own laid over them, and
+`name`, `fullname` and its line of catalog.yaml as `is`.
+*/}}
+{{- define "muster.services" -}}
+{{- $catalog := .Files.Get "catalog.yaml" | fromYaml -}}
+{{- $services := dict -}}
+{{- range $name, $own := .Values.services -}}
+  {{- if not (hasKey $catalog $name) -}}
+    {{- fail (printf "services.%s: there is no such service; the services are %s" $name (keys $catalog | sortAlpha | join ", ")) -}}
+  {{- end -}}
+  {{- if $own.enabled -}}
+    {{- $service := mergeOverwrite (omit $.Values "services" | deepCopy) (deepCopy $own) -}}
+    {{- $_ := set $service "name" $name -}}
+    {{- $_ := set $service "fullname" (printf "%s-%s" (include "muster.fullname" $) $name) -}}
+    {{- $_ := set $service "is" (get $catalog $name) -}}
+    {{- $_ := set $services $name $service -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $services -}}
+{{- end -}}
+
+{{/* These two take the root and a component's name. */}}
+{{- define "muster.selector" -}}
+app.kubernetes.io/name: muster
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end -}}
+
+{{- define "muster.labels" -}}
+{{ include "muster.selector" . }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+helm.sh/chart: {{ (first .).Chart.Name }}-{{ (first .).Chart.Version | replace "+" "_" }}
+{{- end -}}

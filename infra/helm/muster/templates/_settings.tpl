@@ -1,0 +1,132 @@
+{{/*
+Each part of a pod's settings adds to the dict `pod`: variables to `env`, as text or as a Secret's key,
+and to `mounts` the keys of Secrets that appear in /etc/muster/NAME. Parts take `root`, `service` and `pod`.
+*/}}
+
+{{- define "muster.settings.postgres" -}}
+{{- $postgres := .service.postgres -}}
+{{- $_ := set .pod.env "MUSTER_POSTGRES_URL" (required "postgres.url is required" $postgres.url) -}}
+{{- $passwords := required "postgres.passwordSecret is required: a Secret with each role's password" $postgres.passwordSecret -}}
+{{- with .service.is.role -}}
+  {{- $_ := set $.pod.env "PGUSER" (print $postgres.rolePrefix .) -}}
+  {{- $_ := set $.pod.env "PGPASSWORD" (dict "name" $passwords "key" .) -}}
+{{- end -}}
+{{- with $postgres.caSecret -}}
+  {{- $_ := set $.pod.mounts "postgres-ca" (dict "secret" . "keys" (list "ca.crt")) -}}
+  {{- $_ := set $.pod.env "PGSSLROOTCERT" "/etc/muster/postgres-ca/ca.crt" -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "muster.settings.kafka" -}}
+{{- $kafka := .service.kafka -}}
+{{- $_ := set .pod.env "MUSTER_KAFKA_BROKERS" (required "kafka.brokers is required" (join "," $kafka.brokers)) -}}
+{{- if or $kafka.tls $kafka.caSecret $kafka.clientCertSecret -}}
+  {{- $_ := set .pod.env "MUSTER_KAFKA_TLS" "true" -}}
+{{- end -}}
+{{- with $kafka.caSecret -}}
+  {{- $_ := set $.pod.mounts "kafka-ca" (dict "secret" . "keys" (list "ca.crt")) -}}
+  {{- $_ := set $.pod.env "MUSTER_KAFKA_CA_FILE" "/etc/muster/kafka-ca/ca.crt" -}}
+{{- end -}}
+{{- with $kafka.clientCertSecret -}}
+  {{- $_ := set $.pod.mounts "kafka-client" (dict "secret" . "keys" (list "tls.crt" "tls.key")) -}}
+  {{- $_ := set $.pod.env "MUSTER_KAFKA_CERT_FILE" "/etc/muster/kafka-client/tls.crt" -}}
+  {{- $_ := set $.pod.env "MUSTER_KAFKA_KEY_FILE" "/etc/muster/kafka-client/tls.key" -}}
+{{- end -}}
+{{- if ne $kafka.sasl "none" -}}
+  {{- $secret := required "kafka.saslSecret is required with kafka.sasl" $kafka.saslSecret -}}
+  {{- $_ := set .pod.env "MUSTER_KAFKA_SASL" $kafka.sasl -}}
+  {{- $_ := set .pod.env "MUSTER_KAFKA_USERNAME" (dict "name" $secret "key" "username") -}}
+  {{- $_ := set .pod.env "MUSTER_KAFKA_PASSWORD" (dict "name" $secret "key" "password") -}}
+{{- else if $kafka.saslSecret -}}
+  {{- fail "kafka.saslSecret is set, so kafka.sasl must name a mechanism" -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "muster.settings.auth" -}}
+{{- $auth := .root.Values.auth -}}
+{{- if $auth.existingSecret -}}
+  {{- $keys := list "service-token" -}}
+  {{- $_ := set .pod.env "MUSTER_SERVICE_TOKEN_FILE" "/etc/muster/auth/service-token" -}}
+  {{- if .service.is.api -}}
+    {{- $keys = append $keys "admin-token" -}}
+    {{- $_ := set .pod.env "MUSTER_ADMIN_TOKEN_FILE" "/etc/muster/auth/admin-token" -}}
+  {{- end -}}
+  {{- $_ := set .pod.mounts "auth" (dict "secret" $auth.existingSecret "keys" $keys) -}}
+{{- else if $auth.allowUnauthenticated -}}
+  {{- $_ := set .pod.env "MUSTER_ALLOW_UNAUTHENTICATED" "true" -}}
+{{- else -}}
+  {{- fail "set auth.existingSecret to a Secret with the keys service-token and admin-token, or set auth.allowUnauthenticated=true to let anyone in" -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "muster.settings.tls" -}}
+{{- with .service.tls.existingSecret -}}
+  {{- $_ := set $.pod.mounts "tls" (dict "secret" . "keys" (list "tls.crt" "tls.key")) -}}
+  {{- $_ := set $.pod.env "MUSTER_TLS_CERT_FILE" "/etc/muster/tls/tls.crt" -}}
+  {{- $_ := set $.pod.env "MUSTER_TLS_KEY_FILE" "/etc/muster/tls/tls.key" -}}
+{{- end -}}
+{{- with .service.tls.clientCASecret -}}
+  {{- $_ := required "tls.clientCASecret needs tls.existingSecret" $.service.tls.existingSecret -}}
+  {{- $_ := set $.pod.mounts "client-ca" (dict "secret" . "keys" (list "ca.crt")) -}}
+  {{- $_ := set $.pod.env "MUSTER_TLS_CLIENT_CA_FILE" "/etc/muster/client-ca/ca.crt" -}}
+{{- end -}}
+{{- end -}}
+
+{{/* How a peer is called follows the peer's TLS, not the caller's: the gateway may have a public certificate, or none. */}}
+{{- define "muster.settings.peers" -}}
+{{- $secrets := list -}}
+{{- range $peer := .service.is.calls -}}
+  {{- $_ := set $.pod.env (include "muster.variable" (print $peer "-addr")) (printf "%s-%s.%s.svc:50051" (include "muster.fullname" $.root) $peer $.root.Release.Namespace) -}}
+  {{- $secrets = append $secrets (dig $peer "tls" "existingSecret" $.root.Values.tls.existingSecret $.root.Values.services) -}}
+{{- end -}}
+{{- if compact $secrets -}}
+  {{- if has "" $secrets -}}
+    {{- fail (printf "%s calls %s, so give tls.existingSecret to all of them or to none" .service.name (join " and " .service.is.calls)) -}}
+  {{- end -}}
+  {{- $_ := set .pod.mounts "peer-ca" (dict "secret" (first $secrets) "keys" (list "ca.crt")) -}}
+  {{- $_ := set .pod.env "MUSTER_PEER_CA_FILE" "/etc/muster/peer-ca/ca.crt" -}}
+{{- end -}}
+{{- end -}}
+
+{{/* All that a Deployment's container is given. */}}
+{{- define "muster.settings" -}}
+{{- $is := .service.is -}}
+{{- $_ := set .pod.env "MUSTER_HTTP_ADDR" (ternary ":8080" ":8081" (not (empty $is.api))) -}}
+{{- if $is.api -}}
+  {{- $_ := set .pod.env "MUSTER_METRICS_ADDR" ":8081" -}}
+  {{- with include "muster.gatewayURL" .root -}}
+    {{- $_ := set $.pod.env "MUSTER_GATEWAY_URL" . -}}
+  {{- end -}}
+{{- end -}}
+{{- if $is.grpc -}}
+  {{- $_ := set .pod.env "MUSTER_GRPC_ADDR" ":50051" -}}
+  {{- include "muster.settings.auth" . -}}
+  {{- include "muster.settings.tls" . -}}
+{{- end -}}
+{{- if $is.kafka }}{{ include "muster.settings.kafka" . }}{{ end -}}
+{{- if $is.role }}{{ include "muster.settings.postgres" . }}{{ end -}}
+{{- if and $is.owner .service.postgres.migrationJobs -}}
+  {{- $_ := set .pod.env "MUSTER_MIGRATE" "false" -}}
+{{- end -}}
+{{- include "muster.settings.peers" . -}}
+{{- range $flag, $value := .service.settings -}}
+  {{- if kindIs "slice" $value }}{{ $value = join "," $value }}{{ end -}}
+  {{- /* toJson, as other ways of printing turn a million into 1e+06. */ -}}
+  {{- $_ := set $.pod.env (include "muster.variable" $flag) (ternary $value (toJson $value) (kindIs "string" $value)) -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "muster.variable" -}}
+MUSTER_{{ . | upper | replace "-" "_" }}
+{{- end -}}
+
+{{/* Where agents reach the gateway, as far as the chart can tell. */}}
+{{- define "muster.gatewayURL" -}}
+{{- with (include "muster.services" . | fromJson).gateway -}}
+  {{- if .ingress.host -}}
+    {{- printf (ternary "http://%s:80" "https://%s:443" (empty .ingress.tlsSecret)) .ingress.host -}}
+  {{- else -}}
+    {{- printf "%s://%s.%s.svc:50051" (ternary "http" "https" (empty .tls.existingSecret)) .fullname $.Release.Namespace -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,86 @@
+# Every key but `auth`, `monitoring` and `services` can be given again under a service, for it alone.
+# The chart creates no Secret: each *Secret value names one of yours.
+
+image:
+  # Images are REGISTRY/muster-SERVICE:TAG, as `make images` names them.
+  registry: ""
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+auth:
+  # Keys: service-token, admin-token.
+  existingSecret: ""
+  # Without existingSecret, lets whoever can reach the services do anything.
+  allowUnauthenticated: false
+
+kafka:
+  brokers: [] # HOST:PORT; required
+  tls: false
+  caSecret: "" # Key: ca.crt. Implies tls.
+  clientCertSecret: "" # Keys: tls.crt, tls.key. Implies tls.
+  sasl: none # or plain, scram-sha-256, scram-sha-512
+  saslSecret: "" # Keys: username, password.
+
+postgres:
+  # Without user and password, as postgres://HOST:5432/muster?sslmode=verify-full; required.
+  url: ""
+  rolePrefix: muster_
+  # Each role's password; required. Keys: nodestate, usage, taskfailure, api.
+  passwordSecret: ""
+  caSecret: "" # Key: ca.crt.
+  # Keys: username, password. If set, a Job runs `muster database setup` before each install and upgrade.
+  setupSecret: ""
+  # Migrate in Jobs before each install and upgrade. If false, each service migrates as it starts.
+  migrationJobs: true
+
+tls:
+  # Keys: tls.crt, tls.key, ca.crt. The certificate must name each service's Service.
+  existingSecret: ""
+  # Key: ca.crt. If set, clients must present a certificate that it has signed.
+  clientCASecret: ""
+
+monitoring:
+  podMonitor: false # for the Prometheus Operator
+  rules: false # a PrometheusRule
+  dashboard: false # a ConfigMap for Grafana's sidecar
+  labels: {} # added to all three
+
+# Any flag, without its dashes, such as `log-level: debug`. Every binary ignores the flags of others.
+settings: {}
+env: []
+volumes: []
+volumeMounts: []
+
+replicas: 2 # null leaves the number to an autoscaler
+maxUnavailable: 1 # of the disruption budget; null for no budget
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+serviceAccountName: ""
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# These two are for the gateway and the API.
+service:
+  type: ClusterIP
+  annotations: {}
+ingress:
+  host: "" # none if empty
+  className: ""
+  annotations: {}
+  tlsSecret: ""
+
+services:
+  gateway: {enabled: true}
+  node-state: {enabled: true}
+  usage: {enabled: true}
+  task-failure: {enabled: true}
+  api: {enabled: true}
