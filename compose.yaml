@@ -1,0 +1,216 @@
+# Muster on one machine, with Apache Kafka and PostgreSQL. See docs/deploy.md.
+#
+# It asks for no credentials, so every port is published on loopback only.
+name: muster
+
+x-build: &build
+  context: .
+  dockerfile: infra/Dockerfile
+
+x-confined: &confined
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-logging: &logging
+  driver: local # which rotates its files
+
+x-service: &service
+  <<: *confined
+  restart: unless-stopped
+  stop_grace_period: 30s
+  logging: *logging
+  healthcheck:
+    test: [CMD, /muster, probe]
+    interval: 5s
+    timeout: 5s
+    start_period: 1m
+
+x-owner: &owner
+  <<: *service
+  depends_on:
+    kafka: {condition: service_healthy}
+    database-setup: {condition: service_completed_successfully}
+
+x-uses-kafka: &uses-kafka
+  MUSTER_HTTP_ADDR: ":8081"
+  MUSTER_KAFKA_BROKERS: kafka:19092
+  MUSTER_RECORD_ENCODING: json # which Kafka's console tools can show
+
+x-serves-grpc: &serves-grpc
+  MUSTER_GRPC_ADDR: ":50051"
+  MUSTER_ALLOW_UNAUTHENTICATED: "true"
+
+services:
+  gateway:
+    <<: *service
+    build: {<<: *build, args: {PROGRAM: muster-gateway}}
+    depends_on:
+      kafka: {condition: service_healthy}
+    ports: ["127.0.0.1:${MUSTER_GATEWAY_PORT:-50051}:50051"]
+    environment:
+      <<: [*uses-kafka, *serves-grpc]
+      MUSTER_NODE_STATE_ADDR: node-state:50051
+
+  node-state:
+    <<: *owner
+    build: {<<: *build, args: {PROGRAM: muster-node-state}}
+    environment:
+      <<: [*uses-kafka, *serves-grpc]
+      MUSTER_POSTGRES_URL: postgres://muster_nodestate@postgres:5432/muster
+      PGPASSWORD: &nodestate-password ${MUSTER_NODESTATE_PASSWORD:-nodestate}
+
+  usage:
+    <<: *owner
+    build: {<<: *build, args: {PROGRAM: muster-usage}}
+    environment:
+      <<: *uses-kafka
+      MUSTER_POSTGRES_URL: postgres://muster_usage@postgres:5432/muster
+      PGPASSWORD: &usage-password ${MUSTER_USAGE_PASSWORD:-usage}
+
+  task-failure:
+    <<: *owner
+    build: {<<: *build, args: {PROGRAM: muster-task-failure}}
+    environment:
+      <<: [*uses-kafka, *serves-grpc]
+      MUSTER_NODE_STATE_ADDR: node-state:50051
+      MUSTER_POSTGRES_URL: postgres://muster_taskfailure@postgres:5432/muster
+      PGPASSWORD: &taskfailure-password ${MUSTER_TASKFAILURE_PASSWORD:-taskfailure}
+
+  api:
+    <<: *service
+    build: {<<: *build, args: {PROGRAM: muster-api}}
+    depends_on:
+      database-setup: {condition: service_completed_successfully}
+    ports:
+      - 127.0.0.1:${MUSTER_API_PORT:-8080}:8080
+      - 127.0.0.1:${MUSTER_API_GRPC_PORT:-9205}:50051
+    environment:
+      <<: *serves-grpc
+      MUSTER_HTTP_ADDR: ":8080"
+      MUSTER_METRICS_ADDR: ":8081"
+      MUSTER_GATEWAY_URL: http://127.0.0.1:${MUSTER_GATEWAY_PORT:-50051}
+      MUSTER_NODE_STATE_ADDR: node-state:50051
+      MUSTER_TASK_FAILURE_ADDR: task-failure:50051
+      MUSTER_POSTGRES_URL: postgres://muster_api@postgres:5432/muster
+      PGPASSWORD: &api-password ${MUSTER_API_PASSWORD:-api}
+
+  database-setup:
+    <<: *confined
+    build: {<<: *build, args: {PROGRAM: muster}}
+    command: [database, setup]
+    depends_on:
+      postgres: {condition: service_healthy}
+    environment:
+      MUSTER_POSTGRES_URL: postgres://muster@postgres:5432/muster
+      PGPASSWORD: &superuser-password ${MUSTER_SUPERUSER_PASSWORD:-muster}
+      MUSTER_NODESTATE_PASSWORD: *nodestate-password
+      MUSTER_USAGE_PASSWORD: *usage-password
+      MUSTER_TASKFAILURE_PASSWORD: *taskfailure-password
+      MUSTER_API_PASSWORD: *api-password
+
+  kafka:
+    image: apache/kafka:4.1.1
+    restart: unless-stopped
+    stop_grace_period: 30s
+    logging: *logging
+    ports: ["127.0.0.1:${MUSTER_KAFKA_PORT:-9092}:${MUSTER_KAFKA_PORT:-9092}"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+    environment:
+      CLUSTER_ID: bXVzdGVyLWNvbXBvc2UtMQ
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@127.0.0.1:19093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      # SERVICES is for other containers. CONSOLE has one address on the host and in this container.
+      KAFKA_LISTENERS: SERVICES://:19092,CONSOLE://:${MUSTER_KAFKA_PORT:-9092},CONTROLLER://127.0.0.1:19093
+      KAFKA_ADVERTISED_LISTENERS: SERVICES://kafka:19092,CONSOLE://127.0.0.1:${MUSTER_KAFKA_PORT:-9092}
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: SERVICES:PLAINTEXT,CONSOLE:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: SERVICES
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS: 3
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+    healthcheck:
+      test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --list]
+      interval: 15s
+      timeout: 30s
+      start_period: 2m
+
+  postgres:
+    image: postgres:18.1-alpine
+    restart: unless-stopped
+    stop_grace_period: 1m
+    logging: *logging
+    shm_size: 256m
+    # Not 5432, which a PostgreSQL on the host is likely to hold.
+    ports: ["127.0.0.1:${MUSTER_POSTGRES_PORT:-15432}:5432"]
+    volumes: ["postgres:/var/lib/postgresql"]
+    environment:
+      POSTGRES_USER: muster
+      POSTGRES_DB: muster
+      POSTGRES_PASSWORD: *superuser-password
+    healthcheck:
+      # Over TCP, since the image first runs a temporary server that listens on a socket only.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=muster]
+      interval: 5s
+      start_period: 2m
+
+  simulator:
+    <<: *confined
+    profiles: [demo]
+    build: {<<: *build, args: {PROGRAM: muster}}
+    command: [simulate]
+    restart: unless-stopped
+    logging: *logging
+    depends_on:
+      gateway: {condition: service_healthy}
+      node-state: {condition: service_healthy}
+    environment:
+      MUSTER_GATEWAY: http://gateway:50051
+      MUSTER_PATIENCE: "0"
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    logging: *logging
+    command: [--config.file=/infra/monitoring/prometheus.yaml, --storage.tsdb.path=/prometheus]
+    ports: ["127.0.0.1:${MUSTER_PROMETHEUS_PORT:-9090}:9090"]
+    volumes: ["./infra:/infra:ro", "prometheus:/prometheus"]
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+      start_period: 1m
+
+  grafana:
+    image: grafana/grafana:12.3.1
+    profiles: [monitoring]
+    restart: unless-stopped
+    logging: *logging
+    depends_on:
+      prometheus: {condition: service_healthy}
+    ports: ["127.0.0.1:${MUSTER_GRAFANA_PORT:-3000}:3000"]
+    volumes:
+      - ./infra/monitoring/grafana-datasources.yaml:/etc/grafana/provisioning/datasources/muster.yaml:ro
+      - ./infra/monitoring/grafana-dashboards.yaml:/etc/grafana/provisioning/dashboards/muster.yaml:ro
+      - ./infra/helm/muster/monitoring/dashboard.json:/etc/grafana/dashboards/muster.json:ro
+      - grafana:/var/lib/grafana
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/muster.json
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+      start_period: 1m
+
+volumes:
+  kafka:
+  postgres:
+  prometheus:
+  grafana:
