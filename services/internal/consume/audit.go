@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/retry"
 )
 
 // audit returns an error if the session no longer describes the database or the topics. If either
@@ -43,9 +44,19 @@ func (s *session) audit(ctx context.Context) error {
 			s.client.ForceMetadataRefresh()
 		}
 	}
-
-	if ends, err := listOffsets(ctx, s.Cluster, s.Admin, topics, logEnd); err == nil {
-		s.metrics.observeLag(s.Cluster, assigned, ends)
-	}
 	return nil
+}
+
+// watchLag runs beside the session's loop, since lag matters most while a batch is held up.
+func (s *session) watchLag(ctx context.Context) {
+	for retry.Sleep(ctx, auditInterval) == nil {
+		step, cancel := context.WithTimeout(ctx, stepTimeout)
+		// If Kafka is away the gauges keep their last values, and the audit logs it.
+		if topics, err := s.Cluster.Describe(step, s.Admin, s.Topics...); err == nil {
+			if ends, err := listOffsets(step, s.Cluster, s.Admin, topics, logEnd); err == nil {
+				s.metrics.observeLag(s.Cluster, s.assigned(), ends)
+			}
+		}
+		cancel()
+	}
 }

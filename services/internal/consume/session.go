@@ -90,6 +90,12 @@ func (s *session) close() {
 }
 
 func (s *session) run(ctx context.Context) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { s.watchLag(ctx) })
+
 	for audited := time.Now(); ctx.Err() == nil; {
 		s.turned()
 		poll, cancel := context.WithTimeout(ctx, auditInterval)
