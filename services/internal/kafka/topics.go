@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/muster/services/internal/retry"
 )
 
 // A Topic is a topic's name without the installation's prefix.
@@ -79,7 +82,18 @@ func (c *Cluster) EnsureTopics(ctx context.Context, client *kgo.Client, topics .
 	if !c.CreateTopics {
 		return fmt.Errorf("topics %v do not exist and --create-topics is off: create them", missing)
 	}
-	return c.create(ctx, kadm.NewClient(client), missing)
+	if err := c.create(ctx, kadm.NewClient(client), missing); err != nil {
+		return err
+	}
+	// The controller answers before the brokers know of the topics, and a write would still fail.
+	for {
+		if found, err = c.Describe(ctx, client, topics...); err != nil || len(found) == len(topics) {
+			return err
+		}
+		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return fmt.Errorf("wait for the brokers to list topics %v: %w", missing, err)
+		}
+	}
 }
 
 func (c *Cluster) create(ctx context.Context, admin *kadm.Client, names []string) error {
