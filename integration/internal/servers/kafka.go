@@ -37,6 +37,8 @@ type Kafka struct {
 	dir       string
 	addresses []string
 	brokers   []*daemon
+	// moreListeners continues the one broker's list of listeners.
+	moreListeners string
 }
 
 // NewKafka starts a cluster that lasts until the test ends. properties override the brokers' own.
@@ -144,7 +146,7 @@ func (k *Kafka) create(size int, overrides map[string]string) error {
 	return k.each(nil, func(id int) error {
 		properties := brokerProperties(id, size)
 		properties["controller.quorum.voters"] = strings.Join(voters, ",")
-		properties["listeners"] = fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", k.addresses[id], controllers[id])
+		properties["listeners"] = fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", k.addresses[id], controllers[id]) + k.moreListeners
 		properties["log.dirs"] = path(id, ".data")
 		maps.Copy(properties, overrides)
 

@@ -161,7 +161,7 @@ func freePort() (int, error) {
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
 
 // provide runs one of infra/scripts and returns the folder that it prints.
-func provide(script string) (string, error) {
+func provide(script string, args ...string) (string, error) {
 	dir, err := os.Getwd()
 	if err != nil {
 		return "", err
@@ -169,7 +169,7 @@ func provide(script string) (string, error) {
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		path := filepath.Join(dir, "infra", "scripts", script)
 		if _, err := os.Stat(path); err == nil {
-			return run(exec.Command(path))
+			return run(exec.Command(path, args...))
 		}
 	}
 	return "", fmt.Errorf("found no infra/scripts/%s above the working directory", script)

@@ -26,6 +26,8 @@ type Postgres struct {
 	dir    string
 	url    string
 	server daemon
+	// identity, if set, is a PEM file with the certificate and key to serve TLS with.
+	identity []byte
 }
 
 // NewPostgres starts a server that lasts until the test ends. settings are as in postgresql.conf.
@@ -92,13 +94,17 @@ func (p *Postgres) create(settings map[string]string) error {
 	if err := os.WriteFile(passwordFile, []byte(password), 0o600); err != nil {
 		return err
 	}
-	identity, err := shedRoot(filepath.Join(bin, "postgres"), p.dir, passwordFile)
+	identityFile := filepath.Join(p.dir, "identity.pem")
+	if err := os.WriteFile(identityFile, p.identity, 0o600); err != nil {
+		return err
+	}
+	account, err := shedRoot(filepath.Join(bin, "postgres"), p.dir, passwordFile, identityFile)
 	if err != nil {
 		return err
 	}
 	command := func(program string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(bin, program), args...)
-		cmd.Dir, cmd.SysProcAttr = "/", new(identity)
+		cmd.Dir, cmd.SysProcAttr = "/", new(account)
 		cmd.Env = append(os.Environ(), "LC_ALL=C", "PGDATA="+filepath.Join(p.dir, "data"))
 		return cmd
 	}
@@ -108,6 +114,9 @@ func (p *Postgres) create(settings map[string]string) error {
 	}
 
 	args := []string{"-p", strconv.Itoa(port), "-h", "127.0.0.1", "-c", "unix_socket_directories=", "-c", maxConnections}
+	if p.identity != nil {
+		args = append(args, "-c", "ssl=on", "-c", "ssl_cert_file="+identityFile, "-c", "ssl_key_file="+identityFile)
+	}
 	for name, value := range settings {
 		args = append(args, "-c", name+"="+value)
 	}
