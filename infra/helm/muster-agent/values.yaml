@@ -17,10 +17,6 @@ image:
 settings: {}
 env: []
 
-# More for the ClusterRole: `get` on other kinds that own pods, such as
-#   - {apiGroups: [kubeflow.org], resources: [pytorchjobs], verbs: [get]}
-extraRules: []
-
 # One replica reports, and the others stand by.
 replicas: 2
 resources:

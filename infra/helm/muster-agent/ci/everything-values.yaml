@@ -1,5 +1,5 @@
 # Every feature at once.
-backend: us-east
+backend: US_East.1
 gateway: https://gateway.example.com:443
 tokenSecret: muster-agent
 caSecret: muster-ca
@@ -7,7 +7,6 @@ clientCertSecret: muster-agent-tls
 image: {registry: registry.example.com/muster, tag: 1.2.3, pullSecrets: [registry]}
 settings: {task-selector: "team in (a, b)", task-namespaces: [a, b], team-label: team}
 env: [{name: GOMEMLIMIT, value: 1800MiB}]
-extraRules: [{apiGroups: [kubeflow.org], resources: [pytorchjobs], verbs: [get]}]
 podLabels: {team: fleet}
 podAnnotations: {example.com/note: "yes: no"}
 priorityClassName: system-cluster-critical

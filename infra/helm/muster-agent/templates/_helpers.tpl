@@ -6,6 +6,17 @@
 {{- required "backend is required: this cluster's name in Muster" (toString .Values.backend) -}}
 {{- end -}}
 
+{{/* The agent's own rule: a name that Kubernetes would refuse is made valid, and given a hash. */}}
+{{- define "agent.lease" -}}
+{{- $backend := include "agent.backend" . -}}
+{{- $name := print "muster-agent-" $backend -}}
+{{- if and (le (len $name) 253) (regexMatch `^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$` $name) -}}
+  {{- $name -}}
+{{- else -}}
+  {{- regexReplaceAll "[^a-z0-9]+" (lower $name) "-" | trunc 200 | trimSuffix "-" }}-{{ sha256sum $backend | trunc 8 -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "agent.selector" -}}
 app.kubernetes.io/name: muster-agent
 app.kubernetes.io/instance: {{ quote .Release.Name }}

@@ -17,9 +17,6 @@ rules:
   # What pods belong to.
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [get]}
-  {{- range .Values.extraRules }}
-  - {{ toJson . }}
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -35,7 +32,7 @@ metadata: {{- include "agent.metadata" . | nindent 2 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ print "muster-agent-" (include "agent.backend" .) | quote }}]
+    resourceNames: [{{ include "agent.lease" . | quote }}]
     verbs: [get, update]
   # Kubernetes cannot limit creation to a name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
