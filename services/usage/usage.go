@@ -32,7 +32,7 @@ func bind(flags *pflag.FlagSet) service.RunFunc {
 		if err != nil {
 			return err
 		}
-		o.Run(ctx, store.Apply)
+		o.Run(ctx, store.Apply, o.PruneLoop(store.Sweeps...))
 		return nil
 	}
 }

@@ -41,7 +41,8 @@ type Kafka struct {
 	moreListeners string
 }
 
-// NewKafka starts a cluster that lasts until the test ends. properties override the brokers' own.
+// NewKafka starts a cluster that lasts until the test ends. properties override the brokers' own;
+// one named "2/name" is for broker 2 alone.
 func NewKafka(t testing.TB, brokers int, properties map[string]string) *Kafka {
 	t.Helper()
 	// A killed broker is noticed, and may return, only when its session has expired.
@@ -148,7 +149,13 @@ func (k *Kafka) create(size int, overrides map[string]string) error {
 		properties["controller.quorum.voters"] = strings.Join(voters, ",")
 		properties["listeners"] = fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", k.addresses[id], controllers[id]) + k.moreListeners
 		properties["log.dirs"] = path(id, ".data")
-		maps.Copy(properties, overrides)
+		for name, value := range overrides {
+			if broker, own, found := strings.Cut(name, "/"); !found {
+				properties[name] = value
+			} else if broker == strconv.Itoa(id) {
+				properties[own] = value
+			}
+		}
 
 		var text []byte
 		for name, value := range properties {

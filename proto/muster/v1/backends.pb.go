@@ -393,6 +393,8 @@ type ListBackendsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Backends      []*Backend             `protobuf:"bytes,1,rep,name=backends,proto3" json:"backends,omitempty"`
 	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// What may concern any backend: records that were lost in the last week.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +441,13 @@ func (x *ListBackendsResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListBackendsResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type ListAgentLogsRequest struct {
@@ -1130,10 +1139,11 @@ const file_muster_v1_backends_proto_rawDesc = "" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12'\n" +
-	"\x0finclude_retired\x18\x04 \x01(\bR\x0eincludeRetired\"n\n" +
+	"\x0finclude_retired\x18\x04 \x01(\bR\x0eincludeRetired\"\x8a\x01\n" +
 	"\x14ListBackendsResponse\x12.\n" +
 	"\bbackends\x18\x01 \x03(\v2\x12.muster.v1.BackendR\bbackends\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"l\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"l\n" +
 	"\x14ListAgentLogsRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +

@@ -147,8 +147,11 @@ type GetDirectivesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By backend. One that is not listed has the default rules.
 	ConditionRules map[string]*operator.NodeConditionsMessage `protobuf:"bytes,1,rep,name=condition_rules,json=conditionRules,proto3" json:"condition_rules,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// When reports were last found to be lost. Agents connected since before then must send their
+	// state again.
+	ResyncAt      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=resync_at,json=resyncAt,proto3" json:"resync_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetDirectivesResponse) Reset() {
@@ -184,6 +187,13 @@ func (*GetDirectivesResponse) Descriptor() ([]byte, []int) {
 func (x *GetDirectivesResponse) GetConditionRules() map[string]*operator.NodeConditionsMessage {
 	if x != nil {
 		return x.ConditionRules
+	}
+	return nil
+}
+
+func (x *GetDirectivesResponse) GetResyncAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResyncAt
 	}
 	return nil
 }
@@ -831,9 +841,10 @@ const file_muster_v1_owners_proto_rawDesc = "" +
 	"\x16RegisterBackendRequest\x12,\n" +
 	"\abackend\x18\x01 \x01(\v2\x12.operator.InitBodyR\abackend\"\x19\n" +
 	"\x17RegisterBackendResponse\"\x16\n" +
-	"\x14GetDirectivesRequest\"\xda\x01\n" +
+	"\x14GetDirectivesRequest\"\x93\x02\n" +
 	"\x15GetDirectivesResponse\x12]\n" +
-	"\x0fcondition_rules\x18\x01 \x03(\v24.muster.v1.GetDirectivesResponse.ConditionRulesEntryR\x0econditionRules\x1ab\n" +
+	"\x0fcondition_rules\x18\x01 \x03(\v24.muster.v1.GetDirectivesResponse.ConditionRulesEntryR\x0econditionRules\x127\n" +
+	"\tresync_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bresyncAt\x1ab\n" +
 	"\x13ConditionRulesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
 	"\x05value\x18\x02 \x01(\v2\x1f.operator.NodeConditionsMessageR\x05value:\x028\x01\"?\n" +
@@ -914,8 +925,8 @@ var file_muster_v1_owners_proto_goTypes = []any{
 	(*CloseAuditEntryResponse)(nil),        // 16: muster.v1.CloseAuditEntryResponse
 	nil,                                    // 17: muster.v1.GetDirectivesResponse.ConditionRulesEntry
 	(*operator.InitBody)(nil),              // 18: operator.InitBody
-	(*durationpb.Duration)(nil),            // 19: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),          // 20: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil),          // 19: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),            // 20: google.protobuf.Duration
 	(*Token)(nil),                          // 21: muster.v1.Token
 	(*AuditEntry)(nil),                     // 22: muster.v1.AuditEntry
 	(*operator.NodeConditionsMessage)(nil), // 23: operator.NodeConditionsMessage
@@ -923,37 +934,38 @@ var file_muster_v1_owners_proto_goTypes = []any{
 var file_muster_v1_owners_proto_depIdxs = []int32{
 	18, // 0: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
 	17, // 1: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	4,  // 2: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
-	7,  // 3: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
-	19, // 4: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
-	4,  // 5: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
-	20, // 6: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
-	19, // 7: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
-	19, // 8: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
-	4,  // 9: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
-	12, // 10: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
-	21, // 11: muster.v1.HashedToken.token:type_name -> muster.v1.Token
-	22, // 12: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
-	23, // 13: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
-	0,  // 14: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
-	2,  // 15: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
-	5,  // 16: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
-	8,  // 17: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
-	10, // 18: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
-	13, // 19: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
-	15, // 20: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
-	1,  // 21: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
-	3,  // 22: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
-	6,  // 23: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
-	9,  // 24: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
-	11, // 25: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
-	14, // 26: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
-	16, // 27: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
-	21, // [21:28] is the sub-list for method output_type
-	14, // [14:21] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	19, // 2: muster.v1.GetDirectivesResponse.resync_at:type_name -> google.protobuf.Timestamp
+	4,  // 3: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
+	7,  // 4: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
+	20, // 5: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
+	4,  // 6: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
+	19, // 7: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
+	20, // 8: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
+	20, // 9: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
+	4,  // 10: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
+	12, // 11: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
+	21, // 12: muster.v1.HashedToken.token:type_name -> muster.v1.Token
+	22, // 13: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
+	23, // 14: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
+	0,  // 15: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
+	2,  // 16: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
+	5,  // 17: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
+	8,  // 18: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
+	10, // 19: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
+	13, // 20: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
+	15, // 21: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
+	1,  // 22: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
+	3,  // 23: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
+	6,  // 24: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
+	9,  // 25: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
+	11, // 26: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
+	14, // 27: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
+	16, // 28: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
+	22, // [22:29] is the sub-list for method output_type
+	15, // [15:22] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_owners_proto_init() }

@@ -38,6 +38,7 @@ type Report struct {
 	//	*Report_Message
 	//	*Report_Contact
 	//	*Report_GatewayHeartbeat
+	//	*Report_Gap
 	Content       isReport_Content `protobuf_oneof:"content"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -121,6 +122,15 @@ func (x *Report) GetGatewayHeartbeat() *GatewayHeartbeat {
 	return nil
 }
 
+func (x *Report) GetGap() *Gap {
+	if x != nil {
+		if x, ok := x.Content.(*Report_Gap); ok {
+			return x.Gap
+		}
+	}
+	return nil
+}
+
 type isReport_Content interface {
 	isReport_Content()
 }
@@ -138,11 +148,17 @@ type Report_GatewayHeartbeat struct {
 	GatewayHeartbeat *GatewayHeartbeat `protobuf:"bytes,5,opt,name=gateway_heartbeat,json=gatewayHeartbeat,proto3,oneof"`
 }
 
+type Report_Gap struct {
+	Gap *Gap `protobuf:"bytes,6,opt,name=gap,proto3,oneof"`
+}
+
 func (*Report_Message) isReport_Content() {}
 
 func (*Report_Contact) isReport_Content() {}
 
 func (*Report_GatewayHeartbeat) isReport_Content() {}
+
+func (*Report_Gap) isReport_Content() {}
 
 // A gateway has heard from the backend, last at received_at. It sums up the agent's heartbeats
 // and messages since the gateway's previous Contact.
@@ -255,6 +271,52 @@ func (x *GatewayHeartbeat) GetInterval() *durationpb.Duration {
 	return nil
 }
 
+// A consumer has found that records left Kafka before it read them. It belongs to no backend.
+type Gap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without the installation's prefix.
+	Topic         string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gap) Reset() {
+	*x = Gap{}
+	mi := &file_muster_v1_records_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gap) ProtoMessage() {}
+
+func (x *Gap) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_records_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gap.ProtoReflect.Descriptor instead.
+func (*Gap) Descriptor() ([]byte, []int) {
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Gap) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
 // A record on node-changes. Keep the highest revision for each key, and act on every removal.
 type NodeChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -276,7 +338,7 @@ type NodeChange struct {
 
 func (x *NodeChange) Reset() {
 	*x = NodeChange{}
-	mi := &file_muster_v1_records_proto_msgTypes[3]
+	mi := &file_muster_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +350,7 @@ func (x *NodeChange) String() string {
 func (*NodeChange) ProtoMessage() {}
 
 func (x *NodeChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[3]
+	mi := &file_muster_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +363,7 @@ func (x *NodeChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeChange.ProtoReflect.Descriptor instead.
 func (*NodeChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *NodeChange) GetId() string {
@@ -367,7 +429,7 @@ type TaskChange struct {
 
 func (x *TaskChange) Reset() {
 	*x = TaskChange{}
-	mi := &file_muster_v1_records_proto_msgTypes[4]
+	mi := &file_muster_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +441,7 @@ func (x *TaskChange) String() string {
 func (*TaskChange) ProtoMessage() {}
 
 func (x *TaskChange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[4]
+	mi := &file_muster_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +454,7 @@ func (x *TaskChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskChange.ProtoReflect.Descriptor instead.
 func (*TaskChange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TaskChange) GetId() string {
@@ -458,7 +520,7 @@ type DeadLetter struct {
 
 func (x *DeadLetter) Reset() {
 	*x = DeadLetter{}
-	mi := &file_muster_v1_records_proto_msgTypes[5]
+	mi := &file_muster_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +532,7 @@ func (x *DeadLetter) String() string {
 func (*DeadLetter) ProtoMessage() {}
 
 func (x *DeadLetter) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[5]
+	mi := &file_muster_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +545,7 @@ func (x *DeadLetter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
 func (*DeadLetter) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DeadLetter) GetReason() string {
@@ -553,7 +615,7 @@ type RecordOrigin struct {
 
 func (x *RecordOrigin) Reset() {
 	*x = RecordOrigin{}
-	mi := &file_muster_v1_records_proto_msgTypes[6]
+	mi := &file_muster_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +627,7 @@ func (x *RecordOrigin) String() string {
 func (*RecordOrigin) ProtoMessage() {}
 
 func (x *RecordOrigin) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[6]
+	mi := &file_muster_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +640,7 @@ func (x *RecordOrigin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordOrigin.ProtoReflect.Descriptor instead.
 func (*RecordOrigin) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RecordOrigin) GetTopic() string {
@@ -606,14 +668,15 @@ var File_muster_v1_records_proto protoreflect.FileDescriptor
 
 const file_muster_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/records.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15muster/v1/fleet.proto\x1a\x17operator/listener.proto\"\x9d\x02\n" +
+	"\x17muster/v1/records.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15muster/v1/fleet.proto\x1a\x17operator/listener.proto\"\xc1\x02\n" +
 	"\x06Report\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12;\n" +
 	"\vreceived_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"receivedAt\x125\n" +
 	"\amessage\x18\x03 \x01(\v2\x19.operator.ListenerMessageH\x00R\amessage\x12.\n" +
 	"\acontact\x18\x04 \x01(\v2\x12.muster.v1.ContactH\x00R\acontact\x12J\n" +
-	"\x11gateway_heartbeat\x18\x05 \x01(\v2\x1b.muster.v1.GatewayHeartbeatH\x00R\x10gatewayHeartbeatB\t\n" +
+	"\x11gateway_heartbeat\x18\x05 \x01(\v2\x1b.muster.v1.GatewayHeartbeatH\x00R\x10gatewayHeartbeat\x12\"\n" +
+	"\x03gap\x18\x06 \x01(\v2\x0e.muster.v1.GapH\x00R\x03gapB\t\n" +
 	"\acontent\"a\n" +
 	"\aContact\x128\n" +
 	"\n" +
@@ -621,7 +684,9 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\trestamped\x18\x02 \x01(\bR\trestamped\"`\n" +
 	"\x10GatewayHeartbeat\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x125\n" +
-	"\binterval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\binterval\"\xc0\x01\n" +
+	"\binterval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\binterval\"\x1b\n" +
+	"\x03Gap\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\"\xc0\x01\n" +
 	"\n" +
 	"NodeChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
@@ -667,39 +732,41 @@ func file_muster_v1_records_proto_rawDescGZIP() []byte {
 	return file_muster_v1_records_proto_rawDescData
 }
 
-var file_muster_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_muster_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_muster_v1_records_proto_goTypes = []any{
 	(*Report)(nil),                   // 0: muster.v1.Report
 	(*Contact)(nil),                  // 1: muster.v1.Contact
 	(*GatewayHeartbeat)(nil),         // 2: muster.v1.GatewayHeartbeat
-	(*NodeChange)(nil),               // 3: muster.v1.NodeChange
-	(*TaskChange)(nil),               // 4: muster.v1.TaskChange
-	(*DeadLetter)(nil),               // 5: muster.v1.DeadLetter
-	(*RecordOrigin)(nil),             // 6: muster.v1.RecordOrigin
-	(*timestamppb.Timestamp)(nil),    // 7: google.protobuf.Timestamp
-	(*operator.ListenerMessage)(nil), // 8: operator.ListenerMessage
-	(*durationpb.Duration)(nil),      // 9: google.protobuf.Duration
-	(*NodeState)(nil),                // 10: muster.v1.NodeState
-	(*Removal)(nil),                  // 11: muster.v1.Removal
-	(*Task)(nil),                     // 12: muster.v1.Task
+	(*Gap)(nil),                      // 3: muster.v1.Gap
+	(*NodeChange)(nil),               // 4: muster.v1.NodeChange
+	(*TaskChange)(nil),               // 5: muster.v1.TaskChange
+	(*DeadLetter)(nil),               // 6: muster.v1.DeadLetter
+	(*RecordOrigin)(nil),             // 7: muster.v1.RecordOrigin
+	(*timestamppb.Timestamp)(nil),    // 8: google.protobuf.Timestamp
+	(*operator.ListenerMessage)(nil), // 9: operator.ListenerMessage
+	(*durationpb.Duration)(nil),      // 10: google.protobuf.Duration
+	(*NodeState)(nil),                // 11: muster.v1.NodeState
+	(*Removal)(nil),                  // 12: muster.v1.Removal
+	(*Task)(nil),                     // 13: muster.v1.Task
 }
 var file_muster_v1_records_proto_depIdxs = []int32{
-	7,  // 0: muster.v1.Report.received_at:type_name -> google.protobuf.Timestamp
-	8,  // 1: muster.v1.Report.message:type_name -> operator.ListenerMessage
+	8,  // 0: muster.v1.Report.received_at:type_name -> google.protobuf.Timestamp
+	9,  // 1: muster.v1.Report.message:type_name -> operator.ListenerMessage
 	1,  // 2: muster.v1.Report.contact:type_name -> muster.v1.Contact
 	2,  // 3: muster.v1.Report.gateway_heartbeat:type_name -> muster.v1.GatewayHeartbeat
-	9,  // 4: muster.v1.Contact.clock_skew:type_name -> google.protobuf.Duration
-	9,  // 5: muster.v1.GatewayHeartbeat.interval:type_name -> google.protobuf.Duration
-	10, // 6: muster.v1.NodeChange.node:type_name -> muster.v1.NodeState
-	11, // 7: muster.v1.NodeChange.removal:type_name -> muster.v1.Removal
-	12, // 8: muster.v1.TaskChange.task:type_name -> muster.v1.Task
-	7,  // 9: muster.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
-	6,  // 10: muster.v1.DeadLetter.origin:type_name -> muster.v1.RecordOrigin
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	3,  // 4: muster.v1.Report.gap:type_name -> muster.v1.Gap
+	10, // 5: muster.v1.Contact.clock_skew:type_name -> google.protobuf.Duration
+	10, // 6: muster.v1.GatewayHeartbeat.interval:type_name -> google.protobuf.Duration
+	11, // 7: muster.v1.NodeChange.node:type_name -> muster.v1.NodeState
+	12, // 8: muster.v1.NodeChange.removal:type_name -> muster.v1.Removal
+	13, // 9: muster.v1.TaskChange.task:type_name -> muster.v1.Task
+	8,  // 10: muster.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
+	7,  // 11: muster.v1.DeadLetter.origin:type_name -> muster.v1.RecordOrigin
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_records_proto_init() }
@@ -712,6 +779,7 @@ func file_muster_v1_records_proto_init() {
 		(*Report_Message)(nil),
 		(*Report_Contact)(nil),
 		(*Report_GatewayHeartbeat)(nil),
+		(*Report_Gap)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -719,7 +787,7 @@ func file_muster_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_records_proto_rawDesc), len(file_muster_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -31,20 +31,22 @@ func backendsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "backends", Aliases: []string{"backend"}, Short: "List clusters and what is wrong with them; manage them", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			var warnings []string
 			backends, err := allPages(func(token string) ([]*musterv1.Backend, string, error) {
 				var resp musterv1.ListBackendsResponse
 				req.PageToken = token
 				err := api.get(cmd.Context(), backendPath(), req, &resp)
+				warnings = resp.GetWarnings()
 				return resp.GetBackends(), resp.GetNextPageToken(), err
 			})
 			if err != nil {
 				return err
 			}
 			err = listing[*musterv1.Backend]{
-				whole: &musterv1.ListBackendsResponse{Backends: backends}, rows: backends, table: backendTable, csv: backendCSV, empty: "No backends.",
+				whole: &musterv1.ListBackendsResponse{Backends: backends, Warnings: warnings}, rows: backends, table: backendTable, csv: backendCSV, empty: "No backends.",
 			}.print(cmd, output)
 			if output == "table" {
-				printWarnings(cmd, backends)
+				printWarnings(cmd, warnings, backends)
 			}
 			return err
 		},
@@ -58,13 +60,17 @@ func backendsCommand() *cobra.Command {
 	return cmd
 }
 
-func printWarnings(cmd *cobra.Command, backends []*musterv1.Backend) {
-	gap := "\n"
+func printWarnings(cmd *cobra.Command, warnings []string, backends []*musterv1.Backend) {
 	for _, b := range backends {
 		for _, warning := range b.GetWarnings() {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s%s: %s\n", gap, command.Printable(b.GetName()), command.Printable(warning))
-			gap = ""
+			warnings = append(warnings, b.GetName()+": "+warning)
 		}
+	}
+	if len(warnings) > 0 {
+		fmt.Fprintln(cmd.OutOrStdout())
+	}
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.OutOrStdout(), command.Printable(warning))
 	}
 }
 

@@ -44,6 +44,9 @@ func (s *session) audit(ctx context.Context) error {
 			s.client.ForceMetadataRefresh()
 		}
 	}
+	if err := s.skipEmptied(ctx, topics, stored); err != nil {
+		s.Log.Warn("cannot check the ends of the topics", "error", err)
+	}
 	return nil
 }
 

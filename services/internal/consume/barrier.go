@@ -36,14 +36,6 @@ func (c *Consumer) CatchUp(ctx context.Context, topics ...kafka.Topic) error {
 		if err != nil {
 			return err
 		}
-		if pause == longestPause {
-			// A partition that retention has emptied will deliver nothing to move its position.
-			starts, err := listOffsets(ctx, c.Cluster, c.Admin, described, logStart)
-			if err != nil {
-				return err
-			}
-			maps.DeleteFunc(waiting, func(p partition, end int64) bool { return starts[p] >= end })
-		}
 		maps.DeleteFunc(waiting, func(p partition, end int64) bool { return stored[p] >= end })
 		if len(waiting) == 0 {
 			return nil

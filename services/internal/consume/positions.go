@@ -3,7 +3,6 @@ package consume
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -49,8 +48,7 @@ func (s *session) checkPositions(ctx context.Context, tx *outbox.Tx, spans map[p
 			return nil, errBehind
 		}
 		if stored[p] < sp.first {
-			detail := fmt.Sprintf("offsets %d to %d of partition %d left Kafka before they were read", stored[p], sp.first-1, p.index)
-			if err := s.noteGap(ctx, tx, p.topic, detail); err != nil {
+			if err := s.noteMissingOffsets(ctx, tx, p, stored[p], sp.first); err != nil {
 				return nil, err
 			}
 		}
@@ -68,31 +66,5 @@ func (s *session) advancePositions(ctx context.Context, tx pgx.Tx, spans map[par
 		database.Column(partitions, func(p partition) string { return string(p.topic) }),
 		database.Column(partitions, func(p partition) int32 { return p.index }),
 		database.Column(partitions, func(p partition) int64 { return spans[p].end }))
-	return err
-}
-
-// forgetReplacedTopics drops the positions in topics that have since been deleted. There is no
-// knowing what they held beyond those positions, so each counts as a gap.
-func (s *session) forgetReplacedTopics(ctx context.Context) error {
-	return s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
-		for topic, info := range s.topics {
-			dropped, err := tx.Exec(ctx, "DELETE FROM "+tx.Schema+".positions WHERE topic = $1 AND topic_id <> $2", string(topic), info.ID)
-			if err == nil && dropped.RowsAffected() > 0 {
-				err = s.noteGap(ctx, tx, topic, "the topic was deleted and made again")
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-func (s *session) noteGap(ctx context.Context, tx *outbox.Tx, topic kafka.Topic, detail string) error {
-	tx.AfterCommit(func() {
-		s.Log.Error("records were lost", "topic", s.Cluster.Name(topic), "detail", detail)
-		s.metrics.gaps.Inc()
-	})
-	_, err := tx.Exec(ctx, "INSERT INTO "+tx.Schema+".gaps (topic, detail) VALUES ($1, $2)", string(topic), detail)
 	return err
 }

@@ -50,7 +50,7 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		return nil, errors.New("the brokers do not list every topic yet")
 	}
 	s := &session{Consumer: c, topics: topics, next: map[partition]int64{}}
-	if err := s.forgetReplacedTopics(ctx); err != nil {
+	if err := s.adoptTopics(ctx); err != nil {
 		return nil, err
 	}
 	s.client, err = c.Cluster.NewClient(
@@ -188,4 +188,13 @@ func (s *session) assigned() map[partition]int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.next)
+}
+
+// advanceNext notes that the spans have been stored.
+func (s *session) advanceNext(spans map[partition]span) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p, sp := range spans {
+		s.next[p] = sp.end
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/trace"
@@ -90,7 +92,6 @@ func (s *session) storeEntries(ctx context.Context, entries []entry) error {
 }
 
 func (s *session) write(ctx context.Context, entries []entry) error {
-	var batch Batch
 	spans := map[partition]span{}
 	for _, e := range entries {
 		sp, seen := spans[e.partition]
@@ -99,13 +100,6 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 		}
 		sp.end = e.record.Offset + 1
 		spans[e.partition] = sp
-		switch {
-		case e.unusable != nil:
-		case e.report != nil:
-			batch.Reports = append(batch.Reports, *e.report)
-		case e.change != nil:
-			batch.NodeChanges = append(batch.NodeChanges, e.change)
-		}
 	}
 	err := s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
 		tx.Traces = tracesByKey(entries)
@@ -113,13 +107,9 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 		if err != nil {
 			return err
 		}
-		for _, e := range entries {
-			// What is read again has had its dead letter.
-			if e.unusable != nil && e.record.Offset >= stored[e.partition] {
-				if err := s.deadLetter(tx, e); err != nil {
-					return err
-				}
-			}
+		batch, err := s.sift(ctx, tx, entries, stored)
+		if err != nil {
+			return err
 		}
 		if err := s.Apply(ctx, tx, batch); err != nil {
 			return err
@@ -130,12 +120,36 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 		return err
 	}
 	s.metrics.observeStored(entries)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for p, sp := range spans {
-		s.next[p] = sp.end
-	}
+	s.advanceNext(spans)
 	return nil
+}
+
+// sift dead-letters what is unusable, and returns what is to be applied. A record that is being read
+// again has had its dead letter. If it is older than the horizon it is left out, since it could bring
+// back as live something that has ended and been pruned.
+func (s *session) sift(ctx context.Context, tx *outbox.Tx, entries []entry, stored map[partition]int64) (batch Batch, err error) {
+	again := func(e entry) bool { return e.record.Offset < stored[e.partition] }
+	var horizon time.Time
+	if slices.ContainsFunc(entries, again) {
+		// The share lock keeps the horizon still until this batch has been written.
+		if err := tx.QueryRow(ctx, "SELECT pruned_before FROM "+tx.Schema+".horizon FOR SHARE").Scan(&horizon); err != nil {
+			return batch, err
+		}
+	}
+	for _, e := range entries {
+		switch {
+		case again(e) && (e.unusable != nil || e.record.Timestamp.Before(horizon)):
+		case e.unusable != nil:
+			if err := s.deadLetter(tx, e); err != nil {
+				return batch, err
+			}
+		case e.report != nil:
+			batch.Reports = append(batch.Reports, *e.report)
+		case e.change != nil:
+			batch.NodeChanges = append(batch.NodeChanges, e.change)
+		}
+	}
+	return batch, nil
 }
 
 // tracesByKey files each trace under the keys that its record's output can have.

@@ -17,6 +17,10 @@ CREATE TABLE {schema}.gaps (
     detail     text NOT NULL
 );
 
+-- One row: what was last heard of before this may have been pruned.
+CREATE TABLE {schema}.horizon (pruned_before timestamptz NOT NULL);
+INSERT INTO {schema}.horizon VALUES ('epoch');
+
 -- Records waiting to be published. Each row holds some of one transaction's, in order, and is
 -- deleted once Kafka has them.
 CREATE TABLE {schema}.outbox (

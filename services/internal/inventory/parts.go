@@ -10,6 +10,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 )
@@ -17,6 +18,9 @@ import (
 // MaxEntries bounds the memory that one inventory can take. It is over six times the pods of
 // Kubernetes' largest cluster.
 const MaxEntries = 1_000_000
+
+// AbandonedParts prunes the parts of inventories whose agent never sent the rest.
+var AbandonedParts = owner.Sweep{Table: "inventory_parts", Expired: "arrived_at < cutoff", Keep: 24 * time.Hour}
 
 // An Inventory is a list of everything that a backend had at one time.
 type Inventory struct {

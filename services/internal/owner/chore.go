@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,7 +16,8 @@ const Republish = "republish"
 
 // A Chore walks a table in small transactions, once a period across all replicas and restarts.
 type Chore struct {
-	Name   string
+	Name string
+	// Period is zero for a chore that is done only when it is started.
 	Period time.Duration
 	Step   Step
 }
@@ -30,7 +32,7 @@ func (o *Owner) RepublishLoop(step Step) loop.Loop {
 
 // Loop does the chore whenever it is due.
 func (c Chore) Loop(box *outbox.Outbox) loop.Loop {
-	return loop.Loop{Action: c.Name, Interval: min(c.Period, time.Second), Pass: func(ctx context.Context) (more bool, err error) {
+	return loop.Loop{Action: c.Name, Interval: min(c.period(), time.Second), Pass: func(ctx context.Context) (more bool, err error) {
 		err = box.InTx(ctx, func(tx *outbox.Tx) error {
 			more, err = c.step(ctx, tx)
 			return err
@@ -39,13 +41,18 @@ func (c Chore) Loop(box *outbox.Outbox) loop.Loop {
 	}}
 }
 
+func (c Chore) period() time.Duration {
+	const never = 100 * 365 * 24 * time.Hour
+	return cmp.Or(c.Period, never)
+}
+
 func (c Chore) step(ctx context.Context, tx *outbox.Tx) (more bool, err error) {
 	table := tx.Schema + ".chores"
 	// The period is applied here too, in case it has been shortened.
 	if _, err := tx.Exec(ctx, `
 		INSERT INTO `+table+` (name, due_at) SELECT $1, now() + $2
 		WHERE NOT EXISTS (SELECT FROM `+table+` WHERE name = $1 AND due_at <= clock_timestamp() + $2)
-		ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at`, c.Name, c.Period); err != nil {
+		ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at`, c.Name, c.period()); err != nil {
 		return false, err
 	}
 	due, err := database.Values[[]string](ctx, tx,
@@ -61,14 +68,14 @@ func (c Chore) step(ctx context.Context, tx *outbox.Tx) (more bool, err error) {
 		_, err = tx.Exec(ctx, `UPDATE `+table+` SET cursor = $2 WHERE name = $1`, c.Name, cursor)
 		return true, err
 	}
-	_, err = tx.Exec(ctx, `UPDATE `+table+` SET cursor = '{}', due_at = now() + $2 WHERE name = $1`, c.Name, c.Period)
+	_, err = tx.Exec(ctx, `UPDATE `+table+` SET cursor = '{}', due_at = now() + $2 WHERE name = $1`, c.Name, c.period())
 	return false, err
 }
 
 // StartChore makes a chore due now, from its beginning.
-func StartChore(ctx context.Context, db *database.DB, name string) error {
-	_, err := db.Exec(ctx, `
-		INSERT INTO `+db.Schema+`.chores (name, due_at) VALUES ($1, now())
+func StartChore(ctx context.Context, q database.Querier, schema, name string) error {
+	_, err := q.Exec(ctx, `
+		INSERT INTO `+schema+`.chores (name, due_at) VALUES ($1, now())
 		ON CONFLICT (name) DO UPDATE SET due_at = now(), cursor = '{}'`, name)
 	return err
 }

@@ -4,6 +4,7 @@ package owner
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -22,12 +23,16 @@ type Settings struct {
 	consume.Settings
 	Migrate        bool
 	RepublishEvery time.Duration
+	// KeepEnded is how long what has ended is remembered after it was last heard of.
+	KeepEnded, PruneEvery time.Duration
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.Settings.Bind(flags)
 	flags.BoolVar(&s.Migrate, "migrate", true, "migrate the schema at start; if false, wait for the migrate command to do it")
+	settings.Duration(flags, &s.KeepEnded, "keep-ended", 30*settings.Day, "how long removed nodes and finished attempts are kept after their last report; longer than the topics keep records")
+	settings.Duration(flags, &s.PruneEvery, "prune-every", time.Hour, "how often what is no longer kept is deleted")
 }
 
 // BindRepublish declares the flag of owners that have an output topic.
@@ -50,6 +55,10 @@ type Owner struct {
 
 // New wires an owner up. Nothing runs until Run.
 func New(env *service.Env, s Settings, topics ...kafka.Topic) (*Owner, error) {
+	if s.KeepEnded <= env.Kafka.Retention {
+		return nil, fmt.Errorf("%s must be longer than %s, or a late report could revive what has ended",
+			settings.Name("keep-ended"), settings.Name("topic-retention"))
+	}
 	producer, err := env.Kafka.NewProducer()
 	if err != nil {
 		return nil, err

@@ -27,6 +27,7 @@ type Report struct {
 	Message   *operatorpb.ListenerMessage
 	Contact   *musterv1.Contact
 	Heartbeat *musterv1.GatewayHeartbeat
+	Gap       *musterv1.Gap
 }
 
 // Decode reads a record of an input topic. Its result depends on nothing but its arguments, so a
@@ -45,6 +46,7 @@ func Decode(topic kafka.Topic, r *kgo.Record, maxAhead time.Duration) (Report, e
 		Message:   value.GetMessage(),
 		Contact:   value.GetContact(),
 		Heartbeat: value.GetGatewayHeartbeat(),
+		Gap:       value.GetGap(),
 	}
 	report.Stamp, report.Restamped = NewStamp(report.Message.GetTimestamp(), received, maxAhead)
 
@@ -62,6 +64,8 @@ func (r Report) check() (home kafka.Topic, err error) {
 			return "", errors.New("a gateway heartbeat needs an interval of up to an hour")
 		}
 		return kafka.Backends, CheckName("run_id", r.Heartbeat.GetRunId())
+	case r.Gap != nil:
+		return kafka.Backends, CheckName("topic", r.Gap.GetTopic())
 	case r.Contact != nil:
 		return kafka.Backends, CheckName("backend", r.Backend)
 	case r.Message == nil:

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/record"
 )
 
@@ -45,7 +46,17 @@ func (s *Server) ListBackends(ctx context.Context, req *musterv1.ListBackendsReq
 		f.add("b.retired_at IS NULL")
 	}
 	backends, next, err := backendList.page(ctx, s.db, f, req)
-	return &musterv1.ListBackendsResponse{Backends: backends, NextPageToken: next}, err
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := database.Values[string](ctx, s.db, `
+		SELECT format('Records of the %s topic were lost before they were read, most recently at %s UTC: %s.',
+			topic, to_char(noticed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI'), detail)
+		FROM (
+			SELECT DISTINCT ON (topic) * FROM (TABLE nodestate.v1_gaps UNION ALL TABLE usage.v1_gaps UNION ALL TABLE taskfailure.v1_gaps) gaps
+			WHERE noticed_at > now() - interval '7 days' ORDER BY topic, noticed_at DESC
+		) latest`)
+	return &musterv1.ListBackendsResponse{Backends: backends, NextPageToken: next, Warnings: warnings}, queryError(err)
 }
 
 func scanBackend(scan scanFunc) (*musterv1.Backend, error) {

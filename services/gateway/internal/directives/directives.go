@@ -24,6 +24,8 @@ type Cache struct {
 	mu      sync.Mutex
 	current *musterv1.GetDirectivesResponse
 	changed chan struct{}
+	// resyncAt is by this gateway's clock, and never ahead of it.
+	resyncAt time.Time
 }
 
 // New returns a cache that is empty until its loop has had an answer.
@@ -45,6 +47,12 @@ func (c *Cache) poll(ctx context.Context) (bool, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if at := latest.GetResyncAt(); at != nil && !proto.Equal(at, c.current.GetResyncAt()) {
+		// A request that was made while this gateway was watching covers every connection it has.
+		if c.resyncAt = time.Now(); c.current == nil && at.AsTime().Before(c.resyncAt) {
+			c.resyncAt = at.AsTime()
+		}
+	}
 	if c.current == nil || !proto.Equal(c.current, latest) {
 		close(c.changed)
 		c.current, c.changed = latest, make(chan struct{})
@@ -64,4 +72,12 @@ func (c *Cache) ConditionRules(backend string) (map[string]string, <-chan struct
 		return rules, c.changed
 	}
 	return conditions.Default().Patterns(), c.changed
+}
+
+// ResyncAt is the time before which whatever agents sent may have been lost; zero if nothing was.
+// The channel is closed when it may have changed.
+func (c *Cache) ResyncAt() (time.Time, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.resyncAt, c.changed
 }

@@ -79,6 +79,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		topicsReady: topicsReady,
 		draining:    ctx.Done(),
 	})
+	env.Listener = sessionListener{env.Listener}
 	return env.ServeGRPC(ctx, server)
 }
 

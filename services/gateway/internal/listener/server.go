@@ -76,6 +76,9 @@ func (s *Server) sendOne(ctx context.Context, raw rawMessage) (*operatorpb.AckMe
 	if err != nil {
 		return nil, err
 	}
+	if s.mustResync(ctx) {
+		return nil, errResyncCall
+	}
 	return s.await(ctx, backend, s.intake.Start(ctx, s.intake.Prepare(backend, raw)))
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/gateway/internal/intake"
@@ -66,8 +67,12 @@ func (p *pipeline) receive(ctx context.Context) error {
 }
 
 func (p *pipeline) acknowledge(ctx context.Context) error {
-	for {
+	opened := time.Now()
+	lostAt, changed := p.directives.ResyncAt()
+	for !lostAt.After(opened) {
 		select {
+		case <-changed:
+			lostAt, changed = p.directives.ResyncAt()
 		case delivery, open := <-p.inFlight:
 			if !open {
 				return p.ended
@@ -85,6 +90,7 @@ func (p *pipeline) acknowledge(ctx context.Context) error {
 			return errDraining
 		}
 	}
+	return errResyncStream
 }
 
 func (p *pipeline) ack(ctx context.Context, delivery *intake.Delivery) error {

@@ -48,6 +48,8 @@ type Change struct {
 	Time time.Time
 	// Removal is set if Kind is Removed.
 	Removal *Removal
+	// Restated is for a change that only repeats what has been published, and so is not history.
+	Restated bool
 
 	// The node after the change.
 	Reported    report.Stamp
@@ -137,7 +139,21 @@ func (n *Node) Miss(absence Removal) *Change {
 }
 
 // Snapshot restates the node.
-func (n *Node) Snapshot() *Change { return n.change(Snapshot, n.Reported.Time, nil) }
+func (n *Node) Snapshot() *Change { return n.restate(Snapshot, n.Reported.Time, nil) }
+
+// RestateRemovals announces each of the node's removals again.
+func (n *Node) RestateRemovals() (changes []*Change) {
+	for _, removal := range n.Removals {
+		changes = append(changes, n.restate(Removed, removal.Time, &removal))
+	}
+	return changes
+}
+
+func (n *Node) restate(kind string, at time.Time, removal *Removal) *Change {
+	change := n.change(kind, at, removal)
+	change.Restated = true
+	return change
+}
 
 func (n *Node) change(kind string, at time.Time, removal *Removal) *Change {
 	return &Change{Kind: kind, Time: at, Removal: removal, Reported: n.Reported, Description: n.Description, EndedBy: n.EndedBy()}

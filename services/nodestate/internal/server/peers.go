@@ -42,6 +42,11 @@ func (s *Server) GetDirectives(ctx context.Context, _ *musterv1.GetDirectivesReq
 		return nil, service.Unavailable(err)
 	}
 	resp := &musterv1.GetDirectivesResponse{ConditionRules: map[string]*operatorpb.NodeConditionsMessage{}}
+	resyncAt, err := store.ResyncAt(ctx, s.Outbox.DB)
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	resp.ResyncAt = record.Timestamp(resyncAt)
 	for _, b := range all {
 		resp.ConditionRules[b.Backend] = &operatorpb.NodeConditionsMessage{Rules: b.Rules}
 	}

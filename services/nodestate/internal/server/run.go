@@ -24,14 +24,16 @@ import (
 // Settings are node-state's flags.
 type Settings struct {
 	owner.Settings
-	Guard rule.Guard
-	Clock store.Clock
+	Guard       rule.Guard
+	Clock       store.Clock
+	KeepHistory time.Duration
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.Settings.Bind(flags)
 	s.BindRepublish(flags)
+	settings.Duration(flags, &s.KeepHistory, "keep-history", 400*settings.Day, "how long history is kept")
 	settings.Int(flags, &s.Guard.Percent, "inventory-hold-percent", 55, 0, 100, "an inventory is held if it would remove over this share of a backend's nodes, and over --inventory-hold-count")
 	settings.Int(flags, &s.Guard.Count, "inventory-hold-count", 10, 0, 1_000_000, "most nodes that an inventory may always remove")
 	settings.Duration(flags, &s.Guard.AgreeAfter, "inventory-agree-after", 5*time.Minute, "a held inventory applies if one this much later agrees")
@@ -68,7 +70,9 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	o.Run(ctx, tables.Apply,
 		loop.Loop{Action: "judge inventories", Interval: time.Second, Wake: tables.Inventories, Pass: judge.Pass},
 		loop.Loop{Action: "keep up with the topics", Interval: min(time.Second, s.Clock.OutageAfter/4), Pass: server.tick},
-		o.RepublishLoop(store.Republish))
+		o.RepublishLoop(store.Republish),
+		owner.Chore{Name: store.RestateRemovalsChore, Step: store.RestateRemovals}.Loop(o.Outbox),
+		o.PruneLoop(store.Sweeps(s.KeepHistory)...))
 	return group.Wait()
 }
 

@@ -32,6 +32,8 @@ func applyContacts(ctx context.Context, tx *outbox.Tx, reports []report.Report) 
 		case r.Heartbeat != nil:
 			heartbeats = append(heartbeats, r)
 			continue
+		case r.Gap != nil:
+			continue
 		case r.Contact != nil:
 			contacts = append(contacts, r)
 		case r.Message.GetLogging() != nil:

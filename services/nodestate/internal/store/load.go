@@ -17,9 +17,9 @@ import (
 type node struct {
 	rule.Node
 	// What the work will need loaded.
-	wantDetails bool
-	oldest      time.Time
-	deleteUUIDs []string
+	wantDetails, wantAllRemovals bool
+	oldest                       time.Time
+	deleteUUIDs                  []string
 
 	stored      bool
 	loaded      rule.Node
@@ -119,7 +119,7 @@ func (s nodeSet) loadRemovals(ctx context.Context, q database.Querier, nodes []*
 		return nil
 	}
 	since := func(n *node) database.Time {
-		if n.Reported.Time.IsZero() {
+		if n.wantAllRemovals || n.Reported.Time.IsZero() {
 			return database.Time{}
 		}
 		return database.Time(report.Earliest(n.oldest, n.Reported.Time))

@@ -1,13 +1,10 @@
 package store
 
 import (
-	"context"
-
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/record"
@@ -62,29 +59,4 @@ func removalProto(r *rule.Removal) *musterv1.Removal {
 		return nil
 	}
 	return &musterv1.Removal{Time: timestamppb.New(r.Time), Reason: r.Reason}
-}
-
-// Republish is a step of the chore that restates every node that exists.
-func Republish(ctx context.Context, tx *outbox.Tx, cursor []string) ([]string, error) {
-	cursor = append(cursor, "", "")
-	keys, err := database.Collect[record.NodeKey](ctx, tx, `
-		SELECT backend, hostname FROM nodestate.nodes
-		WHERE present AND (backend, hostname) > ($1, $2) ORDER BY backend, hostname LIMIT 500`, cursor[0], cursor[1])
-	if err != nil || len(keys) == 0 {
-		return nil, err
-	}
-	if err := tx.Lock(ctx, database.Column(keys, record.NodeKey.String)); err != nil {
-		return nil, err
-	}
-	set := wholeNodes(keys)
-	if err := set.load(ctx, tx); err != nil {
-		return nil, err
-	}
-	for _, n := range set {
-		if n.Exists() {
-			n.note(n.Snapshot())
-		}
-	}
-	last := keys[len(keys)-1]
-	return []string{last.Backend, last.Hostname}, set.save(ctx, tx)
 }

@@ -39,7 +39,7 @@ func (s nodeSet) save(ctx context.Context, tx *outbox.Tx) error {
 			if err := publish(tx, numbered); err != nil {
 				return err
 			}
-			if change.Kind != rule.Snapshot {
+			if !change.Restated {
 				history = append(history, numbered)
 			}
 		}

@@ -35,6 +35,9 @@ type Store struct {
 // Apply writes a batch. Inventories are only set aside: they are judged once the nodes topic has
 // been read as far as it went when they came.
 func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+	if err := applyGaps(ctx, tx, batch.Reports); err != nil {
+		return err
+	}
 	var nodeReports []report.Report
 	for _, r := range batch.Reports {
 		if r.Message.GetUpdateNode() != nil {

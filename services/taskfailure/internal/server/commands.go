@@ -32,5 +32,5 @@ func (s *Server) RetireBackend(ctx context.Context, req *musterv1.RetireBackendR
 
 // Republish starts restating every unfinished attempt.
 func (s *Server) Republish(ctx context.Context, _ *musterv1.RepublishRequest) (*musterv1.RepublishResponse, error) {
-	return &musterv1.RepublishResponse{}, service.Unavailable(owner.StartChore(ctx, s.Outbox.DB, owner.Republish))
+	return &musterv1.RepublishResponse{}, service.Unavailable(owner.StartChore(ctx, s.Outbox.DB, s.Outbox.DB.Schema, owner.Republish))
 }

@@ -66,6 +66,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		loop.Loop{Action: "judge task inventories", Interval: time.Second, Wake: tables.Inventories, Pass: inventories.Pass},
 		loop.Loop{Action: "time absent nodes", Interval: min(2*time.Second, s.ReturnWithin/4), Pass: timers.JudgeAbsences},
 		loop.Loop{Action: "time unready nodes", Interval: min(10*time.Second, s.DeadAfter/4), Pass: timers.JudgeDeadNodes},
-		o.RepublishLoop(store.Republish))
+		o.RepublishLoop(store.Republish),
+		o.PruneLoop(store.Sweeps...))
 	return group.Wait()
 }

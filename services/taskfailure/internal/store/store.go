@@ -17,6 +17,7 @@ import (
 	"example.com/muster/services/internal/inventory"
 	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
@@ -26,6 +27,15 @@ var migrations embed.FS
 
 // Migrations returns the schema's migrations.
 func Migrations() fs.FS { return database.MigrationsIn(migrations) }
+
+// Sweeps say what is pruned.
+var Sweeps = []owner.Sweep{
+	// A revision is the time of the last change, which for a loss can be long after the last report.
+	{Table: "attempts", Expired: "finished_at IS NOT NULL AND last_received_at < cutoff AND revision < extract(epoch FROM cutoff) * 1e6"},
+	{Table: "removals", Expired: "received_at < cutoff"},
+	{Table: "events", Expired: "received_at < cutoff"},
+	inventory.AbandonedParts,
+}
 
 // A Store writes task-failure's tables.
 type Store struct {

@@ -16,6 +16,9 @@ type Usage struct {
 	Reported     report.Stamp
 	RemovedAt    time.Time
 	LastReceived time.Time
+	// NodeExists is as of the node-change with NodeRevision.
+	NodeExists   bool
+	NodeRevision int64
 }
 
 // Report says whether a report is the newest, whose amounts replace those held.
@@ -32,6 +35,13 @@ func (u *Usage) Report(stamp report.Stamp) (newest bool) {
 func (u *Usage) Remove(at, received time.Time) {
 	u.LastReceived = report.Latest(u.LastReceived, received)
 	u.RemovedAt = report.Latest(u.RemovedAt, at)
+}
+
+// SeeNode applies what a node-change says of the node now.
+func (u *Usage) SeeNode(exists bool, revision int64) {
+	if revision > u.NodeRevision {
+		u.NodeExists, u.NodeRevision = exists, revision
+	}
 }
 
 // Known says whether the newest report stands. A removal voids usage that is not newer than it, so

@@ -9,10 +9,12 @@ import (
 	"slices"
 	"time"
 
+	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/consume"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/usage/internal/rule"
@@ -23,6 +25,9 @@ var migrations embed.FS
 
 // Migrations returns the schema's migrations.
 func Migrations() fs.FS { return database.MigrationsIn(migrations) }
+
+// Sweeps say what is pruned.
+var Sweeps = []owner.Sweep{{Table: "nodes", Expired: "NOT node_exists AND coalesce(last_received_at < cutoff, true)"}}
 
 type row struct {
 	record.NodeKey
@@ -48,8 +53,10 @@ func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	for _, r := range batch.Reports {
 		set.at(r.Backend, r.Message.GetUpdateNodeUsage().GetHostname())
 	}
-	for _, r := range removals {
-		set.at(r.Backend, r.Hostname)
+	// Most node-changes are of this kind, which never adds or removes a node.
+	changes := slices.DeleteFunc(slices.Clone(batch.NodeChanges), func(c *musterv1.NodeChange) bool { return c.GetKind() == "changed" && c.GetRemoval() == nil })
+	for _, c := range changes {
+		set.at(c.GetNode().GetBackend(), c.GetNode().GetHostname())
 	}
 	if len(set) == 0 {
 		return nil
@@ -71,6 +78,9 @@ func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	for _, r := range removals {
 		set[r.NodeKey].Remove(r.Time, time.Now())
 	}
+	for _, c := range changes {
+		set[report.KeyOf(c)].SeeNode(c.GetNode().GetExists(), c.GetRevision())
+	}
 	return save(ctx, tx, rows)
 }
 
@@ -80,12 +90,12 @@ func hostnameOf(r *row) string { return r.Hostname }
 func (s rowSet) load(ctx context.Context, q database.Querier, rows []*row) error {
 	var stored row
 	return database.Each(ctx, q, `
-		SELECT backend, hostname, reported_at, received_at, removed_at, last_received_at
+		SELECT backend, hostname, reported_at, received_at, removed_at, last_received_at, node_exists, node_revision
 		FROM unnest($1::text[], $2::text[]) k (backend, hostname) JOIN usage.nodes USING (backend, hostname)`,
 		[]any{database.Column(rows, backendOf), database.Column(rows, hostnameOf)},
 		[]any{
 			&stored.Backend, &stored.Hostname, database.TimeInto(&stored.Reported.Time), database.TimeInto(&stored.Reported.Received),
-			database.TimeInto(&stored.RemovedAt), database.TimeInto(&stored.LastReceived),
+			database.TimeInto(&stored.RemovedAt), database.TimeInto(&stored.LastReceived), &stored.NodeExists, &stored.NodeRevision,
 		},
 		func() error {
 			s[stored.NodeKey].Usage = stored.Usage
@@ -103,12 +113,14 @@ func save(ctx context.Context, q database.Querier, rows []*row) error {
 		})
 	}
 	_, err := q.Exec(ctx, `
-		INSERT INTO usage.nodes AS u (backend, hostname, known, reported_at, received_at, removed_at, last_received_at, usage, non_workflow_usage)
+		INSERT INTO usage.nodes AS u (backend, hostname, known, reported_at, received_at, removed_at, last_received_at,
+			node_exists, node_revision, usage, non_workflow_usage)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::bool[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[],
-			$7::timestamptz[], $8::jsonb[], $9::jsonb[])
+			$7::timestamptz[], $8::bool[], $9::bigint[], $10::jsonb[], $11::jsonb[])
 		ON CONFLICT (backend, hostname) DO UPDATE SET
 			known = excluded.known, reported_at = excluded.reported_at, received_at = excluded.received_at,
 			removed_at = excluded.removed_at, last_received_at = excluded.last_received_at,
+			node_exists = excluded.node_exists, node_revision = excluded.node_revision,
 			usage = coalesce(excluded.usage, u.usage),
 			non_workflow_usage = coalesce(excluded.non_workflow_usage, u.non_workflow_usage)`,
 		database.Column(rows, backendOf), database.Column(rows, hostnameOf), database.Column(rows, (*row).Known),
@@ -116,6 +128,7 @@ func save(ctx context.Context, q database.Querier, rows []*row) error {
 		database.Column(rows, func(r *row) database.Time { return database.Time(r.Reported.Received) }),
 		database.Column(rows, func(r *row) database.Time { return database.Time(r.RemovedAt) }),
 		database.Column(rows, func(r *row) database.Time { return database.Time(r.LastReceived) }),
+		database.Column(rows, func(r *row) bool { return r.NodeExists }), database.Column(rows, func(r *row) int64 { return r.NodeRevision }),
 		amounts((*operatorpb.UpdateNodeUsageBody).GetUsageFields),
 		amounts((*operatorpb.UpdateNodeUsageBody).GetNonWorkflowUsageFields))
 	return err

@@ -42,6 +42,7 @@ CREATE TABLE nodestate.removals (
     reason       text NOT NULL,
     message_uuid text NOT NULL,
     restamped    boolean NOT NULL,
+    recorded_at  timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (backend, hostname, removed_at)
 );
 
@@ -58,6 +59,7 @@ CREATE TABLE nodestate.history (
     scaling_down   boolean NOT NULL,
     -- The conditions and allocatable resources.
     summary        jsonb NOT NULL,
+    recorded_at    timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (backend, hostname, changed_at, revision)
 );
 

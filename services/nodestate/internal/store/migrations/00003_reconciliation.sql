@@ -29,6 +29,12 @@ CREATE TABLE nodestate.reading (
 );
 INSERT INTO nodestate.reading VALUES ('epoch', 'epoch');
 
+-- The latest time that a consumer of each topic found records missing from it.
+CREATE TABLE nodestate.losses (
+    topic      text PRIMARY KEY,
+    noticed_at timestamptz NOT NULL
+);
+
 CREATE TABLE nodestate.inventory_parts (
     backend      text COLLATE "C" NOT NULL,
     inventory_id text COLLATE "C" NOT NULL,

@@ -7,7 +7,10 @@ CREATE TABLE usage.nodes (
     reported_at        timestamptz,
     received_at        timestamptz,
     removed_at         timestamptz,
-    last_received_at   timestamptz NOT NULL,
+    last_received_at   timestamptz,
+    -- As of the node-change with node_revision. It only keeps a live node's row from being pruned.
+    node_exists        boolean NOT NULL,
+    node_revision      bigint NOT NULL,
     usage              jsonb,
     non_workflow_usage jsonb,
     PRIMARY KEY (backend, hostname)

@@ -1,0 +1,21 @@
+package store
+
+import (
+	"time"
+
+	"example.com/muster/services/internal/inventory"
+	"example.com/muster/services/internal/owner"
+)
+
+// Sweeps say what is pruned.
+func Sweeps(keepHistory time.Duration) []owner.Sweep {
+	return []owner.Sweep{
+		{Table: "nodes", Expired: "NOT present AND last_received_at < cutoff"},
+		// The removal that ended a node stays as long as the node's row.
+		{Table: "removals", Expired: `recorded_at < cutoff AND NOT EXISTS (
+			SELECT FROM nodestate.nodes n WHERE (n.backend, n.hostname) = (t.backend, t.hostname) AND n.removed_at <= t.removed_at)`},
+		{Table: "history", Expired: "recorded_at < cutoff", Keep: keepHistory},
+		{Table: "gateways", Expired: "last_seen_at < cutoff", Keep: 24 * time.Hour},
+		inventory.AbandonedParts,
+	}
+}
