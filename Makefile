@@ -15,7 +15,7 @@ WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
 
 provided = "$$($(SCRIPTS)/provide-tool.sh $(1))/$(1)"
 
-.PHONY: help build install dist images run test test-unit test-integration generate clean
+.PHONY: help build install dist images run test test-unit test-integration chaos generate clean
 .PHONY: lint lint-go lint-proto lint-scripts lint-monitoring lint-examples
 
 help: ## List these targets
@@ -50,7 +50,13 @@ test-unit: ## Run the unit tests with the race detector
 
 # These tests install servers themselves, as only they know whether containers will do.
 test-integration: build ## Test the binaries on Apache Kafka and PostgreSQL
-	$(GO_TEST) -timeout 15m ./integration/...
+	$(GO_TEST) -p 1 -timeout 15m ./integration/...
+
+SEED    ?= $(shell date +%s)
+FAULTS  ?= 200
+REPORTS ?= 2000000
+chaos: build ## Inject FAULTS faults over REPORTS reports, from SEED; takes over half an hour
+	$(GO_TEST) -v -timeout 0 ./integration/robustness -seed $(SEED) -faults $(FAULTS) -reports $(REPORTS)
 
 generate: $(TOOLS)/buf ## Regenerate Go from the .proto files
 	cd proto && $(WITH_TOOLS) buf generate

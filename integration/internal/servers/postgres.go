@@ -153,3 +153,14 @@ func postgresURL(hostPort, password string) string {
 func postgresServes(address string) func(context.Context) error {
 	return func(ctx context.Context) error { return execute(ctx, address, "SELECT 1") }
 }
+
+// PostgresBin is the folder of tools such as pg_dump.
+func PostgresBin(t testing.TB) string {
+	t.Helper()
+	bin, err := postgresBin()
+	must(t, err)
+	// A folder on the PATH may link to only some of them.
+	initdb, err := filepath.EvalSymlinks(filepath.Join(bin, "initdb"))
+	must(t, err)
+	return filepath.Dir(initdb)
+}

@@ -229,8 +229,8 @@ func (s *Stack) AwaitBalance(t testing.TB) {
 	}
 }
 
-// deleteTopics ignores the result for each topic, since a stack may not have made them all.
-func (s *Stack) deleteTopics() error {
+// DeleteTopics ignores the result for each topic, since a stack may not have made them all.
+func (s *Stack) DeleteTopics() error {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	_, err := s.Admin.DeleteTopics(ctx, s.topicNames(Topics)...)

@@ -116,6 +116,12 @@ func (p *Process) AwaitReady(t testing.TB) {
 	})
 }
 
+// Alive asks /healthz once.
+func (p *Process) Alive() error {
+	_, err := get("http://" + p.HTTPAddr + "/healthz")
+	return err
+}
+
 // Ready asks /readyz once.
 func (p *Process) Ready() error {
 	_, err := get("http://" + p.HTTPAddr + "/readyz")

@@ -101,7 +101,7 @@ func New(t testing.TB, config Config) *Stack {
 		t.Cleanup(func() { must(t, s.dropRoles()) })
 	}
 	if sharedKafka {
-		t.Cleanup(func() { must(t, s.deleteTopics()) })
+		t.Cleanup(func() { must(t, s.DeleteTopics()) })
 	}
 	return s
 }

@@ -39,6 +39,7 @@ func (s *Stack) Settle(t testing.TB) {
 	const completeInventories = ".inventory_parts GROUP BY backend, inventory_id HAVING count(*) = min(count)"
 	s.AwaitStored(t, NodeState)
 	s.awaitNone(t, "nodestate"+completeInventories)
+	s.awaitNone(t, "nodestate.chores WHERE name <> 'prune' AND due_at <= now()")
 	s.awaitNone(t, "nodestate.outbox")
 	s.AwaitStored(t, Usage)
 	s.AwaitStored(t, TaskFailure)
