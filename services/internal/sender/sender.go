@@ -42,6 +42,11 @@ type Options struct {
 	// OnAck is called once per message, in order and from one goroutine at a time. The rejection
 	// is empty if the gateway accepted the message. It must not call the Sender.
 	OnAck func(msg *operatorpb.ListenerMessage, rejection string)
+	// OnBreak is called when a stream that has had acks breaks. The gateway ends streams to ask for
+	// the whole state again. It must not call the Sender.
+	OnBreak func()
+	// RetryRefusals treats every fault as passing, even those that IsPermanent names.
+	RetryRefusals bool
 	// Log gets a warning for each retry. Nil discards them.
 	Log *slog.Logger
 }
@@ -52,6 +57,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.OnAck == nil {
 		o.OnAck = func(*operatorpb.ListenerMessage, string) {}
+	}
+	if o.OnBreak == nil {
+		o.OnBreak = func() {}
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return o
@@ -162,7 +170,7 @@ func (s *Sender) run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if IsPermanent(err) {
+		if IsPermanent(err) && !s.opts.RetryRefusals {
 			return fmt.Errorf("report to the gateway: %w", err)
 		}
 		s.mu.Lock()
@@ -170,6 +178,7 @@ func (s *Sender) run(ctx context.Context) error {
 		s.mu.Unlock()
 		if acks > 0 {
 			delays.Reset()
+			s.opts.OnBreak()
 		}
 		s.opts.Log.Warn("the stream to the gateway broke; reconnecting", "error", err)
 		select {

@@ -1,0 +1,209 @@
+package describe
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"example.com/muster/services/internal/report"
+)
+
+// OSMO's statuses and exit codes.
+const (
+	failedEvicted    = "FAILED_EVICTED"
+	failedStartError = "FAILED_START_ERROR"
+	failedPreempted  = "FAILED_PREEMPTED"
+	failedImagePull  = "FAILED_IMAGE_PULL"
+
+	exitNone         = -1
+	exitOtherWaiting = 999
+	exitBackendError = 3001
+	exitStartError   = 3003
+	exitEvicted      = 3004
+	exitPreempted    = 3006
+	exitUnexplained  = 4000
+)
+
+// controlContainer outlives the user's container in OSMO's pods, to upload its output.
+const controlContainer = "osmo-ctrl"
+
+var (
+	exitOffsets  = map[string]int32{"osmo-init": 255, "preflight-test": 1000, controlContainer: 2000}
+	waitingCodes = map[string]int32{"ImagePullBackOff": 301, "ErrImagePull": 302, "CrashLoopBackOff": 304}
+	// patience is how long a pod may be stuck for a reason that often passes.
+	patience = map[string]time.Duration{"CreateContainerConfigError": 10 * time.Minute, "ContainerStatusUnknown": 30 * time.Minute}
+)
+
+type verdict struct {
+	status   string
+	exitCode int32
+	message  string
+	giveUpAt time.Time
+}
+
+func ending(status string, exitCode int32, message string) verdict {
+	return verdict{status: status, exitCode: exitCode, message: message}
+}
+
+// judge gives a pod's status. The first case that applies decides.
+func judge(pod *corev1.Pod) verdict {
+	if pod.Status.Phase == corev1.PodUnknown {
+		return verdict{exitCode: exitNone}
+	}
+	if v, ended := endedByCluster(pod); ended {
+		return v
+	}
+	faults := faultsOf(pod)
+	if f, ok := worst(faults, "OOMKilled"); ok {
+		return ending(failedEvicted, exitEvicted, f.message)
+	}
+	if f, ok := worst(faults, "StartError"); ok {
+		return ending(failedStartError, exitStartError, f.message)
+	}
+	if f, ok := worst(faults, "ImagePullBackOff", "ErrImagePull"); ok {
+		return ending(failedImagePull, f.exitCode, f.message)
+	}
+	failed := pod.Status.Phase == corev1.PodFailed
+	if f, ok := worst(faults, "CreateContainerConfigError", "ContainerStatusUnknown"); ok {
+		if failed {
+			return ending(report.FailedBackendError, exitBackendError, f.message)
+		}
+		v := progress(pod)
+		v.message, v.giveUpAt = f.message, unreadySince(pod).Add(patience[f.reason]).UTC()
+		return v
+	}
+	// After a failed init container the control container never starts, so there is nothing to wait for.
+	inInit := slices.ContainsFunc(faults, func(f fault) bool { return f.inInit })
+	if f, ok := worst(faults); ok && (failed || inInit || !awaitsControl(pod)) {
+		return ending(report.Failed, f.exitCode, f.message)
+	}
+	if failed {
+		return ending(report.Failed, exitUnexplained, cmp.Or(explain(pod.Status.Reason, pod.Status.Message), "the pod failed, and no container says why"))
+	}
+	return progress(pod)
+}
+
+func endedByCluster(pod *corev1.Pod) (verdict, bool) {
+	message := explain(pod.Status.Reason, pod.Status.Message)
+	switch pod.Status.Reason {
+	case "Evicted":
+		return ending(failedEvicted, exitEvicted, message), true
+	case "StartError":
+		return ending(failedStartError, exitStartError, message), true
+	case "UnexpectedAdmissionError":
+		return ending(report.FailedBackendError, exitBackendError, message), true
+	}
+	var v verdict
+	for _, c := range pod.Status.Conditions {
+		switch {
+		case c.Status != corev1.ConditionTrue:
+		case c.Reason == corev1.PodReasonPreemptionByScheduler:
+			return ending(failedPreempted, exitPreempted, explain(c.Reason, c.Message)), true
+		case c.Type == corev1.DisruptionTarget:
+			v = ending(report.FailedBackendError, exitBackendError, explain(c.Reason, c.Message))
+		}
+	}
+	return v, v.status != ""
+}
+
+func progress(pod *corev1.Pod) verdict {
+	initializing := slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
+		waiting := c.State.Waiting
+		return waiting != nil && (waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing")
+	})
+	switch {
+	case pod.Status.Phase == corev1.PodSucceeded:
+		return verdict{status: report.Completed}
+	case initializing:
+		return verdict{status: report.Initializing, exitCode: exitNone}
+	case pod.Status.Phase == corev1.PodRunning:
+		return verdict{status: report.Running, exitCode: exitNone}
+	}
+	return verdict{status: report.Scheduling, exitCode: exitNone}
+}
+
+// A fault is what is wrong with one container.
+type fault struct {
+	reason, message string
+	exitCode        int32
+	inInit          bool
+}
+
+func faultsOf(pod *corev1.Pod) (faults []fault) {
+	for i, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		var f fault
+		switch ended, waiting := c.State.Terminated, c.State.Waiting; {
+		// A sidecar is killed when the work is done, and its exit says nothing about that work.
+		case ended != nil && !isSidecar(pod, c.Name) && ended.Reason != "Completed" && (ended.Reason != "" || ended.ExitCode != 0):
+			f = fault{reason: ended.Reason, exitCode: exitCodeOf(c.Name, ended)}
+			f.message = explain(fmt.Sprintf("container %s exited with code %d", c.Name, ended.ExitCode), explain(ended.Reason, ended.Message))
+		case waiting != nil && pod.Status.Phase != corev1.PodSucceeded && isWaitingError(waiting.Reason):
+			f = fault{reason: waiting.Reason, exitCode: cmp.Or(waitingCodes[waiting.Reason], exitOtherWaiting)}
+			f.message = explain("container "+c.Name+" cannot start", explain(waiting.Reason, waiting.Message))
+		default:
+			continue
+		}
+		f.exitCode += exitOffsets[c.Name]
+		f.inInit = i < len(pod.Status.InitContainerStatuses)
+		faults = append(faults, f)
+	}
+	return faults
+}
+
+// worst is the fault with the highest code, among those with one of the reasons if any are given.
+func worst(faults []fault, reasons ...string) (found fault, ok bool) {
+	for _, f := range faults {
+		if (len(reasons) == 0 || slices.Contains(reasons, f.reason)) && (!ok || f.exitCode > found.exitCode) {
+			found, ok = f, true
+		}
+	}
+	return found, ok
+}
+
+func exitCodeOf(container string, ended *corev1.ContainerStateTerminated) int32 {
+	var said struct{ Code *int32 }
+	if container == controlContainer && json.Unmarshal([]byte(ended.Message), &said) == nil && said.Code != nil {
+		return *said.Code
+	}
+	return ended.ExitCode
+}
+
+func isWaitingError(reason string) bool {
+	return slices.ContainsFunc([]string{"Failed", "BackOff", "Err", "ContainerStatusUnknown"}, func(sign string) bool {
+		return strings.Contains(reason, sign)
+	})
+}
+
+func isSidecar(pod *corev1.Pod, name string) bool {
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+		return c.Name == name && ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+	})
+}
+
+func awaitsControl(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.Name == controlContainer && c.State.Terminated == nil
+	})
+}
+
+func unreadySince(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return pod.CreationTimestamp.Time
+}
+
+func explain(what, detail string) string {
+	if what == "" || detail == "" {
+		return what + detail
+	}
+	return what + ": " + detail
+}

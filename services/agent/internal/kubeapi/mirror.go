@@ -1,0 +1,190 @@
+package kubeapi
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	pageSize    = 500
+	pageTimeout = time.Minute
+	// catchUp is how long a resumed watch is given to replay what it missed, or to say that it can't.
+	catchUp = time.Second
+)
+
+// A Sink is told of a resource's objects, each trimmed to a T. Calls come one at a time.
+type Sink[T any] struct {
+	Put, Delete func(T)
+	// Replace gives all the objects that there are.
+	Replace func([]T)
+}
+
+// A Mirror keeps a Sink up to date. It runs an informer's reflector without the informer's queue
+// and store, so nothing is held twice, and what the watch has delivered is in the Sink.
+type Mirror struct {
+	run      func(context.Context)
+	liveFrom atomic.Pointer[time.Time]
+}
+
+// Run lists and watches until ctx ends. It may be called again, and then starts with a new list.
+func (m *Mirror) Run(ctx context.Context) { m.run(ctx) }
+
+// Live says whether the Sink has a whole list, and a watch that has caught up.
+func (m *Mirror) Live() bool {
+	from := m.liveFrom.Load()
+	return from != nil && !time.Now().Before(*from)
+}
+
+// MirrorNodes follows every node.
+func MirrorNodes[T any](c *Client, log *slog.Logger, trim func(*corev1.Node) T, sink Sink[T]) *Mirror {
+	return newMirror(c, log, "nodes", "", trim, sink)
+}
+
+// MirrorPods follows every pod.
+func MirrorPods[T any](c *Client, log *slog.Logger, trim func(*corev1.Pod) T, sink Sink[T]) *Mirror {
+	return newMirror(c, log, "pods", "", trim, sink)
+}
+
+// MirrorPodEvents follows every event that is about a pod.
+func MirrorPodEvents[T any](c *Client, log *slog.Logger, trim func(*corev1.Event) T, sink Sink[T]) *Mirror {
+	return newMirror(c, log, "events", "involvedObject.kind=Pod", trim, sink)
+}
+
+func newMirror[O runtime.Object, T any](c *Client, log *slog.Logger, resource, selector string, trim func(O) T, sink Sink[T]) *Mirror {
+	m := &Mirror{}
+	m.run = func(ctx context.Context) {
+		f := &feed[O, T]{mirror: m, client: c.core, resource: resource, selector: selector, trim: trim, sink: sink}
+		var expected O
+		reflector := cache.NewReflectorWithOptions(pagedLists{&cache.ListWatch{
+			ListWithContextFunc: f.list,
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				watcher, err := f.watch(ctx, options)
+				if err != nil && ctx.Err() == nil {
+					// The reflector keeps quiet about a refused connection.
+					log.Warn("cannot watch "+resource+"; will retry", "error", err)
+				}
+				return watcher, err
+			},
+		}}, expected, f, cache.ReflectorOptions{
+			Name: resource,
+			// The default grows to a minute, all of it added to an outage.
+			Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Cap: 10 * time.Second, Steps: 20},
+		})
+		reflector.RunWithContext(ctx)
+	}
+	return m
+}
+
+// pagedLists turns off streamed lists, which may come from an API server's stale cache.
+type pagedLists struct{ *cache.ListWatch }
+
+func (pagedLists) IsWatchListSemanticsUnSupported() bool { return true }
+
+// A feed is both the source and the store of one reflector.
+type feed[O runtime.Object, T any] struct {
+	mirror             *Mirror
+	client             *rest.RESTClient
+	resource, selector string
+	trim               func(O) T
+	sink               Sink[T]
+	justListed         bool
+}
+
+func (f *feed[O, T]) request(options metav1.ListOptions) *rest.Request {
+	options.FieldSelector = f.selector
+	return f.client.Get().Resource(f.resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// list names no resource version, so it is never older than what another agent has reported. It
+// trims each page as it comes: a large cluster's whole pods take gigabytes.
+func (f *feed[O, T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	var all metainternal.List
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := f.request(options).Timeout(pageTimeout).Do(ctx).Get()
+		if err != nil {
+			return nil, err
+		}
+		position, err := meta.ListAccessor(page)
+		if err != nil {
+			return nil, err
+		}
+		if err := meta.EachListItem(page, func(item runtime.Object) error {
+			all.Items = append(all.Items, trimmed[T]{f.trim(item.(O))})
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		all.ResourceVersion = position.GetResourceVersion()
+		if options.Continue = position.GetContinue(); options.Continue == "" {
+			return &all, nil
+		}
+	}
+}
+
+func (f *feed[O, T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	delay := catchUp
+	if f.justListed {
+		delay = 0
+	}
+	f.justListed, options.Watch = false, true
+	watcher, err := f.request(options).Watch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f.mirror.liveFrom.Store(new(time.Now().Add(delay)))
+	return trackedWatch{watcher, f.mirror}, nil
+}
+
+func (f *feed[O, T]) Add(object any) error { return f.Update(object) }
+
+func (f *feed[O, T]) Update(object any) error {
+	f.sink.Put(f.trim(object.(O)))
+	return nil
+}
+
+func (f *feed[O, T]) Delete(object any) error {
+	f.sink.Delete(f.trim(object.(O)))
+	return nil
+}
+
+func (f *feed[O, T]) Replace(objects []any, _ string) error {
+	all := make([]T, len(objects))
+	for i, object := range objects {
+		all[i] = object.(trimmed[T]).value
+	}
+	f.sink.Replace(all)
+	f.justListed = true
+	return nil
+}
+
+func (*feed[O, T]) Resync() error { return nil }
+
+// A trackedWatch ends its Mirror's liveness. The reflector stops every watch that ends.
+type trackedWatch struct {
+	watch.Interface
+	mirror *Mirror
+}
+
+func (w trackedWatch) Stop() {
+	w.mirror.liveFrom.Store(nil)
+	w.Interface.Stop()
+}
+
+// trimmed carries a value through the reflector. Values are never changed, so copies may share them.
+type trimmed[T any] struct{ value T }
+
+func (trimmed[T]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (t trimmed[T]) DeepCopyObject() runtime.Object { return t }

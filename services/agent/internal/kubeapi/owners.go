@@ -1,0 +1,52 @@
+package kubeapi
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"example.com/muster/services/agent/internal/describe"
+)
+
+// longestChain ends a chain of owners that loops.
+const longestChain = 8
+
+type ownerKind struct{ group, kind, resource string }
+
+var readableOwners = []ownerKind{
+	{"batch", "Job", "jobs"},
+	{"batch", "CronJob", "cronjobs"},
+	{"apps", "ReplicaSet", "replicasets"},
+	{"apps", "Deployment", "deployments"},
+	{"apps", "StatefulSet", "statefulsets"},
+}
+
+// TopOwner follows a chain of owners as far as it can be read. With an error, which may pass, it
+// returns the last owner that it knows.
+func (c *Client) TopOwner(ctx context.Context, owner describe.Owner) (describe.Owner, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for range longestChain {
+		i := slices.IndexFunc(readableOwners, func(k ownerKind) bool { return k.group == owner.Group && k.kind == owner.Kind })
+		if i < 0 {
+			break
+		}
+		resource := schema.GroupVersionResource{Group: owner.Group, Version: "v1", Resource: readableOwners[i].resource}
+		object, err := c.metadata.Resource(resource).Namespace(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			break
+		}
+		if err != nil {
+			return owner, err
+		}
+		above := describe.OwnerOf(object)
+		if object.UID != owner.UID || above.UID == "" {
+			break
+		}
+		owner = above
+	}
+	return owner, nil
+}

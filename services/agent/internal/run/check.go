@@ -1,0 +1,105 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/agent/internal/kubeapi"
+	"example.com/muster/services/internal/sender"
+)
+
+const gatewayTimeout = 10 * time.Second
+
+var errForbidden = errors.New("not allowed")
+
+type checklist struct {
+	out    io.Writer
+	failed int
+}
+
+func (c *checklist) note(what string, err error, fix string) {
+	if err == nil {
+		fmt.Fprintf(c.out, "ok    %s\n", what)
+		return
+	}
+	c.failed++
+	fmt.Fprintf(c.out, "FAIL  %s: %v\n      %s\n", what, err, fix)
+}
+
+// check registers the backend, as the agent would, and reports nothing else.
+func check(ctx context.Context, out io.Writer, s *setup) error {
+	c := &checklist{out: out}
+	c.rights(ctx, s)
+	uid, err := s.cluster.ClusterUID(ctx)
+	c.gateway(ctx, s, uid, err == nil)
+	if c.failed > 0 {
+		return fmt.Errorf("%d of the checks failed", c.failed)
+	}
+	return nil
+}
+
+func (c *checklist) rights(ctx context.Context, s *setup) {
+	rights := kubeapi.Rights()
+	if s.election != nil {
+		rights = append(rights, s.election.Rights()...)
+	}
+	for _, right := range rights {
+		allowed, err := s.cluster.Has(ctx, right)
+		if err != nil {
+			c.note("reach the Kubernetes API", err, "Check --kubeconfig or the pod's service account, and the network to the API server.")
+			return
+		}
+		what, role := strings.TrimSpace(right.Verb+" "+right.Resource+" "+right.Name), "ClusterRole"
+		if right.Namespace != "" {
+			what, role = what+" in "+right.Namespace, "Role in "+right.Namespace
+		}
+		if !allowed {
+			err = errForbidden
+		}
+		c.note(what, err, fmt.Sprintf("Add to the agent's %s: {apiGroups: [%q], resources: [%s], verbs: [%s]}", role, right.Group, right.Resource, right.Verb))
+	}
+}
+
+func (c *checklist) gateway(ctx context.Context, s *setup, clusterUID string, canRegister bool) {
+	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
+	defer cancel()
+	ctx, _ = sender.WithBackend(ctx, s.backend) // setUp has checked the name.
+	client := operatorpb.NewListenerServiceClient(s.conn)
+
+	if canRegister {
+		what := "register the backend " + s.backend
+		response, err := client.InitBackend(ctx, &operatorpb.InitBackendRequest{InitBody: s.initBody(clusterUID)})
+		if err != nil {
+			c.note(what, err, adviceOn(err))
+			return
+		}
+		if !response.GetSuccess() {
+			err = fmt.Errorf("the gateway refused: %s", response.GetMessage())
+		}
+		c.note(what, err, "Choose another --backend or, if this cluster replaces the old one, accept its uid: see `muster backends --help`.")
+	}
+	stream, err := client.NodeConditionStream(ctx)
+	if err == nil {
+		_, err = stream.Recv()
+	}
+	c.note("stream the condition rules from the gateway", err, adviceOn(err))
+}
+
+func adviceOn(err error) string {
+	switch status.Code(err) {
+	case codes.Unauthenticated, codes.PermissionDenied:
+		return "Give the agent a token or a certificate that is valid for this backend."
+	case codes.Unimplemented:
+		return "Point --gateway at the gateway's gRPC port, through proxies that pass gRPC."
+	default:
+		return "Check --gateway (https:// for TLS), that any proxy passes gRPC streams, and that the gateway and node-state are ready."
+	}
+}

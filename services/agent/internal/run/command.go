@@ -1,0 +1,182 @@
+// Package run puts the agent's parts together, as a command.
+package run
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"example.com/muster/services/agent/internal/describe"
+	"example.com/muster/services/agent/internal/kubeapi"
+	"example.com/muster/services/agent/internal/uplink"
+	"example.com/muster/services/internal/command"
+	"example.com/muster/services/internal/connect"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/settings"
+)
+
+const ownNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
+type options struct {
+	gateway, backend, kubeconfig   string
+	credentials                    connect.Options
+	taskSelector, teamLabel        string
+	taskNamespaces                 []string
+	leaderElect                    bool
+	leaseNamespace, httpAddr       string
+	inventoryEvery, heartbeatEvery time.Duration
+	logs                           command.Logs
+}
+
+// Command is muster-agent. Its check takes the same flags, so it can be run just as the agent is.
+func Command() *cobra.Command {
+	var o options
+	with := func(work func(*cobra.Command, *setup) error) func(*cobra.Command, []string) error {
+		return func(cmd *cobra.Command, _ []string) error {
+			s, err := o.setUp(cmd)
+			if err != nil {
+				return err
+			}
+			defer s.conn.Close()
+			return work(cmd, s)
+		}
+	}
+	root := &cobra.Command{
+		Use: "muster-agent", Short: "Report a Kubernetes cluster's nodes, usage and tasks to a gateway", Args: cobra.NoArgs,
+		Example: "  muster-agent --gateway https://muster.example.com --backend prod --task-selector batch.kubernetes.io/job-name",
+		RunE:    with(func(cmd *cobra.Command, s *setup) error { return serve(cmd.Context(), s) }),
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	o.bind(root.PersistentFlags())
+	root.AddCommand(&cobra.Command{
+		Use: "check", Short: "Test the agent's rights and its connection, and say what to fix", Args: cobra.NoArgs,
+		RunE: with(func(cmd *cobra.Command, s *setup) error { return check(cmd.Context(), cmd.OutOrStdout(), s) }),
+	})
+	return root
+}
+
+func (o *options) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&o.gateway, "gateway", "", "URL of the gateway; https means TLS (required)")
+	flags.StringVar(&o.backend, "backend", "", "name of this cluster in Muster (required)")
+	o.credentials.Bind(flags)
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file (default: the pod's service account)")
+	flags.StringVar(&o.taskSelector, "task-selector", "", "label selector for pods that are tasks, beside those with OSMO's labels")
+	flags.StringSliceVar(&o.taskNamespaces, "task-namespaces", nil, "namespaces in which pods can be tasks (default: all)")
+	flags.StringVar(&o.teamLabel, "team-label", "", "pod label that names a task's team")
+	flags.BoolVar(&o.leaderElect, "leader-elect", true, "report only while holding the backend's Lease, so that several agents can run")
+	flags.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "namespace of the Lease (default: the pod's own, or the kubeconfig's)")
+	flags.StringVar(&o.httpAddr, "http-addr", "127.0.0.1:9106", "address to serve /healthz, /readyz and /metrics on")
+	settings.Duration(flags, &o.inventoryEvery, "inventory-every", 5*time.Minute, "how often to list every node and task for the gateway")
+	settings.Duration(flags, &o.heartbeatEvery, "heartbeat-every", 20*time.Second, "how often to be heard on each stream; keep it below any proxy's idle timeout")
+	o.logs.Bind(flags, "json", "info")
+}
+
+// A setup is checked options, with the clients that they describe. Nothing has connected yet.
+type setup struct {
+	*options
+	log     *slog.Logger
+	picker  describe.Picker
+	cluster *kubeapi.Client
+	conn    *grpc.ClientConn
+	// election is nil without --leader-elect.
+	election *kubeapi.Election
+}
+
+func (o *options) setUp(cmd *cobra.Command) (*setup, error) {
+	s := &setup{options: o, log: o.logs.New()}
+	var pickerErr error
+	s.picker, pickerErr = o.readPicker()
+	if err := errors.Join(o.checkNames(cmd), pickerErr); err != nil {
+		return nil, &command.ExitError{Code: command.ExitUsage, Err: err}
+	}
+	config, namespace, err := o.readKubeconfig()
+	if err != nil {
+		return nil, &command.ExitError{Code: command.ExitUsage, Err: err}
+	}
+	if s.cluster, err = kubeapi.New(config); err != nil {
+		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
+	}
+	if o.leaderElect {
+		host, _ := os.Hostname() // It is only there for people to read.
+		s.election = &kubeapi.Election{
+			Client: s.cluster, Namespace: cmp.Or(o.leaseNamespace, namespace), Name: kubeapi.LeaseName(o.backend), Identity: host + "_" + rand.Text(),
+		}
+	}
+	o.credentials.Log = s.log
+	s.conn, err = o.credentials.DialGateway(o.gateway, uplink.DialOptions()...)
+	return s, err
+}
+
+func (o *options) checkNames(cmd *cobra.Command) error {
+	if o.gateway == "" || o.backend == "" {
+		return fmt.Errorf("%s and %s are required", settings.Name("gateway"), settings.Name("backend"))
+	}
+	_, unsendable := sender.WithBackend(cmd.Context(), o.backend)
+	return cmp.Or(report.CheckName(settings.Name("backend"), o.backend), unsendable)
+}
+
+func (o *options) readPicker() (describe.Picker, error) {
+	picker := describe.Picker{TeamLabel: o.teamLabel}
+	var errs []error
+	refuse := func(flag, value string, reasons ...string) {
+		if len(reasons) > 0 {
+			errs = append(errs, fmt.Errorf("%s: %q: %s", settings.Name(flag), value, reasons[0]))
+		}
+	}
+	if strings.TrimSpace(o.taskSelector) != "" {
+		var err error
+		if picker.Selector, err = labels.Parse(o.taskSelector); err != nil {
+			refuse("task-selector", o.taskSelector, err.Error())
+		}
+	}
+	for _, namespace := range o.taskNamespaces {
+		if namespace = strings.TrimSpace(namespace); namespace != "" {
+			refuse("task-namespaces", namespace, validation.IsDNS1123Label(namespace)...)
+			picker.Namespaces = append(picker.Namespaces, namespace)
+		}
+	}
+	if o.teamLabel != "" {
+		refuse("team-label", o.teamLabel, validation.IsQualifiedName(o.teamLabel)...)
+	}
+	return picker, errors.Join(errs...)
+}
+
+// readKubeconfig uses the file that was named, or else the pod's account. It looks nowhere else.
+func (o *options) readKubeconfig() (config *rest.Config, namespace string, err error) {
+	if o.kubeconfig == "" {
+		if config, err = rest.InClusterConfig(); err != nil {
+			return nil, "", fmt.Errorf("outside a pod with a service account, give %s: %w", settings.Name("kubeconfig"), err)
+		}
+		own, err := os.ReadFile(ownNamespaceFile)
+		return config, strings.TrimSpace(string(own)), err
+	}
+	// Not client-go's deferred loader, which falls back on the pod's account if the file is empty.
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.kubeconfig}).Load()
+	if err == nil {
+		chosen := clientcmd.NewDefaultClientConfig(*file, nil)
+		if config, err = chosen.ClientConfig(); err == nil {
+			namespace, _, err = chosen.Namespace()
+		}
+	}
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("the file names no cluster in its current-context")
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("%s: %w", settings.Name("kubeconfig"), err)
+	}
+	return config, namespace, nil
+}

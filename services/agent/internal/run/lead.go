@@ -1,0 +1,84 @@
+package run
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"example.com/muster/services/agent/internal/describe"
+	"example.com/muster/services/agent/internal/kubeapi"
+	"example.com/muster/services/internal/retry"
+)
+
+const (
+	flushEvery = 100 * time.Millisecond
+	// lately spans the renewal of a watch, and leaves time for a warning to say why one broke.
+	lately = 10 * time.Second
+)
+
+// lead reports the cluster until ctx ends.
+func (a *agent) lead(ctx context.Context) {
+	a.inTerm.Store(true)
+	defer a.inTerm.Store(false)
+	t := a.tracker
+	nodes := kubeapi.MirrorNodes(a.cluster, a.log, describe.TrimNode,
+		kubeapi.Sink[describe.Node]{Put: t.PutNode, Delete: t.DeleteNode, Replace: t.ReplaceNodes})
+	pods := kubeapi.MirrorPods(a.cluster, a.log, a.picker.TrimPod,
+		kubeapi.Sink[describe.Pod]{Put: t.PutPod, Delete: t.DeletePod, Replace: t.ReplacePods})
+	events := kubeapi.MirrorPodEvents(a.cluster, a.log, describe.TrimEvent,
+		kubeapi.Sink[describe.Event]{Put: t.PutEvent, Delete: func(describe.Event) {}, Replace: t.ReplaceEvents})
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { nodes.Run(ctx) })
+	background.Go(func() { pods.Run(ctx) })
+	background.Go(func() { t.ResolveOwners(ctx, a.cluster.TopOwner) })
+	// An event means nothing until its pod is known.
+	followEvents := sync.OnceFunc(func() { background.Go(func() { events.Run(ctx) }) })
+	watching := func() bool { return nodes.Live() && pods.Live() && (a.election == nil || a.election.Leading()) }
+
+	// While the agent cannot see, it says nothing at all, heartbeats included. The backend then goes
+	// offline, and no timer ends a task on the strength of a stale report.
+	var lastHeartbeat time.Time
+	for lastInventory := time.Now(); retry.Sleep(ctx, flushEvery) == nil; {
+		if !watching() {
+			continue
+		}
+		if time.Since(lastInventory) >= a.inventoryEvery {
+			lastInventory = time.Now()
+			t.RequestInventory()
+		}
+		heartbeatDue := time.Since(lastHeartbeat) >= a.heartbeatEvery
+		vouch := heartbeatDue || t.InventoryDue()
+		if vouch && (!a.serverAnswers(ctx) || !watching()) {
+			continue
+		}
+		a.sawAt.Store(new(time.Now()))
+		if heartbeatDue {
+			lastHeartbeat = time.Now()
+			t.RepeatOne()
+			select {
+			case a.heartbeats <- struct{}{}:
+			default: // The last has yet to be sent.
+			}
+		}
+		t.Flush(vouch)
+		a.metrics.warnOfDrops(a.log)
+		followEvents()
+	}
+}
+
+// serverAnswers tests the watches' connection, which takes most of a minute to notice that it is dead.
+func (a *agent) serverAnswers(ctx context.Context) bool {
+	_, err := a.cluster.ClusterUID(ctx)
+	if err != nil && ctx.Err() == nil {
+		a.log.Warn("the API server does not answer; reporting is paused", "error", err)
+		_ = retry.Sleep(ctx, time.Second) // The caller looks at ctx.
+	}
+	return err == nil
+}
+
+func (a *agent) sawLately() bool {
+	at := a.sawAt.Load()
+	return at != nil && time.Since(*at) < lately
+}

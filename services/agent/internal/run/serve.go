@@ -1,0 +1,130 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/agent/internal/outbox"
+	"example.com/muster/services/agent/internal/tracker"
+	"example.com/muster/services/agent/internal/uplink"
+	"example.com/muster/services/internal/health"
+	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/version"
+)
+
+// gcPercent trades a little CPU for a heap that stays near what the caches need.
+const gcPercent = 50
+
+// An agent is the parts that last as long as the process. The outbox outlives a term of leadership,
+// so that losing the API server loses nothing that waits for the gateway.
+type agent struct {
+	*setup
+	outbox     *outbox.Outbox
+	tracker    *tracker.Tracker
+	uplink     *uplink.Uplink
+	metrics    *metrics
+	heartbeats chan struct{}
+
+	registered, inTerm atomic.Bool
+	// sawAt is when the caches were last known to be in step with the cluster.
+	sawAt atomic.Pointer[time.Time]
+}
+
+func newAgent(s *setup) *agent {
+	clock := &uplink.Clock{}
+	a := &agent{setup: s, outbox: outbox.New(clock.Now, outbox.DefaultLimits), heartbeats: make(chan struct{}, 1)}
+	a.log = uplink.ForwardWarnings(s.log, a.outbox, a.sawLately)
+	a.metrics = newMetrics(a, clock)
+	a.tracker = tracker.New(a.outbox, a.log, a.metrics.dropped)
+	a.uplink = &uplink.Uplink{
+		Conn: s.conn, Backend: s.backend, Clock: clock, Outbox: a.outbox, Log: a.log, Heartbeats: a.heartbeats,
+		OnRules: a.tracker.SetRules, OnBreak: a.tracker.RepeatAll, OnAck: a.metrics.acked,
+	}
+	return a
+}
+
+func serve(ctx context.Context, s *setup) error {
+	tuneCollector()
+	a := newAgent(s)
+	klog.SetSlogLogger(a.log)
+
+	listener, err := net.Listen("tcp", s.httpAddr)
+	if err != nil {
+		return fmt.Errorf("%s: %w", settings.Name("http-addr"), err)
+	}
+	var checks health.Registry
+	checks.Ready("agent", a.ready)
+	routes := http.NewServeMux()
+	checks.Mount(routes)
+	routes.Handle("GET /metrics", promhttp.HandlerFor(a.metrics.registry, promhttp.HandlerOpts{}))
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	defer server.Close()
+	go func() { _ = server.Serve(listener) }() // It ends only with Close.
+
+	a.log.Info("starting", "service", "agent", "version", version.Version, "backend", s.backend, "http", s.httpAddr)
+	if err := a.run(ctx); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func tuneCollector() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+}
+
+func (a *agent) run(ctx context.Context) error {
+	var clusterUID string
+	if err := retry.Forever(ctx, a.log, "identify the cluster", func() (err error) {
+		clusterUID, err = a.cluster.ClusterUID(ctx)
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := a.uplink.Register(ctx, a.initBody(clusterUID)); err != nil {
+		return err
+	}
+	a.registered.Store(true)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.uplink.FollowRules(ctx) })
+	group.Go(func() error { return a.uplink.Deliver(ctx) })
+	if a.election == nil {
+		a.lead(ctx)
+	} else {
+		a.election.Log, a.election.OnRival = a.log, a.tracker.Forget
+		a.election.Run(ctx, a.lead)
+	}
+	return group.Wait()
+}
+
+func (s *setup) initBody(clusterUID string) *operatorpb.InitBody {
+	return &operatorpb.InitBody{
+		Name: s.backend, K8SUid: clusterUID, K8SNamespace: strings.Join(s.picker.Namespaces, ","), Version: version.Version,
+	}
+}
+
+func (a *agent) ready(context.Context) error {
+	switch {
+	case !a.registered.Load():
+		return errors.New("not yet registered with the gateway")
+	case a.inTerm.Load() && !a.sawLately():
+		return errors.New("not in step with the cluster's nodes and pods")
+	}
+	return nil
+}

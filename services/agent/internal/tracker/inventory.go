@@ -1,0 +1,51 @@
+package tracker
+
+import (
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/sender"
+)
+
+const (
+	// partBytes keeps a part, even as JSON, within the 1 MB that Kafka takes by default.
+	partBytes = 256 << 10
+	// entryFraming is the most that protobuf adds to an entry's name.
+	entryFraming = 20
+)
+
+func nodeInventory(names []string) []*operatorpb.ListenerMessage {
+	return inParts(names, func(name string) int { return len(name) },
+		func(names []string, part *operatorpb.InventoryPart) *operatorpb.ListenerMessage {
+			body := &operatorpb.NodeInventoryBody{Hostnames: names, Vouched: true, Part: part}
+			return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_NodeInventory{NodeInventory: body}}
+		})
+}
+
+func taskInventory(tasks []*task) []*operatorpb.ListenerMessage {
+	return inParts(tasks, func(one *task) int { return len(one.Attempt.TaskUUID) },
+		func(tasks []*task, part *operatorpb.InventoryPart) *operatorpb.ListenerMessage {
+			body := &operatorpb.TaskInventoryBody{Part: part}
+			for _, one := range tasks {
+				body.Attempts = append(body.Attempts, one.Attempt.Ref())
+			}
+			return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_TaskInventory{TaskInventory: body}}
+		})
+}
+
+// inParts splits entries by their bytes. No entries make one empty part.
+func inParts[T any](entries []T, size func(T) int, message func([]T, *operatorpb.InventoryPart) *operatorpb.ListenerMessage) []*operatorpb.ListenerMessage {
+	var groups [][]T
+	first, bytes := 0, 0
+	for i, entry := range entries {
+		if bytes += size(entry) + entryFraming; bytes > partBytes {
+			groups = append(groups, entries[first:i])
+			first, bytes = i, size(entry)+entryFraming
+		}
+	}
+	groups = append(groups, entries[first:])
+
+	id, parts := sender.NewUUID(), make([]*operatorpb.ListenerMessage, len(groups))
+	for i, group := range groups {
+		parts[i] = message(group, &operatorpb.InventoryPart{InventoryId: id, Number: int32(i + 1), Count: int32(len(groups))})
+	}
+	return parts
+}

@@ -1,0 +1,171 @@
+// Package uplink is the agent's side of the gateway: it delivers the outbox, follows the condition
+// rules, and exchanges heartbeats.
+package uplink
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/keepalive"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/agent/internal/outbox"
+	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/sender"
+)
+
+const (
+	// PingEvery is how long a connection may be silent before it is tested. The gateway allows 5 s.
+	PingEvery = 30 * time.Second
+	// drainTimeout is how long a stopping agent goes on delivering.
+	drainTimeout = 5 * time.Second
+	// window matches the gateway's own.
+	window = 512
+)
+
+// DialOptions notice a dead connection within a minute, and reconnect within seconds.
+func DialOptions() []grpc.DialOption {
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 5*time.Second
+	return []grpc.DialOption{
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingEvery, Timeout: 20 * time.Second, PermitWithoutStream: true}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
+	}
+}
+
+// An Uplink speaks for one backend.
+type Uplink struct {
+	Conn    grpc.ClientConnInterface
+	Backend string
+	Clock   *Clock
+	Outbox  *outbox.Outbox
+	Log     *slog.Logger
+
+	// Heartbeats asks for one heartbeat with each value.
+	Heartbeats <-chan struct{}
+	OnRules    func(conditions.Rules)
+	OnAck      func(rejected bool)
+	// OnBreak is called when a stream that was working ends, as the gateway ends it to ask for everything again.
+	OnBreak func()
+}
+
+// Register binds the backend's name to its cluster, and sets the clock. It waits out passing faults.
+func (u *Uplink) Register(ctx context.Context, body *operatorpb.InitBody) error {
+	response, err := sender.InitBackend(ctx, u.Conn, body, sender.Options{Log: u.Log})
+	if err == nil {
+		u.Clock.Observe(response.GetServerTime())
+	}
+	return err
+}
+
+// Deliver sends the outbox until ctx ends, and for a short while after that.
+func (u *Uplink) Deliver(ctx context.Context) error {
+	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTimeout, stop) })()
+	stream, err := sender.New(sending, u.Conn, u.Backend, sender.Options{
+		Window: window, Log: u.Log, OnAck: u.acked, OnBreak: u.OnBreak,
+		// Exiting would lose the outbox, and a credential may only be between two versions.
+		RetryRefusals: true,
+	})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for message := u.Outbox.Take(ctx); message != nil && sending.Err() == nil; message = u.Outbox.Take(ctx) {
+		if err := stream.Send(sending, message); err != nil && sending.Err() == nil {
+			u.acked(message, err.Error())
+		}
+	}
+	if stream.Flush(sending) != nil {
+		u.Log.Warn("stopped with messages undelivered; the next agent's inventories will stand in for them")
+	}
+	return nil
+}
+
+func (u *Uplink) acked(message *operatorpb.ListenerMessage, rejection string) {
+	u.OnAck(rejection != "")
+	if rejection != "" {
+		u.Log.Warn("the gateway rejected a message", "reason", rejection, "about", subject(message), "uuid", message.GetUuid())
+	}
+}
+
+func subject(message *operatorpb.ListenerMessage) string {
+	switch body := message.GetBody().(type) {
+	case *operatorpb.ListenerMessage_UpdateNode:
+		return "node " + body.UpdateNode.GetHostname()
+	case *operatorpb.ListenerMessage_UpdateNodeUsage:
+		return "the usage of node " + body.UpdateNodeUsage.GetHostname()
+	case *operatorpb.ListenerMessage_UpdatePod:
+		return "pod " + body.UpdatePod.GetNamespace() + "/" + body.UpdatePod.GetPodName()
+	case *operatorpb.ListenerMessage_PodEvent:
+		return "an event of pod " + body.PodEvent.GetPodName()
+	case *operatorpb.ListenerMessage_NodeInventory, *operatorpb.ListenerMessage_TaskInventory:
+		return "an inventory"
+	}
+	return "a line of the log"
+}
+
+// FollowRules keeps the stream of rules and heartbeats open until ctx ends.
+func (u *Uplink) FollowRules(ctx context.Context) error {
+	ctx, err := sender.WithBackend(ctx, u.Backend)
+	if err != nil {
+		return err
+	}
+	_ = retry.Forever(ctx, u.Log, "follow the condition rules", func() error { // It ends only with ctx.
+		err := u.streamRules(ctx)
+		if strings.Contains(err.Error(), "too_many_pings") {
+			u.Log.Warn(fmt.Sprintf("the gateway, or a proxy before it, refuses keepalive pings every %s; "+
+				"the agent will ping half as often, but that server should allow them", PingEvery))
+		}
+		return err
+	})
+	return nil
+}
+
+// streamRules serves one stream, and returns why it ended.
+func (u *Uplink) streamRules(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := operatorpb.NewListenerServiceClient(u.Conn).NodeConditionStream(ctx)
+	if err != nil {
+		return err
+	}
+	go u.sendHeartbeats(ctx, stream)
+	for {
+		response, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		u.Clock.Observe(response.GetHeartbeat().GetPreciseTime())
+		if sent := response.GetNodeConditions(); sent != nil {
+			rules, err := conditions.Compile(sent.GetRules())
+			if err != nil {
+				u.Log.Warn("cannot use the backend's condition rules; only Ready will count", "error", err)
+				rules = conditions.Default()
+			}
+			u.OnRules(rules)
+		}
+	}
+}
+
+func (u *Uplink) sendHeartbeats(ctx context.Context, stream operatorpb.ListenerService_NodeConditionStreamClient) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-u.Heartbeats:
+		}
+		// Uncorrected, so that the gateway can measure this host's skew.
+		now := time.Now().UTC().Truncate(time.Microsecond)
+		if stream.Send(&operatorpb.HeartbeatMessage{Time: now.Format(time.RFC3339), PreciseTime: now.Format(time.RFC3339Nano)}) != nil {
+			return // Recv reports the cause.
+		}
+	}
+}
