@@ -21,3 +21,16 @@ http:
     - {selector: muster.v1.FleetService.ListTokens, get: /v1/tokens}
     - {selector: muster.v1.FleetService.RevokeToken, post: "/v1/tokens/{id}/revoke", body: "*"}
     - {selector: muster.v1.FleetService.ListAuditEntries, get: /v1/audit}
+    - {selector: muster.v1.PipelineService.GetLag, get: /v1/pipeline/lag}
+    - {selector: muster.v1.PipelineService.ListRecentDeadLetters, get: /v1/pipeline/dead-letters}
+    - {selector: muster.v1.IncidentService.ListIncidents, get: /v1/incidents}
+    - {selector: muster.v1.IncidentService.GetIncident, get: "/v1/incidents/{id}"}
+    - {selector: muster.v1.IncidentService.ListFlaggedNodes, get: /v1/flagged-nodes}
+    - {selector: muster.v1.IncidentService.ClearNodeFlag, post: "/v1/backends/{backend}/nodes/{hostname}/clear-flag", body: "*"}
+    - {selector: muster.v1.IncidentService.CreateWebhook, post: /v1/webhooks, body: "*"}
+    - {selector: muster.v1.IncidentService.ListWebhooks, get: /v1/webhooks}
+    - {selector: muster.v1.IncidentService.DeleteWebhook, post: "/v1/webhooks/{name}/delete", body: "*"}
+    - {selector: muster.v1.IncidentService.TestWebhook, post: "/v1/webhooks/{name}/test", body: "*"}
+    - {selector: muster.v1.IncidentService.CreateSilence, post: /v1/silences, body: "*"}
+    - {selector: muster.v1.IncidentService.ListSilences, get: /v1/silences}
+    - {selector: muster.v1.IncidentService.EndSilence, post: "/v1/silences/{id}/end", body: "*"}
