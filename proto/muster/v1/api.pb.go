@@ -466,9 +466,13 @@ type ListTasksRequest struct {
 	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	Node      string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
 	// Any of these. FAILED stands for every status that starts with it.
-	Status        []string `protobuf:"bytes,5,rep,name=status,proto3" json:"status,omitempty"`
-	WorkflowUuid  string   `protobuf:"bytes,6,opt,name=workflow_uuid,json=workflowUuid,proto3" json:"workflow_uuid,omitempty"`
-	TaskUuid      string   `protobuf:"bytes,7,opt,name=task_uuid,json=taskUuid,proto3" json:"task_uuid,omitempty"`
+	Status       []string `protobuf:"bytes,5,rep,name=status,proto3" json:"status,omitempty"`
+	WorkflowUuid string   `protobuf:"bytes,6,opt,name=workflow_uuid,json=workflowUuid,proto3" json:"workflow_uuid,omitempty"`
+	TaskUuid     string   `protobuf:"bytes,7,opt,name=task_uuid,json=taskUuid,proto3" json:"task_uuid,omitempty"`
+	// Any of these.
+	FailureClass  []string `protobuf:"bytes,30,rep,name=failure_class,json=failureClass,proto3" json:"failure_class,omitempty"`
+	IncidentId    string   `protobuf:"bytes,31,opt,name=incident_id,json=incidentId,proto3" json:"incident_id,omitempty"`
+	Team          string   `protobuf:"bytes,32,opt,name=team,proto3" json:"team,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -548,6 +552,27 @@ func (x *ListTasksRequest) GetWorkflowUuid() string {
 func (x *ListTasksRequest) GetTaskUuid() string {
 	if x != nil {
 		return x.TaskUuid
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetFailureClass() []string {
+	if x != nil {
+		return x.FailureClass
+	}
+	return nil
+}
+
+func (x *ListTasksRequest) GetIncidentId() string {
+	if x != nil {
+		return x.IncidentId
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetTeam() string {
+	if x != nil {
+		return x.Team
 	}
 	return ""
 }
@@ -949,7 +974,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bhostname\x18\x05 \x01(\tR\bhostname\"b\n" +
 	"\x11ListNodesResponse\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd6\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb0\x02\n" +
 	"\x10ListTasksRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -958,7 +983,11 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x16\n" +
 	"\x06status\x18\x05 \x03(\tR\x06status\x12#\n" +
 	"\rworkflow_uuid\x18\x06 \x01(\tR\fworkflowUuid\x12\x1b\n" +
-	"\ttask_uuid\x18\a \x01(\tR\btaskUuid\"b\n" +
+	"\ttask_uuid\x18\a \x01(\tR\btaskUuid\x12#\n" +
+	"\rfailure_class\x18\x1e \x03(\tR\ffailureClass\x12\x1f\n" +
+	"\vincident_id\x18\x1f \x01(\tR\n" +
+	"incidentId\x12\x12\n" +
+	"\x04team\x18  \x01(\tR\x04team\"b\n" +
 	"\x11ListTasksResponse\x12%\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb7\x01\n" +

@@ -266,8 +266,16 @@ type Task struct {
 	Requests        map[string]string      `protobuf:"bytes,17,rep,name=requests,proto3" json:"requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	FirstReportedAt *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=first_reported_at,json=firstReportedAt,proto3" json:"first_reported_at,omitempty"`
 	// The time of the earliest RUNNING report.
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	FinishedAt    *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	StartedAt  *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	// Set if it failed: "node_lost", "evicted", "out_of_memory", "preempted", "image", "backend" for
+	// the cluster's other doings, or "task" for the task's own. More may be added.
+	FailureClass string `protobuf:"bytes,30,opt,name=failure_class,json=failureClass,proto3" json:"failure_class,omitempty"`
+	// The incident that the failure is part of. Only the API sets this and the next two.
+	IncidentId string `protobuf:"bytes,31,opt,name=incident_id,json=incidentId,proto3" json:"incident_id,omitempty"`
+	// The event on its node that is behind the failure: "node_removed", "node_not_ready" or "node_pressure".
+	NodeEvent     string                 `protobuf:"bytes,32,opt,name=node_event,json=nodeEvent,proto3" json:"node_event,omitempty"`
+	NodeEventTime *timestamppb.Timestamp `protobuf:"bytes,33,opt,name=node_event_time,json=nodeEventTime,proto3" json:"node_event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,6 +450,34 @@ func (x *Task) GetFinishedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Task) GetFailureClass() string {
+	if x != nil {
+		return x.FailureClass
+	}
+	return ""
+}
+
+func (x *Task) GetIncidentId() string {
+	if x != nil {
+		return x.IncidentId
+	}
+	return ""
+}
+
+func (x *Task) GetNodeEvent() string {
+	if x != nil {
+		return x.NodeEvent
+	}
+	return ""
+}
+
+func (x *Task) GetNodeEventTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NodeEventTime
+	}
+	return nil
+}
+
 var File_muster_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_muster_v1_fleet_proto_rawDesc = "" +
@@ -479,7 +515,7 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
 	"\aRemoval\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x81\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xaa\a\n" +
 	"\x04Task\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12#\n" +
 	"\rworkflow_uuid\x18\x02 \x01(\tR\fworkflowUuid\x12\x1b\n" +
@@ -505,7 +541,13 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\n" +
 	"started_at\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12;\n" +
 	"\vfinished_at\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"finishedAt\x1a;\n" +
+	"finishedAt\x12#\n" +
+	"\rfailure_class\x18\x1e \x01(\tR\ffailureClass\x12\x1f\n" +
+	"\vincident_id\x18\x1f \x01(\tR\n" +
+	"incidentId\x12\x1d\n" +
+	"\n" +
+	"node_event\x18  \x01(\tR\tnodeEvent\x12B\n" +
+	"\x0fnode_event_time\x18! \x01(\v2\x1a.google.protobuf.TimestampR\rnodeEventTime\x1a;\n" +
 	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -550,11 +592,12 @@ var file_muster_v1_fleet_proto_depIdxs = []int32{
 	9,  // 9: muster.v1.Task.first_reported_at:type_name -> google.protobuf.Timestamp
 	9,  // 10: muster.v1.Task.started_at:type_name -> google.protobuf.Timestamp
 	9,  // 11: muster.v1.Task.finished_at:type_name -> google.protobuf.Timestamp
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	9,  // 12: muster.v1.Task.node_event_time:type_name -> google.protobuf.Timestamp
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fleet_proto_init() }
