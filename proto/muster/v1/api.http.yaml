@@ -7,6 +7,17 @@ http:
     - {selector: muster.v1.FleetService.ListNodes, get: /v1/nodes}
     - {selector: muster.v1.FleetService.ListTasks, get: /v1/tasks}
     - {selector: muster.v1.FleetService.ListTaskEvents, get: "/v1/backends/{backend}/tasks/{task_uuid}/events"}
+    - {selector: muster.v1.FleetService.ListNodeHistory, get: "/v1/backends/{backend}/nodes/{hostname}/history"}
+    - {selector: muster.v1.FleetService.CordonNode, post: "/v1/backends/{backend}/nodes/{hostname}/cordon", body: "*"}
+    - {selector: muster.v1.FleetService.UncordonNode, post: "/v1/backends/{backend}/nodes/{hostname}/uncordon", body: "*"}
+    - {selector: muster.v1.FleetService.WatchNodes, get: /v1/watch/nodes}
+    - {selector: muster.v1.FleetService.WatchTasks, get: /v1/watch/tasks}
+    - {selector: muster.v1.FleetService.ListPools, get: /v1/pools}
+    - {selector: muster.v1.FleetService.ApplyPools, post: /v1/pools, body: "*"}
+    - {selector: muster.v1.FleetService.DeletePool, post: "/v1/pools/{name}/delete", body: "*"}
+    - {selector: muster.v1.FleetService.GetCapacity, get: /v1/capacity}
+    - {selector: muster.v1.FleetService.Fit, post: /v1/fit, body: "*"}
+    - {selector: muster.v1.FleetService.GetNodeMap, get: /v1/node-map}
     - {selector: muster.v1.FleetService.ListBackends, get: /v1/backends}
     - {selector: muster.v1.FleetService.AddBackend, post: /v1/backends, body: "*"}
     - {selector: muster.v1.FleetService.ListAgentLogs, get: "/v1/backends/{backend}/logs"}
@@ -34,3 +45,6 @@ http:
     - {selector: muster.v1.IncidentService.CreateSilence, post: /v1/silences, body: "*"}
     - {selector: muster.v1.IncidentService.ListSilences, get: /v1/silences}
     - {selector: muster.v1.IncidentService.EndSilence, post: "/v1/silences/{id}/end", body: "*"}
+    - {selector: muster.v1.ReportService.GetGPUHours, get: /v1/reports/gpu-hours}
+    - {selector: muster.v1.ReportService.GetGPUSeries, get: /v1/reports/gpu-series}
+    - {selector: muster.v1.ReportService.GetReliability, get: /v1/reports/reliability}
