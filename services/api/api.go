@@ -16,6 +16,7 @@ var Service = service.Definition{
 	GRPCAddr:     "127.0.0.1:9205",
 	HTTPAddr:     "127.0.0.1:8080",
 	UsesPostgres: true,
+	ServesAPI:    true,
 	Calls:        []string{service.NodeState, service.TaskFailure},
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings server.Settings

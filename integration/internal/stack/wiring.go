@@ -57,6 +57,7 @@ func (s *Stack) wiring(service Service, own addresses) map[string]string {
 	return map[string]string{
 		"grpc-addr":         own.grpc,
 		"http-addr":         own.http,
+		"metrics-addr":      "",
 		"node-state-addr":   s.first[NodeState].grpc,
 		"task-failure-addr": s.first[TaskFailure].grpc,
 		"gateway-url":       "http://" + s.first[Gateway].grpc,

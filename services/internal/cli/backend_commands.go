@@ -138,7 +138,11 @@ func retireCommand(api *client) *cobra.Command {
 			if err != nil {
 				return "", err
 			}
-			if err := askFirst(cmd, "%s was last heard %s ago. This removes its %d nodes and fails all its tasks.", args[0], age(b.GetLastHeardAt()), b.GetNodes()); err != nil {
+			heard := "never heard from"
+			if b.GetLastHeardAt() != nil {
+				heard = "last heard " + age(b.GetLastHeardAt()) + " ago"
+			}
+			if err := askFirst(cmd, "%s was %s. This removes its %d nodes and fails all its tasks.", args[0], heard, b.GetNodes()); err != nil {
 				return "", err
 			}
 			var resp musterv1.RetireBackendResponse

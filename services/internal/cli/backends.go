@@ -55,7 +55,7 @@ func backendsCommand() *cobra.Command {
 	output.bind(cmd.Flags())
 	cmd.Flags().StringVarP(&req.Backend, "backend", "b", "", "only this backend")
 	cmd.Flags().BoolVar(&req.IncludeRetired, "include-retired", false, "list retired backends too")
-	cmd.AddCommand(agentLogsCommand(&api), rulesCommand(&api), setRulesCommand(&api),
+	cmd.AddCommand(addBackendCommand(&api), agentLogsCommand(&api), rulesCommand(&api), setRulesCommand(&api),
 		confirmInventoryCommand(&api), dropInventoryCommand(&api), acceptClusterCommand(&api), retireCommand(&api))
 	return cmd
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ const requestTimeout = 2 * time.Minute
 type client struct {
 	connect.Options
 	server string
+	http   *http.Client
 }
 
 func (c *client) bind(flags *pflag.FlagSet) {
@@ -57,6 +59,11 @@ func (c *client) call(ctx context.Context, method, path string, body []byte, int
 	if err != nil {
 		return err
 	}
+	if c.http == nil {
+		if c.http, err = c.HTTPClient(); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(base.String(), "/")+path, bytes.NewReader(body))
@@ -66,8 +73,10 @@ func (c *client) call(ctx context.Context, method, path string, body []byte, int
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
+	resp, err := c.http.Do(req)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return &command.ExitError{Code: command.ExitUnreachable, Err: fmt.Errorf("%w\nName a private authority with %s", err, settings.Name("ca-file"))}
+	} else if err != nil {
 		return &command.ExitError{Code: command.ExitUnreachable, Err: fmt.Errorf(
 			"cannot reach the API: %w\nStart a trial with 'muster dev', or name a server with %s", err, settings.Name("server"))}
 	}
@@ -96,7 +105,7 @@ var exitCodes = map[int]int{
 func errorOf(resp *http.Response, answer []byte) error {
 	var status struct{ Message string }
 	if json.Unmarshal(answer, &status) != nil || status.Message == "" {
-		return fmt.Errorf("%s answered %s; is it Muster's API?", resp.Request.URL.Host, resp.Status)
+		return fmt.Errorf("%s answered %s; is it Muster's API, and is %s its scheme?", resp.Request.URL.Host, resp.Status, resp.Request.URL.Scheme)
 	}
 	return &command.ExitError{
 		Code: max(command.ExitFailure, exitCodes[resp.StatusCode]),

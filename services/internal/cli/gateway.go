@@ -20,19 +20,28 @@ func reporting(build func(dialFunc) *cobra.Command) *cobra.Command {
 		gateway string
 	)
 	cmd := build(func(ctx context.Context) (*grpc.ClientConn, error) {
-		if gateway != "" {
-			return api.DialGateway(gateway)
+		address, err := api.findGateway(ctx, gateway)
+		if err != nil {
+			return nil, err
 		}
-		var info musterv1.GetInfoResponse
-		if err := api.get(ctx, "/v1/info", &musterv1.GetInfoRequest{}, &info); err != nil {
-			return nil, fmt.Errorf("find the gateway, as %s is not set: %w", settings.Name("gateway"), err)
-		}
-		if info.GetGatewayUrl() == "" {
-			return nil, fmt.Errorf("the API does not know where the gateway is; name it with %s", settings.Name("gateway"))
-		}
-		return api.DialGateway(info.GetGatewayUrl())
+		return api.DialGateway(address)
 	})
 	api.bind(cmd.Flags())
 	cmd.Flags().StringVar(&gateway, "gateway", "", "URL or HOST:PORT of the gateway; by default the API is asked")
 	return cmd
+}
+
+// findGateway asks the API, unless --gateway has given the address.
+func (c *client) findGateway(ctx context.Context, given string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	var info musterv1.GetInfoResponse
+	if err := c.get(ctx, "/v1/info", &musterv1.GetInfoRequest{}, &info); err != nil {
+		return "", fmt.Errorf("find the gateway, as %s is not set: %w", settings.Name("gateway"), err)
+	}
+	if info.GetGatewayUrl() == "" {
+		return "", fmt.Errorf("the API does not know where the gateway is; name it with %s", settings.Name("gateway"))
+	}
+	return info.GetGatewayUrl(), nil
 }

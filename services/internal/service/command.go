@@ -28,6 +28,7 @@ func newCommand(def Definition) *cobra.Command {
 		member             = Member{Definition: def}
 		logs               command.Logs
 		grpcAddr, httpAddr string
+		metricsAddr        string
 		peerAddrs          = map[string]*string{}
 	)
 	cmd := &cobra.Command{Use: "muster-" + def.Name, Short: def.Summary, Args: cobra.NoArgs}
@@ -38,6 +39,14 @@ func newCommand(def Definition) *cobra.Command {
 	flags.StringVar(&httpAddr, "http-addr", def.HTTPAddr, "address to serve HTTP on, with /healthz, /readyz and /metrics")
 	if def.GRPCAddr != "" {
 		flags.StringVar(&grpcAddr, "grpc-addr", def.GRPCAddr, "address to serve gRPC on")
+		process.Security.BindTLS(flags)
+	}
+	if def.ServesAPI {
+		flags.StringVar(&metricsAddr, "metrics-addr", "", "another address for /healthz, /readyz and /metrics, without TLS")
+	}
+	process.Security.Bind(flags)
+	if def.GRPCAddr != "" || len(def.Calls) > 0 {
+		process.Security.bindPeers(flags)
 	}
 	if def.UsesKafka {
 		process.Kafka.BindConnection(flags)
@@ -70,10 +79,18 @@ func newCommand(def Definition) *cobra.Command {
 				return err
 			}
 		}
+		if metricsAddr != "" {
+			if process.Probes, err = Listen("metrics-addr", metricsAddr); err != nil {
+				return err
+			}
+		}
 		for peer, addr := range peerAddrs {
 			process.PeerAddrs[peer] = *addr
 		}
 		process.Log, process.Members = logs.New(), []Member{member}
+		if err := process.Secure(); err != nil {
+			return err
+		}
 		process.Log.Info("starting", "service", def.Name, "version", version.Version, "http", httpAddr, "grpc", grpcAddr)
 		return process.Run(cmd.Context())
 	}

@@ -2,8 +2,11 @@ package service
 
 import (
 	"context"
+	"errors"
+	"net/http"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
@@ -14,16 +17,28 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/certs"
 	"example.com/muster/services/internal/tracing"
 )
 
 // drainTimeout is how long calls in progress have to finish, within Kubernetes' 30 seconds of grace.
 const drainTimeout = 10 * time.Second
 
-// NewGRPCServer returns a server with the keepalive policy that OSMO's clients need. They ping every
-// 40 seconds, even with no stream open, which gRPC's default policy punishes by disconnecting them.
-func (e *Env) NewGRPCServer(opts ...grpc.ServerOption) *grpc.Server {
-	return grpc.NewServer(append(opts,
+// greetingTimeout is how long a new connection has for its handshake, or for a request's headers.
+const greetingTimeout = 10 * time.Second
+
+// ShareGRPCPort has the gRPC port serve HTTP/1.1 too. It comes before NewGRPCServer.
+func (e *Env) ShareGRPCPort(routes http.Handler) {
+	e.beside, e.besideRoutes = newHandover(e.Listener.Addr()), routes
+}
+
+// NewGRPCServer returns a guarded server with the keepalive policy that OSMO's clients need. They ping
+// every 40 seconds, even with no stream open, which gRPC's default policy punishes by disconnecting them.
+func (e *Env) NewGRPCServer(guard auth.Guard, opts ...grpc.ServerOption) *grpc.Server {
+	return grpc.NewServer(append(append(guard.ServerOptions(), opts...),
+		grpc.Creds(e.newPort()),
+		grpc.ConnectionTimeout(greetingTimeout),
 		tracing.ServerOption(),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
@@ -35,16 +50,20 @@ func (e *Env) ServeGRPC(ctx context.Context, server *grpc.Server) error {
 	serving := grpchealth.NewServer()
 	healthpb.RegisterHealthServer(server, serving)
 	reflection.Register(server)
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(e.Listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := server.Serve(e.Listener); !errors.Is(err, grpc.ErrServerStopped) {
+			return err
+		}
+		return nil
+	})
+	if e.beside != nil {
+		group.Go(func() error { return serveHTTP(ctx, e.Log, e.beside, e.besideRoutes) })
 	}
+	<-ctx.Done()
 	serving.Shutdown()
 	Drain(server)
-	return nil
+	return group.Wait()
 }
 
 // Drain stops a server, letting calls finish if they can.
@@ -54,12 +73,21 @@ func Drain(server *grpc.Server) {
 }
 
 // dialPeer connects to another service on first use.
-func dialPeer(addr string) (*grpc.ClientConn, error) {
+func (s *Security) dialPeer(addr string) (*grpc.ClientConn, error) {
 	reconnect := backoff.DefaultConfig
 	// The default grows to two minutes, all of it added to an outage.
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 2*time.Second
+	transport := insecure.NewCredentials()
+	if s.peers != nil {
+		transport = certs.Client{Own: s.own, Servers: s.peers}.GRPC()
+	}
+	var token grpc.DialOption = grpc.EmptyDialOption{}
+	if s.tokens != nil {
+		token = grpc.WithPerRPCCredentials(s.tokens)
+	}
 	return grpc.NewClient(addr,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(transport),
+		token,
 		grpc.WithNoProxy(),
 		tracing.DialOption(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),

@@ -2,11 +2,13 @@ package service
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"example.com/muster/services/internal/certs"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/health"
 	"example.com/muster/services/internal/kafka"
@@ -27,11 +30,14 @@ import (
 // A Process runs services behind one HTTP port.
 type Process struct {
 	Common
-	Tracing tracing.Settings
-	Log     *slog.Logger
-	Health  health.Registry
-	Kafka   kafka.Cluster
-	HTTP    net.Listener
+	Security Security
+	Tracing  tracing.Settings
+	Log      *slog.Logger
+	Health   health.Registry
+	Kafka    kafka.Cluster
+	HTTP     net.Listener
+	// Probes, if set, serves the probes and metrics a second time, never with TLS.
+	Probes net.Listener
 	// PeerAddrs holds the gRPC address of each service that a member calls.
 	PeerAddrs map[string]string
 	Members   []Member
@@ -43,6 +49,8 @@ type Member struct {
 	Run      RunFunc
 	Postgres database.Config
 	Listener net.Listener
+	// Private marks a gRPC port on loopback that only this process calls, which needs no TLS.
+	Private bool
 }
 
 // Bind declares the flags.
@@ -60,9 +68,13 @@ func (p *Process) Run(ctx context.Context) error {
 	defer stopTracing()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	p.Health.Mount(routes)
+	probeRoutes := func() *http.ServeMux {
+		mux := http.NewServeMux()
+		mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+		p.Health.Mount(mux)
+		return mux
+	}
+	routes := probeRoutes()
 
 	group, ctx := errgroup.WithContext(ctx)
 	p.Health.Ready("process", func(context.Context) error {
@@ -77,6 +89,11 @@ func (p *Process) Run(ctx context.Context) error {
 			Log:     p.Log.With("service", m.Name),
 			Metrics: prometheus.WrapRegistererWith(prometheus.Labels{"component": m.Name}, registry),
 			Started: p.Health.Starting(m.Name),
+
+			RoutesOnLoopback: onLoopback(p.HTTP), ServiceTokens: p.Security.tokens,
+		}
+		if !m.Private {
+			env.security = p.Security
 		}
 		group.Go(func() error {
 			if err := p.runMember(ctx, m, env); err != nil && !errors.Is(err, context.Canceled) {
@@ -85,7 +102,14 @@ func (p *Process) Run(ctx context.Context) error {
 			return nil
 		})
 	}
-	group.Go(func() error { return serveHTTP(ctx, p.HTTP, routes) })
+	listener := p.HTTP
+	if p.Security.own != nil && slices.ContainsFunc(p.Members, func(m Member) bool { return m.ServesAPI }) {
+		listener = tls.NewListener(listener, certs.Server(p.Security.own, p.Security.clients, "h2", "http/1.1"))
+	}
+	group.Go(func() error { return serveHTTP(ctx, p.Log, listener, routes) })
+	if p.Probes != nil {
+		group.Go(func() error { return serveHTTP(ctx, p.Log, p.Probes, probeRoutes()) })
+	}
 	return group.Wait()
 }
 
@@ -112,7 +136,7 @@ func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {
 	}
 	env.Peers = map[string]grpc.ClientConnInterface{}
 	for _, peer := range m.Calls {
-		conn, err := dialPeer(p.PeerAddrs[peer])
+		conn, err := p.Security.dialPeer(p.PeerAddrs[peer])
 		if err != nil {
 			return fmt.Errorf("%s: %w", settings.Name(peer+"-addr"), err)
 		}
@@ -122,8 +146,11 @@ func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {
 	return m.Run(ctx, env)
 }
 
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+func serveHTTP(ctx context.Context, log *slog.Logger, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: greetingTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelInfo),
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

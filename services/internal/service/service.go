@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 
+	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/health"
 	"example.com/muster/services/internal/kafka"
@@ -37,6 +38,8 @@ type Definition struct {
 	// Schema and Migrations are set for a service that owns tables.
 	Schema     string
 	Migrations fs.FS
+	// ServesAPI is set for a service whose HTTP port has more than probes and metrics.
+	ServesAPI bool
 	// Calls names the services whose RPCs it uses.
 	Calls []string
 
@@ -63,6 +66,15 @@ type Env struct {
 
 	Listener net.Listener
 	Routes   *http.ServeMux
+	// RoutesOnLoopback says that only this host can reach Routes.
+	RoutesOnLoopback bool
+
+	// ServiceTokens is nil while authentication is off.
+	ServiceTokens *auth.Secrets
+	security      Security
+	// beside has the gRPC port's HTTP/1.1 connections, and besideRoutes serves them.
+	beside       *handover
+	besideRoutes http.Handler
 }
 
 // Common holds the settings that several services must agree on.

@@ -36,7 +36,7 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run every service in one process, to try Muster out",
-		Long: `Run every service in one process, on loopback and without credentials.
+		Long: `Run every service in one process, by default on loopback and without credentials.
 
 It embeds whichever of Kafka and PostgreSQL it is not given, and keeps their data in --data-dir.
 The embedded broker is for trials only. Each service's own settings are accepted too.`,
@@ -49,6 +49,7 @@ The embedded broker is for trials only. Each service's own settings are accepted
 	flags.StringVar(&t.grpcAddr, "grpc-addr", gateway.Service.GRPCAddr, "address for agents; a free port if the default is taken")
 	flags.StringVar(&t.httpAddr, "http-addr", api.Service.HTTPAddr, "address of the API; a free port if the default is taken")
 	t.logs.Bind(flags, "text", "warn")
+	t.process.Security.Bind(flags)
 	t.postgres.Bind(flags)
 	t.process.Kafka.BindConnection(flags)
 
@@ -56,6 +57,7 @@ The embedded broker is for trials only. Each service's own settings are accepted
 	t.process.Kafka.BindWriting(tuning, record.JSON, record.Protobuf)
 	t.process.Bind(tuning)
 	t.process.Tracing.Bind(tuning)
+	t.process.Security.BindTLS(tuning)
 	adopt(flags, tuning)
 	for _, def := range definitions {
 		own := pflag.NewFlagSet("", pflag.ContinueOnError)

@@ -9,10 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/command"
+	"example.com/muster/services/internal/connect"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
@@ -31,7 +31,7 @@ func (t *trial) runDemo(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer changes.Close()
-	conn, err := grpc.NewClient(t.gatewayAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := (&connect.Options{TokenFile: t.process.Security.TokenFile}).DialGateway(t.gatewayAddr(), grpc.WithNoProxy())
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,12 @@ func (t *trial) run(ctx context.Context, out io.Writer) error {
 	if err := t.listen(); err != nil {
 		return err
 	}
+	if err := p.Secure(); err != nil {
+		return err
+	}
+	if t.demo && p.Security.TLS() {
+		return errors.New("--demo cannot know whom to trust under TLS; run `muster simulate --ca-file FILE` beside the trial instead")
+	}
 	group, ctx := errgroup.WithContext(ctx)
 
 	embeddedKafka := len(p.Kafka.Brokers) == 0
@@ -110,6 +116,7 @@ func (t *trial) listen() (err error) {
 			m.Listener, err = preferring("grpc-addr", t.grpcAddr)
 		default:
 			m.Listener, err = net.Listen("tcp", anyPort)
+			m.Private = !m.ServesAPI
 		}
 		if err != nil {
 			return err
@@ -119,7 +126,14 @@ func (t *trial) listen() (err error) {
 	if t.flags.Changed("gateway-url") {
 		return nil
 	}
-	return t.flags.Set("gateway-url", "http://"+t.gatewayAddr())
+	return t.flags.Set("gateway-url", t.scheme()+t.gatewayAddr())
+}
+
+func (t *trial) scheme() string {
+	if t.process.Security.TLS() {
+		return "https://"
+	}
+	return "http://"
 }
 
 func (t *trial) gatewayAddr() string { return t.process.PeerAddrs[gateway.Service.Name] }

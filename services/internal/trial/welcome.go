@@ -12,7 +12,7 @@ import (
 
 func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres *localpg.Server) {
 	p := &t.process
-	server := "http://" + p.HTTP.Addr().String()
+	server := t.scheme() + p.HTTP.Addr().String()
 	row := func(name, value string) { fmt.Fprintf(out, "  %-18s %s\n", name, value) }
 
 	fmt.Fprint(out, "\nMuster is running in trial mode. Ctrl-C stops it.\n\n")
@@ -32,8 +32,13 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 	}
 
 	fmt.Fprint(out, "\nTry, in another terminal:\n\n")
-	if p.HTTP.Addr().String() != api.Service.HTTPAddr {
+	if server != "http://"+api.Service.HTTPAddr {
 		fmt.Fprintf(out, "  export MUSTER_SERVER=%s\n", server)
+	}
+	curl := "curl"
+	if p.Security.TokenFile != "" {
+		fmt.Fprintln(out, "  export MUSTER_TOKEN=...  # from --admin-token-file, or `muster tokens create`")
+		curl += ` -H "Authorization: Bearer $MUSTER_TOKEN"`
 	}
 	suggestions := []string{"nodes", "tasks --status FAILED_BACKEND_ERROR"}
 	if !t.demo {
@@ -42,5 +47,5 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 	for _, args := range suggestions {
 		fmt.Fprintf(out, "  %s %s\n", os.Args[0], args)
 	}
-	fmt.Fprintf(out, "  curl %s/v1/nodes\n\n", server)
+	fmt.Fprintf(out, "  %s %s/v1/nodes\n\n", curl, server)
 }

@@ -28,7 +28,7 @@ func unknownNodes(names string) string {
 
 var backendList = list[*musterv1.Backend]{
 	name: "backends", key: []string{"b.name"}, types: []string{"text"}, scan: scanBackend,
-	columns: `b.name, b.online, b.last_heard_at, b.agent_version, b.k8s_uid, b.k8s_namespace, b.refused_k8s_uid, b.clock_skew,
+	columns: `b.name, b.online, nullif(b.last_heard_at, 'epoch'), b.agent_version, b.k8s_uid, b.k8s_namespace, b.refused_k8s_uid, b.clock_skew,
 		b.restamped_at, b.condition_rules, b.retired_at,
 		b.held_inventory_at, coalesce(b.held_inventory_listed, 0), coalesce(b.held_inventory_would_remove, 0),
 		nodes.count, nodes.available, used.count, used.examples, tasks.count, tasks.examples`,
@@ -84,7 +84,9 @@ func scanBackend(scan scanFunc) (*musterv1.Backend, error) {
 
 func warningsOf(b *musterv1.Backend) (warnings []string) {
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	if !b.GetOnline() {
+	if b.GetLastHeardAt() == nil {
+		warn("Its agent has yet to report. `muster backends add` prints how to install it.")
+	} else if !b.GetOnline() {
 		warn("It is offline, so its nodes are stale. Check its agent, or if the cluster is gone, run `muster backends retire`.")
 	}
 	if held := b.GetHeldInventory(); held != nil {

@@ -16,7 +16,11 @@ func forward[Req, Resp any](ctx context.Context, owner string, call func(context
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	resp, err := call(ctx, req)
-	if s := status.Convert(err); s.Code() == codes.Unavailable || s.Code() == codes.DeadlineExceeded {
+	switch s := status.Convert(err); s.Code() {
+	case codes.Unauthenticated:
+		// The caller's own token is good.
+		err = status.Errorf(codes.Unavailable, "%s refuses api's service token; give both the same --service-token-file", owner)
+	case codes.Unavailable, codes.DeadlineExceeded:
 		err = status.Errorf(codes.Unavailable, "%s cannot carry this out now; try again: %s", owner, s.Message())
 	}
 	return resp, err

@@ -34,7 +34,8 @@ func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...
 	if err := routes.RegisterFleetServiceHandler(ctx, mux, conn); err != nil {
 		return nil, err
 	}
-	env.Routes.Handle("/v1/", mux)
+	hosts := server.settings.AllowedHosts
+	env.Routes.Handle("/v1/", &shield{next: mux, hosts: hosts, checkHost: env.ServiceTokens == nil && (env.RoutesOnLoopback || len(hosts) > 0)})
 
 	inner := grpc.NewServer(append(opts, tracing.ServerOption())...)
 	musterv1.RegisterFleetServiceServer(inner, server)

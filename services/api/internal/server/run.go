@@ -3,10 +3,14 @@ package server
 
 import (
 	"context"
+	"sync"
 
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/sso"
+	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/service"
 	"example.com/muster/services/internal/version"
@@ -14,12 +18,17 @@ import (
 
 // Settings are the api service's flags.
 type Settings struct {
-	GatewayURL string
+	GatewayURL, AdminTokenFile string
+	AllowedHosts               []string
+	OIDC                       sso.Settings
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.GatewayURL, "gateway-url", "", "where agents reach the gateway, as http(s)://HOST:PORT; the CLI is told this")
+	flags.StringVar(&s.AdminTokenFile, "admin-token-file", "", "file of admins' tokens, one to a line, with which to issue the first others")
+	flags.StringSliceVar(&s.AllowedHosts, "allowed-hosts", nil, "while authentication is off, answer only to these host names, localhost and IP addresses")
+	s.OIDC.Bind(flags)
 }
 
 // Server implements FleetService.
@@ -38,9 +47,23 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		nodeState:   musterv1.NewFleetServiceClient(env.Peers[service.NodeState]),
 		taskFailure: musterv1.NewFleetServiceClient(env.Peers[service.TaskFailure]),
 	}
-	rpcs := env.NewGRPCServer()
+	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState])
+	tokens := auth.NewTokens(nodeState)
+	authenticate, err := s.authenticator(env, tokens)
+	if err != nil {
+		return err
+	}
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if authenticate != nil {
+		background.Go(func() { tokens.Loop().Run(ctx, env.Log, env.Health) })
+	}
+	guard := auth.Guard{Authenticate: authenticate, Audit: auditor{nodeState, env.Log}.open}
+	rpcs := env.NewGRPCServer(guard, grpc.MaxRecvMsgSize(maxRequestBytes))
 	musterv1.RegisterFleetServiceServer(rpcs, server)
-	closeRoutes, err := mountRoutes(ctx, env, server)
+	closeRoutes, err := mountRoutes(ctx, env, server, guard.ServerOptions()...)
 	if err != nil {
 		return err
 	}

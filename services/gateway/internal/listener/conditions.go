@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	operatorpb "example.com/muster/proto/operator"
 )
@@ -14,14 +15,16 @@ import (
 // to keep proxies from closing a quiet stream. It stays open when the client closes its side.
 func (s *Server) NodeConditionStream(stream operatorpb.ListenerService_NodeConditionStreamServer) error {
 	ctx := stream.Context()
-	backend, err := s.backendOf(ctx)
+	share, err := s.open(ctx)
 	if err != nil {
 		return err
 	}
+	defer share.Close()
+	backend := share.Backend()
 	go func() {
 		for {
 			heartbeat, err := stream.Recv()
-			if err != nil {
+			if err != nil || ctx.Err() != nil || share.Pace(ctx, proto.Size(heartbeat)) != nil {
 				return
 			}
 			s.presence.HeardHeartbeat(backend, cmp.Or(heartbeat.GetPreciseTime(), heartbeat.GetTime()))

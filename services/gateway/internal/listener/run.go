@@ -11,7 +11,9 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/gateway/internal/directives"
 	"example.com/muster/services/gateway/internal/intake"
+	"example.com/muster/services/gateway/internal/limits"
 	"example.com/muster/services/gateway/internal/presence"
+	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/retry"
@@ -27,6 +29,8 @@ const transportLimit = 4 * report.MaxMessageBytes
 type Settings struct {
 	StreamWindow              int
 	Heartbeat, AgentHeartbeat time.Duration
+	JWTLifetime               time.Duration
+	Limits                    limits.Settings
 }
 
 // Bind declares the flags.
@@ -34,6 +38,8 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	settings.Int(flags, &s.StreamWindow, "stream-window", 512, 1, 100_000, "most messages of one stream on their way to Kafka")
 	settings.Duration(flags, &s.Heartbeat, "gateway-heartbeat", 5*time.Second, "how often to tell node-state that this gateway is listening")
 	settings.Duration(flags, &s.AgentHeartbeat, "agent-heartbeat", 20*time.Second, "how often to send agents a heartbeat")
+	settings.Duration(flags, &s.JWTLifetime, "agent-jwt-lifetime", 12*time.Hour, "how long the JWT that an agent gets for its token is good for")
+	s.Limits.Bind(flags)
 }
 
 // Run serves until ctx ends.
@@ -62,18 +68,27 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		}
 	})
 
-	server := env.NewGRPCServer(
+	guard, exchange := env.PeerGuard(), exchange{}
+	if env.ServiceTokens != nil {
+		exchange.agents = &auth.Agents{Tokens: auth.NewTokens(nodeState), Keys: env.ServiceTokens, Lifetime: s.JWTLifetime}
+		guard.Authenticate = auth.AnyOf(exchange.agents.Authenticate, guard.Authenticate)
+		background.Go(func() { exchange.agents.Tokens.Loop().Run(ctx, env.Log, env.Health) })
+	}
+	env.ShareGRPCPort(exchange.routes())
+	server := env.NewGRPCServer(guard,
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(transportLimit),
 		// A fixed window bounds what a stream can send ahead while Kafka is slow.
 		grpc.StaticStreamWindowSize(512<<10),
 		grpc.StaticConnWindowSize(4<<20),
 	)
+	musterv1.RegisterAgentTokenServiceServer(server, exchange)
 	register(server, &Server{
 		settings:    *s,
 		log:         env.Log,
 		intake:      intake.New(env, producer, tracker),
 		presence:    tracker,
+		limits:      limits.New(s.Limits, env.Log, env.Metrics),
 		directives:  cache,
 		nodeState:   nodeState,
 		topicsReady: topicsReady,

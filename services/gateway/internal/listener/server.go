@@ -19,7 +19,9 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/gateway/internal/directives"
 	"example.com/muster/services/gateway/internal/intake"
+	"example.com/muster/services/gateway/internal/limits"
 	"example.com/muster/services/gateway/internal/presence"
+	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/report"
 )
 
@@ -41,45 +43,55 @@ type Server struct {
 	log         *slog.Logger
 	intake      *intake.Intake
 	presence    *presence.Tracker
+	limits      *limits.Table
 	directives  *directives.Cache
 	nodeState   musterv1.NodeStateServiceClient
 	topicsReady <-chan struct{}
 	draining    <-chan struct{}
 }
 
-// backendOf is the backend that a call speaks for.
-func (s *Server) backendOf(ctx context.Context) (string, error) {
-	names := append(metadata.ValueFromIncomingContext(ctx, backendKey), "")
-	if err := report.CheckName("the metadata key "+backendKey, names[0]); err != nil {
-		return "", status.Error(codes.InvalidArgument, err.Error())
+// open admits a call for the backend in its metadata. The caller closes the share.
+func (s *Server) open(ctx context.Context) (*limits.Share, error) {
+	backend := append(metadata.ValueFromIncomingContext(ctx, backendKey), "")[0]
+	if err := report.CheckName("the metadata key "+backendKey, backend); err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return names[0], nil
+	return s.openFor(ctx, backend)
 }
 
-// admit is backendOf for calls that write. A write before the topics exist could have a broker
+func (s *Server) openFor(ctx context.Context, backend string) (*limits.Share, error) {
+	if err := auth.CallerOf(ctx).MaySpeakFor(backend); err != nil {
+		return nil, err
+	}
+	return s.limits.Open(backend)
+}
+
+// admit is open for calls that write. A write before the topics exist could have a broker
 // create them with its own defaults.
-func (s *Server) admit(ctx context.Context) (string, error) {
-	backend, err := s.backendOf(ctx)
+func (s *Server) admit(ctx context.Context) (*limits.Share, error) {
+	share, err := s.open(ctx)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	select {
 	case <-s.topicsReady:
-		return backend, nil
+		return share, nil
 	case <-time.After(patience):
-		return "", status.Error(codes.Unavailable, "the gateway has not reached Kafka yet")
+		share.Close()
+		return nil, status.Error(codes.Unavailable, "the gateway has not reached Kafka yet")
 	}
 }
 
 func (s *Server) sendOne(ctx context.Context, raw rawMessage) (*operatorpb.AckMessage, error) {
-	backend, err := s.admit(ctx)
+	share, err := s.admit(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if s.mustResync(ctx) {
-		return nil, errResyncCall
+	defer share.Close()
+	if err := share.Pace(ctx, len(raw)); err != nil {
+		return nil, err
 	}
-	return s.await(ctx, backend, s.intake.Start(ctx, s.intake.Prepare(backend, raw)))
+	return s.await(ctx, share.Backend(), s.intake.Start(ctx, s.intake.Prepare(share.Backend(), raw)))
 }
 
 func (s *Server) await(ctx context.Context, backend string, delivery *intake.Delivery) (*operatorpb.AckMessage, error) {
@@ -104,9 +116,17 @@ func (s *Server) InitBackend(ctx context.Context, req *operatorpb.InitBackendReq
 	if err := report.CheckName("the backend's name", body.GetName()); err != nil {
 		return &operatorpb.InitBackendResponse{Message: err.Error()}, nil
 	}
+	share, err := s.openFor(ctx, body.GetName())
+	if err != nil {
+		return nil, err
+	}
+	defer share.Close()
+	if err := share.Pace(ctx, 0); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
-	_, err := s.nodeState.RegisterBackend(ctx, &musterv1.RegisterBackendRequest{Backend: body})
+	_, err = s.nodeState.RegisterBackend(ctx, &musterv1.RegisterBackendRequest{Backend: body})
 	switch outcome := status.Convert(err); outcome.Code() {
 	case codes.OK:
 		return &operatorpb.InitBackendResponse{Success: true, ServerTime: preciseNow()}, nil

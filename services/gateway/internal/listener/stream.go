@@ -5,10 +5,13 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"google.golang.org/grpc/status"
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/gateway/internal/intake"
+	"example.com/muster/services/gateway/internal/limits"
 )
 
 // A pipeline carries one stream. One goroutine receives messages and starts their writes; the
@@ -17,7 +20,7 @@ import (
 type pipeline struct {
 	*Server
 	stream   operatorpb.ListenerService_ListenerStreamServer
-	backend  string
+	share    *limits.Share
 	inFlight chan *intake.Delivery
 	unacked  sync.WaitGroup
 	// ended is why receiving stopped. It may be read once inFlight is closed.
@@ -26,12 +29,13 @@ type pipeline struct {
 
 // ListenerStream acks each message once Kafka has it.
 func (s *Server) ListenerStream(stream operatorpb.ListenerService_ListenerStreamServer) error {
-	backend, err := s.admit(stream.Context())
+	share, err := s.admit(stream.Context())
 	if err != nil {
 		return err
 	}
+	defer share.Close()
 	ctx, cancel := context.WithCancel(stream.Context())
-	p := &pipeline{Server: s, stream: stream, backend: backend, inFlight: make(chan *intake.Delivery, s.settings.StreamWindow)}
+	p := &pipeline{Server: s, stream: stream, share: share, inFlight: make(chan *intake.Delivery, s.settings.StreamWindow)}
 	go func() {
 		defer close(p.inFlight)
 		p.ended = p.receive(ctx)
@@ -56,7 +60,10 @@ func (p *pipeline) receive(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		message := p.intake.Prepare(p.backend, raw)
+		if err := p.share.Pace(ctx, len(raw)); err != nil {
+			return err
+		}
+		message := p.intake.Prepare(p.share.Backend(), raw)
 		if message.TravelsAlone() {
 			p.unacked.Wait()
 		}
@@ -80,6 +87,8 @@ func (p *pipeline) acknowledge(ctx context.Context) error {
 			if err := p.ack(ctx, delivery); err != nil {
 				return err
 			}
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
 		case <-p.draining:
 			// Acking what is on its way spares the client from sending it again.
 			for range len(p.inFlight) {
@@ -95,7 +104,7 @@ func (p *pipeline) acknowledge(ctx context.Context) error {
 
 func (p *pipeline) ack(ctx context.Context, delivery *intake.Delivery) error {
 	defer p.unacked.Done()
-	ack, err := p.await(ctx, p.backend, delivery)
+	ack, err := p.await(ctx, p.share.Backend(), delivery)
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		return err
 	}
 	server := &Server{Owner: o, settings: s, log: env.Log}
-	rpcs := env.NewGRPCServer()
+	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterNodeStateServiceServer(rpcs, server)
 	musterv1.RegisterFleetServiceServer(rpcs, server)
 

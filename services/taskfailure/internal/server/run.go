@@ -47,7 +47,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		return err
 	}
 	server := &Server{Owner: o}
-	rpcs := env.NewGRPCServer()
+	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterFleetServiceServer(rpcs, server)
 
 	tables := store.Store{Doubts: loop.NewSignal(), Inventories: loop.NewSignal()}

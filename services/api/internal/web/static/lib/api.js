@@ -1,0 +1,95 @@
+// Calls the HTTP API with this tab's token.
+
+const tokenKey = "muster-token";
+const timeoutMs = 30_000;
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status The HTTP status, or 0 for no answer.
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+
+  /** Whether asking again later may help. */
+  get passing() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
+}
+
+export const token = {
+  get: () => sessionStorage.getItem(tokenKey),
+  /** @param {string} secret */
+  set: (secret) => sessionStorage.setItem(tokenKey, secret),
+  forget: () => sessionStorage.removeItem(tokenKey),
+};
+
+/**
+ * Adds the parameters that have a value.
+ * @param {string} path
+ * @param {Query} query
+ */
+export function withQuery(path, query) {
+  const parameters = new URLSearchParams();
+  for (const [name, value] of Object.entries(query)) {
+    for (const each of [value].flat()) if (each !== undefined && each !== "") parameters.append(name, String(each));
+  }
+  return parameters.size ? `${path}?${parameters}` : path;
+}
+
+/**
+ * A template tag for paths with reported names in them.
+ * @param {TemplateStringsArray} parts
+ * @param {...string} names
+ */
+export function route(parts, ...names) {
+  // A browser resolves these however they are escaped, and so would call another route.
+  if (names.some((name) => name === "." || name === "..")) throw new ApiError(400, "A browser cannot put this name in an address. Use the muster command.");
+  return String.raw(parts, ...names.map(encodeURIComponent));
+}
+
+/**
+ * @param {string} path
+ * @param {string} [body]
+ */
+async function call(path, body) {
+  const secret = token.get();
+  const headers = { ...(secret && { Authorization: `Bearer ${secret}` }), ...(body && { "Content-Type": "application/json" }) };
+  const response = await fetch(`v1/${path}`, { method: body ? "POST" : "GET", headers, body, signal: AbortSignal.timeout(timeoutMs) }).catch(() => {
+    throw new ApiError(0, "the API does not answer");
+  });
+  // A proxy's error page is not JSON.
+  const answer = await response.json().catch(() => undefined);
+  if (response.ok && answer) return answer;
+  if (response.ok) throw new ApiError(0, "the API's answer was cut short");
+  throw new ApiError(response.status, answer?.message ?? `the server answered with HTTP status ${response.status}`);
+}
+
+/**
+ * @template {keyof Answers} Path
+ * @param {Path} path
+ * @param {Query} [query]
+ * @returns {Promise<Answers[Path]>}
+ */
+export const get = (path, query = {}) => call(withQuery(path, query));
+
+/**
+ * Like get, for a path from route.
+ * @template Answer
+ * @param {string} path
+ * @param {Query} [query]
+ * @returns {Promise<Answer>}
+ */
+export const getAt = (path, query = {}) => call(withQuery(path, query));
+
+/**
+ * @param {string} path
+ * @param {object} request
+ * @returns {Promise<unknown>}
+ */
+export const post = (path, request) => call(path, JSON.stringify(request));
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));

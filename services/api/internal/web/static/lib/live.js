@@ -1,0 +1,92 @@
+// Keeps what is on the screen up to date, and knows what it has failed to.
+
+import { ApiError, messageOf } from "./api.js";
+import { h, update } from "./dom.js";
+
+const defaultPeriodMs = 3000;
+// A slow question is asked less often, so that open pages cannot overload a large installation.
+const restPerWork = 5;
+const longestRestMs = 30_000;
+
+/** Emits "refresh" to hurry every loop, "change" when failures has changed, and "refused" when a token is needed. */
+export const liveEvents = new EventTarget();
+
+/** @type {Map<object, {reason: string, asOf: Date | undefined}>} */
+export const failures = new Map();
+
+export const refreshNow = () => liveEvents.dispatchEvent(new Event("refresh"));
+
+document.addEventListener("visibilitychange", refreshNow);
+
+/**
+ * Calls load until the signal ends, resting in between and while the tab is hidden.
+ * @param {AbortSignal} signal
+ * @param {() => Promise<void>} load
+ * @param {{periodMs?: number, onError?: (error: unknown) => void}} [options]
+ */
+export async function repeat(signal, load, { periodMs = defaultPeriodMs, onError } = {}) {
+  const loop = {};
+  /** @type {Date | undefined} */
+  let asOf;
+  const forgive = () => failures.delete(loop) && liveEvents.dispatchEvent(new Event("change"));
+  signal.addEventListener("abort", forgive);
+
+  while (!signal.aborted) {
+    const started = performance.now();
+    // Listen first: a change that is made during the load needs another.
+    const turn = new AbortController();
+    const hurried = new Promise((wake) => liveEvents.addEventListener("refresh", wake, { signal: turn.signal }));
+    try {
+      if (!document.hidden || !asOf) {
+        await load();
+        asOf = new Date();
+        forgive();
+      }
+    } catch (error) {
+      if (signal.aborted) break;
+      if (!(error instanceof ApiError)) reportError(error);
+      else if (error.status === 401) liveEvents.dispatchEvent(new Event("refused"));
+      else if (error.passing) {
+        failures.set(loop, { reason: error.message, asOf });
+        liveEvents.dispatchEvent(new Event("change"));
+      } else forgive();
+      onError?.(error);
+    }
+    const restMs = Math.max(periodMs, Math.min(longestRestMs, (performance.now() - started) * restPerWork));
+    await Promise.race([hurried, new Promise((wake) => setTimeout(wake, restMs))]);
+    turn.abort();
+  }
+}
+
+/**
+ * Keeps an element up to date. Through an outage it keeps its last content, dimmed.
+ * @param {AbortSignal} signal
+ * @param {(element: HTMLElement) => Promise<void>} draw
+ * @param {number} [periodMs]
+ */
+export function liveElement(signal, draw, periodMs) {
+  const element = h("div", { class: "region", "aria-busy": "true" }, h("p", { class: "empty muted" }, "Loading…"));
+  let drawn = false;
+  const load = async () => {
+    await draw(element);
+    drawn = true;
+    element.classList.remove("failing");
+    element.removeAttribute("aria-busy");
+  };
+  /** @param {unknown} error */
+  const onError = (error) => {
+    element.removeAttribute("aria-busy");
+    if (drawn && error instanceof ApiError && error.passing) element.classList.add("failing");
+    else element.replaceChildren(h("p", { class: "empty bad", role: "alert" }, messageOf(error)));
+  };
+  repeat(signal, load, { periodMs, onError });
+  return element;
+}
+
+/**
+ * A live element whose content is made afresh each time.
+ * @param {AbortSignal} signal
+ * @param {() => Promise<Child>} content
+ * @param {number} [periodMs]
+ */
+export const region = (signal, content, periodMs) => liveElement(signal, async (element) => update(element, await content()), periodMs);

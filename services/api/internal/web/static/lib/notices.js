@@ -1,0 +1,64 @@
+// Says, above every page, why what it shows may be out of date.
+
+import { badge, link } from "../ui/parts.js";
+import { ApiError, get, messageOf } from "./api.js";
+import { byId, h, update } from "./dom.js";
+import { count, moment, secondsOf, span } from "./format.js";
+import { failures, liveEvents, repeat } from "./live.js";
+import { address } from "./router.js";
+
+export const laggingSeconds = 30;
+const periodMs = 5000;
+const namesShown = 3;
+
+/** @type {Child} */
+let offline;
+/** @type {Child} */
+let lagging;
+
+function draw() {
+  const oldest = [...failures.values()].sort((a, b) => Number(a.asOf ?? Infinity) - Number(b.asOf ?? Infinity))[0];
+  const asOf = oldest?.asOf ? ` This is how things stood at ${moment(oldest.asOf)}.` : "";
+  update(byId("notices"), [
+    oldest && h("p", { class: "bad" }, h("strong", {}, "Not updating: "), `${oldest.reason}.${asOf}`),
+    offline && h("p", { class: "warn" }, offline),
+    lagging && h("p", { class: "warn" }, lagging, " ", link(address("pipeline"), "See the pipeline")),
+  ]);
+  update(byId("pulse"), oldest ? badge("Stale", "bad") : lagging ? badge("Behind", "warn") : badge("● Live", "good"));
+}
+
+async function checkBackends() {
+  const { backends } = await get("backends", { page_size: 5000 });
+  // One that has never reported has no nodes to be stale.
+  const names = backends.filter((backend) => !backend.online && backend.nodes > 0).map((backend) => backend.name);
+  const more = names.length > namesShown ? ` and ${count(names.length - namesShown)} more` : "";
+  offline = names.length > 0 && [
+    h("strong", {}, `Offline: ${names.slice(0, namesShown).join(", ")}${more}. `),
+    "Nodes and tasks there are as last heard. ",
+    link(address("backends"), "See the backends"),
+  ];
+  draw();
+}
+
+/** @param {AbortController} checks */
+async function checkLag(checks) {
+  try {
+    const { lags } = await get("pipeline/lag");
+    const worst = lags.sort((a, b) => secondsOf(b.age) - secondsOf(a.age))[0];
+    const seconds = secondsOf(worst?.age);
+    lagging = seconds >= laggingSeconds && [h("strong", {}, `${worst.service} is ${span(seconds)} behind. `), "Newer reports are not shown yet."];
+  } catch (error) {
+    if (!(error instanceof ApiError) || error.status === 0) return;
+    // The api service was given no brokers.
+    if (error.status === 400) checks.abort();
+    else lagging = `Reports may not be arriving: ${messageOf(error)}.`;
+  }
+  draw();
+}
+
+export function startNotices() {
+  liveEvents.addEventListener("change", draw);
+  repeat(new AbortController().signal, checkBackends, { periodMs });
+  const lagChecks = new AbortController();
+  repeat(lagChecks.signal, () => checkLag(lagChecks), { periodMs });
+}

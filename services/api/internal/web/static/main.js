@@ -1,0 +1,68 @@
+// Starts the page, and draws whatever the address names.
+
+import { byId, flatten, h, update } from "./lib/dom.js";
+import { startKeys } from "./lib/keys.js";
+import { liveEvents } from "./lib/live.js";
+import { startNotices } from "./lib/notices.js";
+import { address, currentPage, currentParams, interceptLinks } from "./lib/router.js";
+import { signIn, signOut } from "./lib/session.js";
+import { startTheme } from "./lib/theme.js";
+import { backendPage, backendsPage } from "./pages/backends.js";
+import { incidentPage, incidentsPage } from "./pages/incidents.js";
+import { nodePage } from "./pages/node.js";
+import { nodesPage } from "./pages/nodes.js";
+import { overviewPage } from "./pages/overview.js";
+import { pipelinePage } from "./pages/pipeline.js";
+import { reliabilityPage } from "./pages/reliability.js";
+import { taskPage, tasksPage } from "./pages/tasks.js";
+
+/** web.go lists these too. @type {Record<string, Page>} */
+const pages = {
+  "": overviewPage,
+  nodes: nodesPage,
+  node: nodePage,
+  tasks: tasksPage,
+  task: taskPage,
+  incidents: incidentsPage,
+  incident: incidentPage,
+  reliability: reliabilityPage,
+  backends: backendsPage,
+  backend: backendPage,
+  pipeline: pipelinePage,
+};
+
+/** @type {Section[]} */
+const sections = [
+  { name: "Overview", key: "o", pages: [""] },
+  { name: "Nodes", key: "n", pages: ["nodes", "node"] },
+  { name: "Tasks", key: "t", pages: ["tasks", "task"] },
+  { name: "Incidents", key: "i", pages: ["incidents", "incident"] },
+  { name: "Reliability", key: "r", pages: ["reliability"] },
+  { name: "Backends", key: "b", pages: ["backends", "backend"] },
+  { name: "Pipeline", key: "p", pages: ["pipeline"] },
+];
+
+let visit = new AbortController();
+
+function show() {
+  visit.abort();
+  visit = new AbortController();
+  const page = currentPage();
+  const params = currentParams();
+  const here = sections.find((section) => section.pages.includes(page));
+  update(byId("sections"), sections.map((section) => h("a", { href: address(section.pages[0]), "aria-current": section === here && "page" }, section.name)));
+  document.title = [params.hostname ?? params.task_uuid ?? params.id ?? params.name, here?.name, "Muster"].filter(Boolean).join(" · ");
+  byId("main").replaceChildren(...flatten(pages[page](visit.signal, params)));
+}
+
+startTheme();
+await signIn();
+liveEvents.addEventListener("refused", signOut);
+interceptLinks();
+startKeys(sections);
+startNotices();
+addEventListener("popstate", () => {
+  show();
+  byId("main").focus({ preventScroll: true });
+});
+show();

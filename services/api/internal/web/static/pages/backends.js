@@ -1,0 +1,115 @@
+// The backends, and one backend with its warnings and its agent's log.
+
+import { get, getAt, post, route } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, moment, plural, secondsOf } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address } from "../lib/router.js";
+import { mayOperate } from "../lib/session.js";
+import { changeButton } from "../ui/dialog.js";
+import { nodeMap } from "../ui/map.js";
+import { ago, badge, badges, callout, card, code, columns, empty, facts, heading, link, padded, stack, timeline } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+
+const logLinesShown = 100;
+
+/** @param {string} name */
+export const backendLink = (name) => link(address("backend", { name }), name);
+
+/** @param {Backend} backend */
+function state(backend) {
+  if (backend.retired_at) return badge("Retired");
+  if (!backend.last_heard_at) return badge("Waiting for its agent");
+  return badges(backend.online ? badge("Online", "good") : badge("Offline", "bad"), backend.held_inventory && badge("Inventory held", "warn"));
+}
+
+/** @param {Backend} backend */
+function heldInventory({ name, held_inventory: held }) {
+  if (!held) return null;
+  const actions = mayOperate() && [
+    changeButton({
+      label: "Confirm inventory",
+      title: `Remove ${plural(held.would_remove, "node")} from ${name}?`,
+      effect: "The nodes that the inventory lacks are removed, and the tasks on them fail. Do this only if they are really gone.",
+      dangerous: true,
+      run: () => post(route`backends/${name}/confirm-inventory`, { time: held.time }),
+    }),
+    changeButton({
+      label: "Drop inventory",
+      title: `Drop the inventory of ${name}?`,
+      effect: "No node is removed. The agent's next inventory is judged afresh.",
+      run: () => post(route`backends/${name}/drop-inventory`, {}),
+    }),
+  ];
+  const text = ` sent an inventory at ${moment(held.time)} that lists ${plural(held.listed, "node")} and would remove ${count(held.would_remove)}. It is held for an operator to decide.`;
+  return callout("warn", [h("strong", {}, name), text], actions);
+}
+
+/** @type {Column<Backend>[]} */
+const backendColumns = [
+  ["Backend", (backend) => backendLink(backend.name)],
+  ["State", state],
+  ["Nodes", (backend) => link(address("nodes", { backend: backend.name }), count(backend.nodes)), "number"],
+  ["Available", (backend) => count(backend.available_nodes), "number"],
+  ["Last heard", (backend) => ago(backend.last_heard_at)],
+  ["Agent", (backend) => backend.agent_version],
+  ["Warnings", (backend) => backend.warnings.length > 0 && backend.warnings.map((text) => h("p", { class: "warn" }, text)), "prose"],
+];
+
+/** @type {Page} */
+export const backendsPage = (signal) => [
+  heading("Backends", "The clusters that report to Muster."),
+  region(signal, async () => {
+    const { backends, warnings } = await get("backends", { page_size: 5000 });
+    const troubledFirst = backends.toSorted((a, b) => Math.sign(b.warnings.length) - Math.sign(a.warnings.length));
+    return stack(
+      warnings.map((text) => callout("bad", text)),
+      backends.map(heldInventory),
+      card("", backends.length ? table(backendColumns, troubledFirst) : empty("No backends yet", "Add one with ", code("muster backends add NAME"), ", and give its token to the agent.")),
+    );
+  }),
+];
+
+/** @param {string} name */
+async function agentLog(name) {
+  /** @type {AgentLog[]} */
+  let lines = [];
+  let token = "";
+  do {
+    /** @type {{logs: AgentLog[], next_page_token: string}} */
+    const page = await getAt(route`backends/${name}/logs`, { page_size: 5000, page_token: token });
+    lines = [...lines, ...page.logs].slice(-logLinesShown);
+    token = page.next_page_token;
+  } while (token);
+  if (lines.length === 0) return empty("Nothing logged", "What the agent logs to the gateway appears here.");
+  /** @type {Record<string, Tone>} */
+  const tones = { WARNING: "warn", EXCEPTION: "bad" };
+  return timeline(lines.reverse().map(({ time, level, text }) => ({ time, what: level, detail: text, tone: tones[level] })));
+}
+
+/** @param {string} name */
+async function summary(name) {
+  const [backend] = (await get("backends", { backend: name, include_retired: true })).backends;
+  if (backend?.name !== name) return card("", empty("No such backend", link(address("backends"), "See all backends")));
+  const lists = ["nodes", "tasks", "incidents"].map((page) => link(address(page, { backend: name }), `Its ${page}`));
+  return stack(
+    heading(name, state(backend)),
+    heldInventory(backend),
+    backend.warnings.map((text) => callout("warn", text)),
+    card("Details", padded(facts([
+      ["Nodes", `${count(backend.available_nodes)} of ${count(backend.nodes)} available`],
+      ["Last heard", ago(backend.last_heard_at)],
+      ["Agent", backend.agent_version],
+      ["Cluster", backend.k8s_uid],
+      ["Namespace", backend.k8s_namespace],
+      ["Clock skew", backend.clock_skew && `${count(secondsOf(backend.clock_skew))}s`],
+      ["Condition rules", Object.entries(backend.condition_rules).map((rule) => rule.join("=")).join(", ")],
+    ])), h("div", { class: "row shortcuts" }, lists)),
+  );
+}
+
+/** @type {Page} */
+export const backendPage = (signal, { name = "" }) => [
+  region(signal, () => summary(name)),
+  name && columns(card("Nodes", nodeMap(signal, name)), card("Agent log", region(signal, () => agentLog(name), 15_000))),
+];

@@ -1,0 +1,97 @@
+// Tables, and lists that are filtered and paged through the address.
+
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address, amended, currentPage, currentParams } from "../lib/router.js";
+import { card, empty, link, muted, none } from "./parts.js";
+
+export const pageSize = 50;
+const typingPauseMs = 200;
+
+/**
+ * @template Row
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ */
+export function table(columns, rows) {
+  const header = h("tr", {}, columns.map(([name, , kind]) => h("th", { scope: "col", class: kind }, name)));
+  const body = rows.map((row) => h("tr", {}, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row) || none()))));
+  return h("div", { class: "scroll" }, h("table", { class: "list" }, h("thead", {}, header), h("tbody", {}, body)));
+}
+
+/** @param {string} name @param {string} label */
+export const searchBox = (name, label) =>
+  h("input", { type: "search", name, placeholder: label, "aria-label": label, value: currentParams()[name], autocomplete: "off", spellcheck: "false" });
+
+/**
+ * @param {string} name
+ * @param {string} any What the empty choice means.
+ * @param {string[][] | Promise<string[][]>} options Pairs of value and text.
+ */
+export function choice(name, any, options) {
+  const select = h("select", { name, "aria-label": any });
+  const chosen = currentParams()[name] ?? "";
+  /** @param {string[][]} known */
+  const fill = (known) => {
+    const all = [["", any], ...known];
+    if (!all.some(([value]) => value === chosen)) all.push([chosen, chosen]);
+    select.replaceChildren(...all.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  };
+  fill([]);
+  // If the options cannot be had, the list below says why.
+  Promise.resolve(options).then(fill, () => {});
+  return select;
+}
+
+export const backendChoice = () =>
+  choice("backend", "All backends", get("backends", { page_size: 5000 }).then(({ backends }) => backends.map(({ name }) => [name, name])));
+
+/**
+ * @template Row
+ * @param {AbortSignal} signal
+ * @param {object} list
+ * @param {(HTMLInputElement | HTMLSelectElement)[]} list.filters
+ * @param {(params: Params) => Promise<[Row[], string]>} list.load Gives rows, and the next page's token.
+ * @param {Column<Row>[]} list.columns
+ * @param {string} list.noun
+ * @param {() => Child} list.whenEmpty
+ */
+export function filteredList(signal, { filters, load, columns, noun, whenEmpty }) {
+  const results = card("", null);
+  let search = new AbortController();
+
+  async function content() {
+    const params = currentParams();
+    const [rows, next] = await load(params);
+    if (rows.length === 0) {
+      return location.search ? empty(`No ${noun}s match`, link(address(currentPage()), "Clear the filters")) : whenEmpty();
+    }
+    const pages = [params.page_token && link(amended({}), "First page"), next && link(amended({ page_token: next }), "Next page")];
+    const shown = muted(plural(rows.length, noun) + (next || params.page_token ? " on this page" : ""));
+    return [table(columns, rows), h("div", { class: "pager row spread" }, shown, h("div", { class: "row" }, pages))];
+  }
+
+  function show() {
+    search.abort();
+    search = new AbortController();
+    results.replaceChildren(region(AbortSignal.any([signal, search.signal]), content));
+  }
+
+  // A link can bring a filter that has no control, and it must not narrow the list unseen.
+  const others = Object.keys(currentParams()).filter((name) => name !== "page_token" && !filters.some((filter) => filter.name === name));
+  const form = h("form", { class: "filters row", role: "search" }, filters, others.map((name) => searchBox(name, name.replaceAll("_", " "))));
+  let pause = 0;
+  form.onsubmit = (event) => event.preventDefault();
+  form.oninput = () => {
+    clearTimeout(pause);
+    pause = setTimeout(() => {
+      if (signal.aborted) return;
+      history.replaceState(null, "", amended(Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]))));
+      show();
+    }, typingPauseMs);
+  };
+  show();
+  return [form, results];
+}

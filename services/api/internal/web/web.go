@@ -1,0 +1,87 @@
+// Package web serves the web page. Its files hold no data: the page calls the API like any other client.
+package web
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path"
+	"time"
+
+	// This package embeds uPlot (MIT), which lets Go's own checksums pin the chart library.
+	"github.com/tsenart/vegeta/v12/lib/plot"
+)
+
+//go:embed static
+var static embed.FS
+
+// With no Trusted Types policy, the browser refuses to parse any string as markup.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+// pages are the paths that static/main.js draws. All are at the top level, so that the page's
+// relative links also work under a proxy's prefix.
+var pages = []string{"{$}", "nodes", "node", "tasks", "task", "incidents", "incident", "reliability", "backends", "backend", "pipeline"}
+
+// The system's own table of types is not to be trusted with .js.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".svg":  "image/svg+xml",
+}
+
+// Mount adds the page and its assets.
+func Mount(routes *http.ServeMux) error {
+	for _, name := range []string{"uPlot.min.js", "uPlot.min.css"} {
+		content, err := readChartLibrary(name)
+		if err != nil {
+			return fmt.Errorf("read the chart library: %w", err)
+		}
+		routes.Handle("GET /assets/"+name, serve(name, content))
+	}
+	return fs.WalkDir(static, "static", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := static.ReadFile(name)
+		if name != "static/index.html" {
+			routes.Handle("GET /assets"+name[len("static"):], serve(name, content))
+			return err
+		}
+		for _, page := range pages {
+			routes.Handle("GET /"+page, serve(name, content))
+		}
+		return err
+	})
+}
+
+func readChartLibrary(name string) ([]byte, error) {
+	file, err := plot.Assets.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var content bytes.Buffer
+	_, err = content.ReadFrom(file)
+	return content.Bytes(), err
+}
+
+func serve(name string, content []byte) http.Handler {
+	tag := fmt.Sprintf(`"%x"`, sha256.Sum256(content))
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		header := w.Header()
+		header.Set("Content-Type", contentTypes[path.Ext(name)])
+		header.Set("Content-Security-Policy", contentSecurityPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Referrer-Policy", "no-referrer")
+		header.Set("Cross-Origin-Opener-Policy", "same-origin")
+		// Browsers check each time, so that an upgrade shows at once.
+		header.Set("Cache-Control", "no-cache")
+		header.Set("ETag", tag)
+		http.ServeContent(w, req, name, time.Time{}, bytes.NewReader(content))
+	})
+}
