@@ -14,3 +14,13 @@ plugins:
       - standalone=true
       - module=example.com/muster/proto/muster/v1
       - grpc_api_configuration=muster/v1/api.http.yaml
+  - local: protoc-gen-openapiv2
+    out: ../services/api/internal/openapi
+    strategy: all
+    opt:
+      - grpc_api_configuration=muster/v1/api.http.yaml
+      - openapi_configuration=muster/v1/api.openapi.yaml
+      - allow_merge=true
+      - merge_file_name=muster
+      - json_names_for_fields=false
+      - disable_service_tags=true

@@ -312,8 +312,10 @@ type InitBody struct {
 	Name                string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Version             string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
 	NodeConditionPrefix string `protobuf:"bytes,5,opt,name=node_condition_prefix,json=nodeConditionPrefix,proto3" json:"node_condition_prefix,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The agent carries Muster's cordons and drains out in Kubernetes.
+	EnforcesCordons bool `protobuf:"varint,100,opt,name=enforces_cordons,json=enforcesCordons,proto3" json:"enforces_cordons,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *InitBody) Reset() {
@@ -379,6 +381,13 @@ func (x *InitBody) GetNodeConditionPrefix() string {
 		return x.NodeConditionPrefix
 	}
 	return ""
+}
+
+func (x *InitBody) GetEnforcesCordons() bool {
+	if x != nil {
+		return x.EnforcesCordons
+	}
+	return false
 }
 
 type InitBackendResponse struct {
@@ -549,6 +558,7 @@ type NodeConditionStreamResponse struct {
 	//
 	//	*NodeConditionStreamResponse_NodeConditions
 	//	*NodeConditionStreamResponse_Heartbeat
+	//	*NodeConditionStreamResponse_Cordons
 	Response      isNodeConditionStreamResponse_Response `protobuf_oneof:"response"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -609,6 +619,15 @@ func (x *NodeConditionStreamResponse) GetHeartbeat() *HeartbeatMessage {
 	return nil
 }
 
+func (x *NodeConditionStreamResponse) GetCordons() *CordonsMessage {
+	if x != nil {
+		if x, ok := x.Response.(*NodeConditionStreamResponse_Cordons); ok {
+			return x.Cordons
+		}
+	}
+	return nil
+}
+
 type isNodeConditionStreamResponse_Response interface {
 	isNodeConditionStreamResponse_Response()
 }
@@ -621,9 +640,122 @@ type NodeConditionStreamResponse_Heartbeat struct {
 	Heartbeat *HeartbeatMessage `protobuf:"bytes,2,opt,name=heartbeat,proto3,oneof"`
 }
 
+type NodeConditionStreamResponse_Cordons struct {
+	// Sent only in calls with the metadata `muster-cordons: true`.
+	Cordons *CordonsMessage `protobuf:"bytes,100,opt,name=cordons,proto3,oneof"`
+}
+
 func (*NodeConditionStreamResponse_NodeConditions) isNodeConditionStreamResponse_Response() {}
 
 func (*NodeConditionStreamResponse_Heartbeat) isNodeConditionStreamResponse_Response() {}
+
+func (*NodeConditionStreamResponse_Cordons) isNodeConditionStreamResponse_Response() {}
+
+// All of a backend's nodes that are cordoned in Muster, by hostname.
+type CordonsMessage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []*NodeCordon          `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CordonsMessage) Reset() {
+	*x = CordonsMessage{}
+	mi := &file_operator_listener_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CordonsMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CordonsMessage) ProtoMessage() {}
+
+func (x *CordonsMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_listener_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CordonsMessage.ProtoReflect.Descriptor instead.
+func (*CordonsMessage) Descriptor() ([]byte, []int) {
+	return file_operator_listener_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CordonsMessage) GetNodes() []*NodeCordon {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+type NodeCordon struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Hostname string                 `protobuf:"bytes,1,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	Drain    bool                   `protobuf:"varint,2,opt,name=drain,proto3" json:"drain,omitempty"`
+	// Who and why, in brief.
+	Note          string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeCordon) Reset() {
+	*x = NodeCordon{}
+	mi := &file_operator_listener_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeCordon) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeCordon) ProtoMessage() {}
+
+func (x *NodeCordon) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_listener_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeCordon.ProtoReflect.Descriptor instead.
+func (*NodeCordon) Descriptor() ([]byte, []int) {
+	return file_operator_listener_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *NodeCordon) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *NodeCordon) GetDrain() bool {
+	if x != nil {
+		return x.Drain
+	}
+	return false
+}
+
+func (x *NodeCordon) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
 
 var File_operator_listener_proto protoreflect.FileDescriptor
 
@@ -648,13 +780,14 @@ const file_operator_listener_proto_rawDesc = "" +
 	"\back_uuid\x18\x01 \x01(\tR\aackUuid\x12\x1c\n" +
 	"\trejection\x18d \x01(\tR\trejection\"E\n" +
 	"\x12InitBackendRequest\x12/\n" +
-	"\tinit_body\x18\x01 \x01(\v2\x12.operator.InitBodyR\binitBody\"\xaa\x01\n" +
+	"\tinit_body\x18\x01 \x01(\v2\x12.operator.InitBodyR\binitBody\"\xd5\x01\n" +
 	"\bInitBody\x12\x17\n" +
 	"\ak8s_uid\x18\x01 \x01(\tR\x06k8sUid\x12#\n" +
 	"\rk8s_namespace\x18\x02 \x01(\tR\fk8sNamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x122\n" +
-	"\x15node_condition_prefix\x18\x05 \x01(\tR\x13nodeConditionPrefix\"j\n" +
+	"\x15node_condition_prefix\x18\x05 \x01(\tR\x13nodeConditionPrefix\x12)\n" +
+	"\x10enforces_cordons\x18d \x01(\bR\x0fenforcesCordons\"j\n" +
 	"\x13InitBackendResponse\x12\x18\n" +
 	"\asuccess\x18\x01 \x01(\bR\asuccess\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1f\n" +
@@ -668,12 +801,20 @@ const file_operator_listener_proto_rawDesc = "" +
 	"\n" +
 	"RulesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe7\x01\n" +
 	"\x1bNodeConditionStreamResponse\x12J\n" +
 	"\x0fnode_conditions\x18\x01 \x01(\v2\x1f.operator.NodeConditionsMessageH\x00R\x0enodeConditions\x12:\n" +
-	"\theartbeat\x18\x02 \x01(\v2\x1a.operator.HeartbeatMessageH\x00R\theartbeatB\n" +
+	"\theartbeat\x18\x02 \x01(\v2\x1a.operator.HeartbeatMessageH\x00R\theartbeat\x124\n" +
+	"\acordons\x18d \x01(\v2\x18.operator.CordonsMessageH\x00R\acordonsB\n" +
 	"\n" +
-	"\bresponse2\xca\x02\n" +
+	"\bresponse\"<\n" +
+	"\x0eCordonsMessage\x12*\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x14.operator.NodeCordonR\x05nodes\"R\n" +
+	"\n" +
+	"NodeCordon\x12\x1a\n" +
+	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x14\n" +
+	"\x05drain\x18\x02 \x01(\bR\x05drain\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note2\xca\x02\n" +
 	"\x0fListenerService\x12J\n" +
 	"\vInitBackend\x12\x1c.operator.InitBackendRequest\x1a\x1d.operator.InitBackendResponse\x12E\n" +
 	"\x0eListenerStream\x12\x19.operator.ListenerMessage\x1a\x14.operator.AckMessage(\x010\x01\x12F\n" +
@@ -692,7 +833,7 @@ func file_operator_listener_proto_rawDescGZIP() []byte {
 	return file_operator_listener_proto_rawDescData
 }
 
-var file_operator_listener_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_operator_listener_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_operator_listener_proto_goTypes = []any{
 	(*ListenerMessage)(nil),             // 0: operator.ListenerMessage
 	(*AckMessage)(nil),                  // 1: operator.AckMessage
@@ -702,40 +843,44 @@ var file_operator_listener_proto_goTypes = []any{
 	(*HeartbeatMessage)(nil),            // 5: operator.HeartbeatMessage
 	(*NodeConditionsMessage)(nil),       // 6: operator.NodeConditionsMessage
 	(*NodeConditionStreamResponse)(nil), // 7: operator.NodeConditionStreamResponse
-	nil,                                 // 8: operator.NodeConditionsMessage.RulesEntry
-	(*UpdatePodBody)(nil),               // 9: operator.UpdatePodBody
-	(*LoggingBody)(nil),                 // 10: operator.LoggingBody
-	(*UpdateNodeBody)(nil),              // 11: operator.UpdateNodeBody
-	(*UpdateNodeUsageBody)(nil),         // 12: operator.UpdateNodeUsageBody
-	(*NodeInventoryBody)(nil),           // 13: operator.NodeInventoryBody
-	(*PodEventBody)(nil),                // 14: operator.PodEventBody
-	(*TaskInventoryBody)(nil),           // 15: operator.TaskInventoryBody
+	(*CordonsMessage)(nil),              // 8: operator.CordonsMessage
+	(*NodeCordon)(nil),                  // 9: operator.NodeCordon
+	nil,                                 // 10: operator.NodeConditionsMessage.RulesEntry
+	(*UpdatePodBody)(nil),               // 11: operator.UpdatePodBody
+	(*LoggingBody)(nil),                 // 12: operator.LoggingBody
+	(*UpdateNodeBody)(nil),              // 13: operator.UpdateNodeBody
+	(*UpdateNodeUsageBody)(nil),         // 14: operator.UpdateNodeUsageBody
+	(*NodeInventoryBody)(nil),           // 15: operator.NodeInventoryBody
+	(*PodEventBody)(nil),                // 16: operator.PodEventBody
+	(*TaskInventoryBody)(nil),           // 17: operator.TaskInventoryBody
 }
 var file_operator_listener_proto_depIdxs = []int32{
-	9,  // 0: operator.ListenerMessage.update_pod:type_name -> operator.UpdatePodBody
-	10, // 1: operator.ListenerMessage.logging:type_name -> operator.LoggingBody
-	11, // 2: operator.ListenerMessage.update_node:type_name -> operator.UpdateNodeBody
-	12, // 3: operator.ListenerMessage.update_node_usage:type_name -> operator.UpdateNodeUsageBody
-	13, // 4: operator.ListenerMessage.node_inventory:type_name -> operator.NodeInventoryBody
-	14, // 5: operator.ListenerMessage.pod_event:type_name -> operator.PodEventBody
-	15, // 6: operator.ListenerMessage.task_inventory:type_name -> operator.TaskInventoryBody
+	11, // 0: operator.ListenerMessage.update_pod:type_name -> operator.UpdatePodBody
+	12, // 1: operator.ListenerMessage.logging:type_name -> operator.LoggingBody
+	13, // 2: operator.ListenerMessage.update_node:type_name -> operator.UpdateNodeBody
+	14, // 3: operator.ListenerMessage.update_node_usage:type_name -> operator.UpdateNodeUsageBody
+	15, // 4: operator.ListenerMessage.node_inventory:type_name -> operator.NodeInventoryBody
+	16, // 5: operator.ListenerMessage.pod_event:type_name -> operator.PodEventBody
+	17, // 6: operator.ListenerMessage.task_inventory:type_name -> operator.TaskInventoryBody
 	3,  // 7: operator.InitBackendRequest.init_body:type_name -> operator.InitBody
-	8,  // 8: operator.NodeConditionsMessage.rules:type_name -> operator.NodeConditionsMessage.RulesEntry
+	10, // 8: operator.NodeConditionsMessage.rules:type_name -> operator.NodeConditionsMessage.RulesEntry
 	6,  // 9: operator.NodeConditionStreamResponse.node_conditions:type_name -> operator.NodeConditionsMessage
 	5,  // 10: operator.NodeConditionStreamResponse.heartbeat:type_name -> operator.HeartbeatMessage
-	2,  // 11: operator.ListenerService.InitBackend:input_type -> operator.InitBackendRequest
-	0,  // 12: operator.ListenerService.ListenerStream:input_type -> operator.ListenerMessage
-	0,  // 13: operator.ListenerService.SendListenerMessage:input_type -> operator.ListenerMessage
-	5,  // 14: operator.ListenerService.NodeConditionStream:input_type -> operator.HeartbeatMessage
-	4,  // 15: operator.ListenerService.InitBackend:output_type -> operator.InitBackendResponse
-	1,  // 16: operator.ListenerService.ListenerStream:output_type -> operator.AckMessage
-	1,  // 17: operator.ListenerService.SendListenerMessage:output_type -> operator.AckMessage
-	7,  // 18: operator.ListenerService.NodeConditionStream:output_type -> operator.NodeConditionStreamResponse
-	15, // [15:19] is the sub-list for method output_type
-	11, // [11:15] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	8,  // 11: operator.NodeConditionStreamResponse.cordons:type_name -> operator.CordonsMessage
+	9,  // 12: operator.CordonsMessage.nodes:type_name -> operator.NodeCordon
+	2,  // 13: operator.ListenerService.InitBackend:input_type -> operator.InitBackendRequest
+	0,  // 14: operator.ListenerService.ListenerStream:input_type -> operator.ListenerMessage
+	0,  // 15: operator.ListenerService.SendListenerMessage:input_type -> operator.ListenerMessage
+	5,  // 16: operator.ListenerService.NodeConditionStream:input_type -> operator.HeartbeatMessage
+	4,  // 17: operator.ListenerService.InitBackend:output_type -> operator.InitBackendResponse
+	1,  // 18: operator.ListenerService.ListenerStream:output_type -> operator.AckMessage
+	1,  // 19: operator.ListenerService.SendListenerMessage:output_type -> operator.AckMessage
+	7,  // 20: operator.ListenerService.NodeConditionStream:output_type -> operator.NodeConditionStreamResponse
+	17, // [17:21] is the sub-list for method output_type
+	13, // [13:17] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_operator_listener_proto_init() }
@@ -756,6 +901,7 @@ func file_operator_listener_proto_init() {
 	file_operator_listener_proto_msgTypes[7].OneofWrappers = []any{
 		(*NodeConditionStreamResponse_NodeConditions)(nil),
 		(*NodeConditionStreamResponse_Heartbeat)(nil),
+		(*NodeConditionStreamResponse_Cordons)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -763,7 +909,7 @@ func file_operator_listener_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_operator_listener_proto_rawDesc), len(file_operator_listener_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

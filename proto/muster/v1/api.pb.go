@@ -114,7 +114,7 @@ func (x *GetInfoResponse) GetGatewayUrl() string {
 	return ""
 }
 
-// A node with its usage. Fields 1 to 15 are those of NodeState.
+// A node with its usage. Fields 1 to 16 are those of NodeState.
 type Node struct {
 	state            protoimpl.MessageState    `protogen:"open.v1"`
 	Backend          string                    `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
@@ -133,6 +133,7 @@ type Node struct {
 	InvalidQuantities []string               `protobuf:"bytes,13,rep,name=invalid_quantities,json=invalidQuantities,proto3" json:"invalid_quantities,omitempty"`
 	ReportedAt        *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=reported_at,json=reportedAt,proto3" json:"reported_at,omitempty"`
 	Removal           *Removal               `protobuf:"bytes,15,opt,name=removal,proto3" json:"removal,omitempty"`
+	Cordon            *Cordon                `protobuf:"bytes,16,opt,name=cordon,proto3" json:"cordon,omitempty"`
 	// What the node's pods request, as reported.
 	Usage map[string]string `protobuf:"bytes,30,rep,name=usage,proto3" json:"usage,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The share of usage that is not tasks'.
@@ -144,9 +145,17 @@ type Node struct {
 	// Resources whose usage is above what is allocatable.
 	Overcommitted []string `protobuf:"bytes,34,rep,name=overcommitted,proto3" json:"overcommitted,omitempty"`
 	// The backend is offline, so this is only the last that was heard.
-	Stale         bool `protobuf:"varint,35,opt,name=stale,proto3" json:"stale,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Stale bool `protobuf:"varint,35,opt,name=stale,proto3" json:"stale,omitempty"`
+	// The first of these that holds: "removed", "stale", "unavailable" (not Ready), "cordoned" (in
+	// Muster or in Kubernetes), "unavailable" (for another condition) and "available".
+	State string          `protobuf:"bytes,36,opt,name=state,proto3" json:"state,omitempty"`
+	Pools []*PoolPlatform `protobuf:"bytes,37,rep,name=pools,proto3" json:"pools,omitempty"`
+	// The node has a cordon, and its agent carries cordons out in Kubernetes. Otherwise it binds only Muster.
+	CordonEnforced bool `protobuf:"varint,38,opt,name=cordon_enforced,json=cordonEnforced,proto3" json:"cordon_enforced,omitempty"`
+	// Set during a drain, which is complete at zero: the unfinished attempts on the node.
+	DrainTasksLeft *int32 `protobuf:"varint,39,opt,name=drain_tasks_left,json=drainTasksLeft,proto3,oneof" json:"drain_tasks_left,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -284,6 +293,13 @@ func (x *Node) GetRemoval() *Removal {
 	return nil
 }
 
+func (x *Node) GetCordon() *Cordon {
+	if x != nil {
+		return x.Cordon
+	}
+	return nil
+}
+
 func (x *Node) GetUsage() map[string]string {
 	if x != nil {
 		return x.Usage
@@ -326,6 +342,34 @@ func (x *Node) GetStale() bool {
 	return false
 }
 
+func (x *Node) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Node) GetPools() []*PoolPlatform {
+	if x != nil {
+		return x.Pools
+	}
+	return nil
+}
+
+func (x *Node) GetCordonEnforced() bool {
+	if x != nil {
+		return x.CordonEnforced
+	}
+	return false
+}
+
+func (x *Node) GetDrainTasksLeft() int32 {
+	if x != nil && x.DrainTasksLeft != nil {
+		return *x.DrainTasksLeft
+	}
+	return 0
+}
+
 type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for all backends.
@@ -335,8 +379,17 @@ type ListNodesRequest struct {
 	PageToken      string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	IncludeRemoved bool   `protobuf:"varint,4,opt,name=include_removed,json=includeRemoved,proto3" json:"include_removed,omitempty"`
 	Hostname       string `protobuf:"bytes,5,opt,name=hostname,proto3" json:"hostname,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A label selector in Kubernetes' syntax.
+	Selector string `protobuf:"bytes,6,opt,name=selector,proto3" json:"selector,omitempty"`
+	// Text that the hostname contains, in either case.
+	Search string `protobuf:"bytes,7,opt,name=search,proto3" json:"search,omitempty"`
+	// Any of these. See Node.state.
+	State         []string `protobuf:"bytes,8,rep,name=state,proto3" json:"state,omitempty"`
+	Pool          string   `protobuf:"bytes,9,opt,name=pool,proto3" json:"pool,omitempty"`
+	Platform      string   `protobuf:"bytes,10,opt,name=platform,proto3" json:"platform,omitempty"`
+	GpuModel      string   `protobuf:"bytes,11,opt,name=gpu_model,json=gpuModel,proto3" json:"gpu_model,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListNodesRequest) Reset() {
@@ -400,6 +453,48 @@ func (x *ListNodesRequest) GetIncludeRemoved() bool {
 func (x *ListNodesRequest) GetHostname() string {
 	if x != nil {
 		return x.Hostname
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetSelector() string {
+	if x != nil {
+		return x.Selector
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetState() []string {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *ListNodesRequest) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetPlatform() string {
+	if x != nil {
+		return x.Platform
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetGpuModel() string {
+	if x != nil {
+		return x.GpuModel
 	}
 	return ""
 }
@@ -469,6 +564,10 @@ type ListTasksRequest struct {
 	Status       []string `protobuf:"bytes,5,rep,name=status,proto3" json:"status,omitempty"`
 	WorkflowUuid string   `protobuf:"bytes,6,opt,name=workflow_uuid,json=workflowUuid,proto3" json:"workflow_uuid,omitempty"`
 	TaskUuid     string   `protobuf:"bytes,7,opt,name=task_uuid,json=taskUuid,proto3" json:"task_uuid,omitempty"`
+	// Text that the task, workflow, pod or node has in its name, in either case.
+	Search string `protobuf:"bytes,8,opt,name=search,proto3" json:"search,omitempty"`
+	// Orders by first report, latest first.
+	NewestFirst bool `protobuf:"varint,9,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	// Any of these.
 	FailureClass  []string `protobuf:"bytes,30,rep,name=failure_class,json=failureClass,proto3" json:"failure_class,omitempty"`
 	IncidentId    string   `protobuf:"bytes,31,opt,name=incident_id,json=incidentId,proto3" json:"incident_id,omitempty"`
@@ -554,6 +653,20 @@ func (x *ListTasksRequest) GetTaskUuid() string {
 		return x.TaskUuid
 	}
 	return ""
+}
+
+func (x *ListTasksRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
 }
 
 func (x *ListTasksRequest) GetFailureClass() []string {
@@ -836,6 +949,736 @@ func (x *TaskEvent) GetMessage() string {
 	return ""
 }
 
+type ListNodeHistoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Backend       string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
+	Hostname      string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	PageSize      int32                  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string                 `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListNodeHistoryRequest) Reset() {
+	*x = ListNodeHistoryRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListNodeHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListNodeHistoryRequest) ProtoMessage() {}
+
+func (x *ListNodeHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListNodeHistoryRequest.ProtoReflect.Descriptor instead.
+func (*ListNodeHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListNodeHistoryRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *ListNodeHistoryRequest) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *ListNodeHistoryRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListNodeHistoryRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListNodeHistoryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Events        []*NodeEvent           `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListNodeHistoryResponse) Reset() {
+	*x = ListNodeHistoryResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListNodeHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListNodeHistoryResponse) ProtoMessage() {}
+
+func (x *ListNodeHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListNodeHistoryResponse.ProtoReflect.Descriptor instead.
+func (*ListNodeHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListNodeHistoryResponse) GetEvents() []*NodeEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *ListNodeHistoryResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// A change to a node, with the node's state after it.
+type NodeEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// "added", "changed", "removed", "cordoned", "draining" or "uncordoned". More may be added.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Why it was removed, cordoned, drained or uncordoned.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Who cordoned, drained or uncordoned it.
+	By               string                    `protobuf:"bytes,4,opt,name=by,proto3" json:"by,omitempty"`
+	Available        bool                      `protobuf:"varint,5,opt,name=available,proto3" json:"available,omitempty"`
+	Conditions       []string                  `protobuf:"bytes,6,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	ConditionDetails []*operator.NodeCondition `protobuf:"bytes,7,rep,name=condition_details,json=conditionDetails,proto3" json:"condition_details,omitempty"`
+	Allocatable      map[string]string         `protobuf:"bytes,8,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ScalingDown      bool                      `protobuf:"varint,9,opt,name=scaling_down,json=scalingDown,proto3" json:"scaling_down,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *NodeEvent) Reset() {
+	*x = NodeEvent{}
+	mi := &file_muster_v1_api_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeEvent) ProtoMessage() {}
+
+func (x *NodeEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeEvent.ProtoReflect.Descriptor instead.
+func (*NodeEvent) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *NodeEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *NodeEvent) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *NodeEvent) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *NodeEvent) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *NodeEvent) GetAvailable() bool {
+	if x != nil {
+		return x.Available
+	}
+	return false
+}
+
+func (x *NodeEvent) GetConditions() []string {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *NodeEvent) GetConditionDetails() []*operator.NodeCondition {
+	if x != nil {
+		return x.ConditionDetails
+	}
+	return nil
+}
+
+func (x *NodeEvent) GetAllocatable() map[string]string {
+	if x != nil {
+		return x.Allocatable
+	}
+	return nil
+}
+
+func (x *NodeEvent) GetScalingDown() bool {
+	if x != nil {
+		return x.ScalingDown
+	}
+	return false
+}
+
+type WatchNodesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From an earlier response. Without one, the watch starts now.
+	ResumeToken   string `protobuf:"bytes,1,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	Backend       string `protobuf:"bytes,2,opt,name=backend,proto3" json:"backend,omitempty"`
+	Hostname      string `protobuf:"bytes,3,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchNodesRequest) Reset() {
+	*x = WatchNodesRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchNodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchNodesRequest) ProtoMessage() {}
+
+func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchNodesRequest.ProtoReflect.Descriptor instead.
+func (*WatchNodesRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *WatchNodesRequest) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *WatchNodesRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *WatchNodesRequest) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+type WatchNodesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// None in the first response, nor in those that keep a quiet stream open.
+	Changes []*NodeChange `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The place after these changes.
+	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchNodesResponse) Reset() {
+	*x = WatchNodesResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchNodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchNodesResponse) ProtoMessage() {}
+
+func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchNodesResponse.ProtoReflect.Descriptor instead.
+func (*WatchNodesResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WatchNodesResponse) GetChanges() []*NodeChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *WatchNodesResponse) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+type WatchTasksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ResumeToken   string                 `protobuf:"bytes,1,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	Backend       string                 `protobuf:"bytes,2,opt,name=backend,proto3" json:"backend,omitempty"`
+	Node          string                 `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
+	WorkflowUuid  string                 `protobuf:"bytes,4,opt,name=workflow_uuid,json=workflowUuid,proto3" json:"workflow_uuid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTasksRequest) Reset() {
+	*x = WatchTasksRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTasksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTasksRequest) ProtoMessage() {}
+
+func (x *WatchTasksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTasksRequest.ProtoReflect.Descriptor instead.
+func (*WatchTasksRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WatchTasksRequest) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *WatchTasksRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *WatchTasksRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *WatchTasksRequest) GetWorkflowUuid() string {
+	if x != nil {
+		return x.WorkflowUuid
+	}
+	return ""
+}
+
+type WatchTasksResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Changes       []*TaskChange          `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	ResumeToken   string                 `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTasksResponse) Reset() {
+	*x = WatchTasksResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTasksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTasksResponse) ProtoMessage() {}
+
+func (x *WatchTasksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTasksResponse.ProtoReflect.Descriptor instead.
+func (*WatchTasksResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WatchTasksResponse) GetChanges() []*TaskChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *WatchTasksResponse) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+type CordonNodeRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Backend  string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
+	Hostname string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	// Required. At most 1,024 bytes.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Also have the node's tasks evicted.
+	Drain bool `protobuf:"varint,4,opt,name=drain,proto3" json:"drain,omitempty"`
+	// If the node already has a cordon, leave that as it is.
+	KeepExisting bool `protobuf:"varint,5,opt,name=keep_existing,json=keepExisting,proto3" json:"keep_existing,omitempty"`
+	// For Muster's own services, which name themselves. The API records its caller instead.
+	By            string `protobuf:"bytes,6,opt,name=by,proto3" json:"by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CordonNodeRequest) Reset() {
+	*x = CordonNodeRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CordonNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CordonNodeRequest) ProtoMessage() {}
+
+func (x *CordonNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CordonNodeRequest.ProtoReflect.Descriptor instead.
+func (*CordonNodeRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CordonNodeRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *CordonNodeRequest) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *CordonNodeRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *CordonNodeRequest) GetDrain() bool {
+	if x != nil {
+		return x.Drain
+	}
+	return false
+}
+
+func (x *CordonNodeRequest) GetKeepExisting() bool {
+	if x != nil {
+		return x.KeepExisting
+	}
+	return false
+}
+
+func (x *CordonNodeRequest) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+type CordonNodeResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cordon  *Cordon                `protobuf:"bytes,1,opt,name=cordon,proto3" json:"cordon,omitempty"`
+	Changed bool                   `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The backend's agent carries cordons out in Kubernetes. Otherwise this binds only Muster.
+	Enforced      bool `protobuf:"varint,3,opt,name=enforced,proto3" json:"enforced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CordonNodeResponse) Reset() {
+	*x = CordonNodeResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CordonNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CordonNodeResponse) ProtoMessage() {}
+
+func (x *CordonNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CordonNodeResponse.ProtoReflect.Descriptor instead.
+func (*CordonNodeResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CordonNodeResponse) GetCordon() *Cordon {
+	if x != nil {
+		return x.Cordon
+	}
+	return nil
+}
+
+func (x *CordonNodeResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
+func (x *CordonNodeResponse) GetEnforced() bool {
+	if x != nil {
+		return x.Enforced
+	}
+	return false
+}
+
+type UncordonNodeRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Backend  string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
+	Hostname string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	Reason   string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// As in CordonNodeRequest.
+	By            string `protobuf:"bytes,4,opt,name=by,proto3" json:"by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UncordonNodeRequest) Reset() {
+	*x = UncordonNodeRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UncordonNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UncordonNodeRequest) ProtoMessage() {}
+
+func (x *UncordonNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UncordonNodeRequest.ProtoReflect.Descriptor instead.
+func (*UncordonNodeRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *UncordonNodeRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *UncordonNodeRequest) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *UncordonNodeRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *UncordonNodeRequest) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+type UncordonNodeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the node had no cordon.
+	Changed       bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UncordonNodeResponse) Reset() {
+	*x = UncordonNodeResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UncordonNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UncordonNodeResponse) ProtoMessage() {}
+
+func (x *UncordonNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UncordonNodeResponse.ProtoReflect.Descriptor instead.
+func (*UncordonNodeResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *UncordonNodeResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
 type RepublishRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -844,7 +1687,7 @@ type RepublishRequest struct {
 
 func (x *RepublishRequest) Reset() {
 	*x = RepublishRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +1699,7 @@ func (x *RepublishRequest) String() string {
 func (*RepublishRequest) ProtoMessage() {}
 
 func (x *RepublishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +1712,7 @@ func (x *RepublishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepublishRequest.ProtoReflect.Descriptor instead.
 func (*RepublishRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 type RepublishResponse struct {
@@ -880,7 +1723,7 @@ type RepublishResponse struct {
 
 func (x *RepublishResponse) Reset() {
 	*x = RepublishResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +1735,7 @@ func (x *RepublishResponse) String() string {
 func (*RepublishResponse) ProtoMessage() {}
 
 func (x *RepublishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,20 +1748,19 @@ func (x *RepublishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepublishResponse.ProtoReflect.Descriptor instead.
 func (*RepublishResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 var File_muster_v1_api_proto protoreflect.FileDescriptor
 
 const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x18muster/v1/backends.proto\x1a\x15muster/v1/fleet.proto\x1a\x17operator/messages.proto\"\x10\n" +
+	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x18muster/v1/backends.proto\x1a\x15muster/v1/fleet.proto\x1a\x15muster/v1/pools.proto\x1a\x17muster/v1/records.proto\x1a\x17operator/messages.proto\"\x10\n" +
 	"\x0eGetInfoRequest\"L\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
 	"\vgateway_url\x18\x02 \x01(\tR\n" +
-	"gatewayUrl\"\xbd\n" +
-	"\n" +
+	"gatewayUrl\"\x9a\f\n" +
 	"\x04Node\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
@@ -939,13 +1781,18 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x12invalid_quantities\x18\r \x03(\tR\x11invalidQuantities\x12;\n" +
 	"\vreported_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"reportedAt\x12,\n" +
-	"\aremoval\x18\x0f \x01(\v2\x12.muster.v1.RemovalR\aremoval\x120\n" +
+	"\aremoval\x18\x0f \x01(\v2\x12.muster.v1.RemovalR\aremoval\x12)\n" +
+	"\x06cordon\x18\x10 \x01(\v2\x11.muster.v1.CordonR\x06cordon\x120\n" +
 	"\x05usage\x18\x1e \x03(\v2\x1a.muster.v1.Node.UsageEntryR\x05usage\x12S\n" +
 	"\x12non_workflow_usage\x18\x1f \x03(\v2%.muster.v1.Node.NonWorkflowUsageEntryR\x10nonWorkflowUsage\x12F\n" +
 	"\x11usage_reported_at\x18  \x01(\v2\x1a.google.protobuf.TimestampR\x0fusageReportedAt\x12-\n" +
 	"\x04free\x18! \x03(\v2\x19.muster.v1.Node.FreeEntryR\x04free\x12$\n" +
 	"\rovercommitted\x18\" \x03(\tR\rovercommitted\x12\x14\n" +
-	"\x05stale\x18# \x01(\bR\x05stale\x1a9\n" +
+	"\x05stale\x18# \x01(\bR\x05stale\x12\x14\n" +
+	"\x05state\x18$ \x01(\tR\x05state\x12-\n" +
+	"\x05pools\x18% \x03(\v2\x17.muster.v1.PoolPlatformR\x05pools\x12'\n" +
+	"\x0fcordon_enforced\x18& \x01(\bR\x0ecordonEnforced\x12-\n" +
+	"\x10drain_tasks_left\x18' \x01(\x05H\x00R\x0edrainTasksLeft\x88\x01\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -964,17 +1811,25 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
 	"\tFreeEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x13\n" +
+	"\x11_drain_tasks_left\"\xc4\x02\n" +
 	"\x10ListNodesRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12'\n" +
 	"\x0finclude_removed\x18\x04 \x01(\bR\x0eincludeRemoved\x12\x1a\n" +
-	"\bhostname\x18\x05 \x01(\tR\bhostname\"b\n" +
+	"\bhostname\x18\x05 \x01(\tR\bhostname\x12\x1a\n" +
+	"\bselector\x18\x06 \x01(\tR\bselector\x12\x16\n" +
+	"\x06search\x18\a \x01(\tR\x06search\x12\x14\n" +
+	"\x05state\x18\b \x03(\tR\x05state\x12\x12\n" +
+	"\x04pool\x18\t \x01(\tR\x04pool\x12\x1a\n" +
+	"\bplatform\x18\n" +
+	" \x01(\tR\bplatform\x12\x1b\n" +
+	"\tgpu_model\x18\v \x01(\tR\bgpuModel\"b\n" +
 	"\x11ListNodesResponse\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb0\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xeb\x02\n" +
 	"\x10ListTasksRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -983,7 +1838,9 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x16\n" +
 	"\x06status\x18\x05 \x03(\tR\x06status\x12#\n" +
 	"\rworkflow_uuid\x18\x06 \x01(\tR\fworkflowUuid\x12\x1b\n" +
-	"\ttask_uuid\x18\a \x01(\tR\btaskUuid\x12#\n" +
+	"\ttask_uuid\x18\a \x01(\tR\btaskUuid\x12\x16\n" +
+	"\x06search\x18\b \x01(\tR\x06search\x12!\n" +
+	"\fnewest_first\x18\t \x01(\bR\vnewestFirst\x12#\n" +
 	"\rfailure_class\x18\x1e \x03(\tR\ffailureClass\x12\x1f\n" +
 	"\vincident_id\x18\x1f \x01(\tR\n" +
 	"incidentId\x12\x12\n" +
@@ -1007,14 +1864,88 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
 	"\tcondition\x18\x03 \x01(\tR\tcondition\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\tR\amessage\"\x12\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\x8a\x01\n" +
+	"\x16ListNodeHistoryRequest\x12\x18\n" +
+	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
+	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"o\n" +
+	"\x17ListNodeHistoryResponse\x12,\n" +
+	"\x06events\x18\x01 \x03(\v2\x14.muster.v1.NodeEventR\x06events\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa7\x03\n" +
+	"\tNodeEvent\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x0e\n" +
+	"\x02by\x18\x04 \x01(\tR\x02by\x12\x1c\n" +
+	"\tavailable\x18\x05 \x01(\bR\tavailable\x12\x1e\n" +
+	"\n" +
+	"conditions\x18\x06 \x03(\tR\n" +
+	"conditions\x12D\n" +
+	"\x11condition_details\x18\a \x03(\v2\x17.operator.NodeConditionR\x10conditionDetails\x12G\n" +
+	"\vallocatable\x18\b \x03(\v2%.muster.v1.NodeEvent.AllocatableEntryR\vallocatable\x12!\n" +
+	"\fscaling_down\x18\t \x01(\bR\vscalingDown\x1a>\n" +
+	"\x10AllocatableEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +
+	"\x11WatchNodesRequest\x12!\n" +
+	"\fresume_token\x18\x01 \x01(\tR\vresumeToken\x12\x18\n" +
+	"\abackend\x18\x02 \x01(\tR\abackend\x12\x1a\n" +
+	"\bhostname\x18\x03 \x01(\tR\bhostname\"h\n" +
+	"\x12WatchNodesResponse\x12/\n" +
+	"\achanges\x18\x01 \x03(\v2\x15.muster.v1.NodeChangeR\achanges\x12!\n" +
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\x89\x01\n" +
+	"\x11WatchTasksRequest\x12!\n" +
+	"\fresume_token\x18\x01 \x01(\tR\vresumeToken\x12\x18\n" +
+	"\abackend\x18\x02 \x01(\tR\abackend\x12\x12\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x12#\n" +
+	"\rworkflow_uuid\x18\x04 \x01(\tR\fworkflowUuid\"h\n" +
+	"\x12WatchTasksResponse\x12/\n" +
+	"\achanges\x18\x01 \x03(\v2\x15.muster.v1.TaskChangeR\achanges\x12!\n" +
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\xac\x01\n" +
+	"\x11CordonNodeRequest\x12\x18\n" +
+	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
+	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05drain\x18\x04 \x01(\bR\x05drain\x12#\n" +
+	"\rkeep_existing\x18\x05 \x01(\bR\fkeepExisting\x12\x0e\n" +
+	"\x02by\x18\x06 \x01(\tR\x02by\"u\n" +
+	"\x12CordonNodeResponse\x12)\n" +
+	"\x06cordon\x18\x01 \x01(\v2\x11.muster.v1.CordonR\x06cordon\x12\x18\n" +
+	"\achanged\x18\x02 \x01(\bR\achanged\x12\x1a\n" +
+	"\benforced\x18\x03 \x01(\bR\benforced\"s\n" +
+	"\x13UncordonNodeRequest\x12\x18\n" +
+	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
+	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x0e\n" +
+	"\x02by\x18\x04 \x01(\tR\x02by\"0\n" +
+	"\x14UncordonNodeResponse\x12\x18\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\"\x12\n" +
 	"\x10RepublishRequest\"\x13\n" +
-	"\x11RepublishResponse2\xb4\v\n" +
+	"\x11RepublishResponse2\xf1\x11\n" +
 	"\fFleetService\x12@\n" +
 	"\aGetInfo\x12\x19.muster.v1.GetInfoRequest\x1a\x1a.muster.v1.GetInfoResponse\x12F\n" +
 	"\tListNodes\x12\x1b.muster.v1.ListNodesRequest\x1a\x1c.muster.v1.ListNodesResponse\x12F\n" +
 	"\tListTasks\x12\x1b.muster.v1.ListTasksRequest\x1a\x1c.muster.v1.ListTasksResponse\x12U\n" +
-	"\x0eListTaskEvents\x12 .muster.v1.ListTaskEventsRequest\x1a!.muster.v1.ListTaskEventsResponse\x12O\n" +
+	"\x0eListTaskEvents\x12 .muster.v1.ListTaskEventsRequest\x1a!.muster.v1.ListTaskEventsResponse\x12X\n" +
+	"\x0fListNodeHistory\x12!.muster.v1.ListNodeHistoryRequest\x1a\".muster.v1.ListNodeHistoryResponse\x12K\n" +
+	"\n" +
+	"WatchNodes\x12\x1c.muster.v1.WatchNodesRequest\x1a\x1d.muster.v1.WatchNodesResponse0\x01\x12K\n" +
+	"\n" +
+	"WatchTasks\x12\x1c.muster.v1.WatchTasksRequest\x1a\x1d.muster.v1.WatchTasksResponse0\x01\x12I\n" +
+	"\n" +
+	"CordonNode\x12\x1c.muster.v1.CordonNodeRequest\x1a\x1d.muster.v1.CordonNodeResponse\x12O\n" +
+	"\fUncordonNode\x12\x1e.muster.v1.UncordonNodeRequest\x1a\x1f.muster.v1.UncordonNodeResponse\x12F\n" +
+	"\tListPools\x12\x1b.muster.v1.ListPoolsRequest\x1a\x1c.muster.v1.ListPoolsResponse\x12I\n" +
+	"\n" +
+	"ApplyPools\x12\x1c.muster.v1.ApplyPoolsRequest\x1a\x1d.muster.v1.ApplyPoolsResponse\x12I\n" +
+	"\n" +
+	"DeletePool\x12\x1c.muster.v1.DeletePoolRequest\x1a\x1d.muster.v1.DeletePoolResponse\x12L\n" +
+	"\vGetCapacity\x12\x1d.muster.v1.GetCapacityRequest\x1a\x1e.muster.v1.GetCapacityResponse\x124\n" +
+	"\x03Fit\x12\x15.muster.v1.FitRequest\x1a\x16.muster.v1.FitResponse\x12I\n" +
+	"\n" +
+	"GetNodeMap\x12\x1c.muster.v1.GetNodeMapRequest\x1a\x1d.muster.v1.GetNodeMapResponse\x12O\n" +
 	"\fListBackends\x12\x1e.muster.v1.ListBackendsRequest\x1a\x1f.muster.v1.ListBackendsResponse\x12I\n" +
 	"\n" +
 	"AddBackend\x12\x1c.muster.v1.AddBackendRequest\x1a\x1d.muster.v1.AddBackendResponse\x12R\n" +
@@ -1044,7 +1975,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 	return file_muster_v1_api_proto_rawDescData
 }
 
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_muster_v1_api_proto_goTypes = []any{
 	(*GetInfoRequest)(nil),            // 0: muster.v1.GetInfoRequest
 	(*GetInfoResponse)(nil),           // 1: muster.v1.GetInfoResponse
@@ -1056,103 +1987,162 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*ListTaskEventsRequest)(nil),     // 7: muster.v1.ListTaskEventsRequest
 	(*ListTaskEventsResponse)(nil),    // 8: muster.v1.ListTaskEventsResponse
 	(*TaskEvent)(nil),                 // 9: muster.v1.TaskEvent
-	(*RepublishRequest)(nil),          // 10: muster.v1.RepublishRequest
-	(*RepublishResponse)(nil),         // 11: muster.v1.RepublishResponse
-	nil,                               // 12: muster.v1.Node.LabelsEntry
-	nil,                               // 13: muster.v1.Node.AllocatableEntry
-	nil,                               // 14: muster.v1.Node.CapacityEntry
-	nil,                               // 15: muster.v1.Node.UsageEntry
-	nil,                               // 16: muster.v1.Node.NonWorkflowUsageEntry
-	nil,                               // 17: muster.v1.Node.FreeEntry
-	(*operator.Taint)(nil),            // 18: operator.Taint
-	(*operator.NodeCondition)(nil),    // 19: operator.NodeCondition
-	(*timestamppb.Timestamp)(nil),     // 20: google.protobuf.Timestamp
-	(*Removal)(nil),                   // 21: muster.v1.Removal
-	(*Task)(nil),                      // 22: muster.v1.Task
-	(*ListBackendsRequest)(nil),       // 23: muster.v1.ListBackendsRequest
-	(*AddBackendRequest)(nil),         // 24: muster.v1.AddBackendRequest
-	(*ListAgentLogsRequest)(nil),      // 25: muster.v1.ListAgentLogsRequest
-	(*SetConditionRulesRequest)(nil),  // 26: muster.v1.SetConditionRulesRequest
-	(*ConfirmInventoryRequest)(nil),   // 27: muster.v1.ConfirmInventoryRequest
-	(*DropInventoryRequest)(nil),      // 28: muster.v1.DropInventoryRequest
-	(*AcceptClusterRequest)(nil),      // 29: muster.v1.AcceptClusterRequest
-	(*RetireBackendRequest)(nil),      // 30: muster.v1.RetireBackendRequest
-	(*GetCallerRequest)(nil),          // 31: muster.v1.GetCallerRequest
-	(*CreateTokenRequest)(nil),        // 32: muster.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),         // 33: muster.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),        // 34: muster.v1.RevokeTokenRequest
-	(*ListAuditEntriesRequest)(nil),   // 35: muster.v1.ListAuditEntriesRequest
-	(*ListBackendsResponse)(nil),      // 36: muster.v1.ListBackendsResponse
-	(*AddBackendResponse)(nil),        // 37: muster.v1.AddBackendResponse
-	(*ListAgentLogsResponse)(nil),     // 38: muster.v1.ListAgentLogsResponse
-	(*SetConditionRulesResponse)(nil), // 39: muster.v1.SetConditionRulesResponse
-	(*ConfirmInventoryResponse)(nil),  // 40: muster.v1.ConfirmInventoryResponse
-	(*DropInventoryResponse)(nil),     // 41: muster.v1.DropInventoryResponse
-	(*AcceptClusterResponse)(nil),     // 42: muster.v1.AcceptClusterResponse
-	(*RetireBackendResponse)(nil),     // 43: muster.v1.RetireBackendResponse
-	(*GetCallerResponse)(nil),         // 44: muster.v1.GetCallerResponse
-	(*CreateTokenResponse)(nil),       // 45: muster.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),        // 46: muster.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),       // 47: muster.v1.RevokeTokenResponse
-	(*ListAuditEntriesResponse)(nil),  // 48: muster.v1.ListAuditEntriesResponse
+	(*ListNodeHistoryRequest)(nil),    // 10: muster.v1.ListNodeHistoryRequest
+	(*ListNodeHistoryResponse)(nil),   // 11: muster.v1.ListNodeHistoryResponse
+	(*NodeEvent)(nil),                 // 12: muster.v1.NodeEvent
+	(*WatchNodesRequest)(nil),         // 13: muster.v1.WatchNodesRequest
+	(*WatchNodesResponse)(nil),        // 14: muster.v1.WatchNodesResponse
+	(*WatchTasksRequest)(nil),         // 15: muster.v1.WatchTasksRequest
+	(*WatchTasksResponse)(nil),        // 16: muster.v1.WatchTasksResponse
+	(*CordonNodeRequest)(nil),         // 17: muster.v1.CordonNodeRequest
+	(*CordonNodeResponse)(nil),        // 18: muster.v1.CordonNodeResponse
+	(*UncordonNodeRequest)(nil),       // 19: muster.v1.UncordonNodeRequest
+	(*UncordonNodeResponse)(nil),      // 20: muster.v1.UncordonNodeResponse
+	(*RepublishRequest)(nil),          // 21: muster.v1.RepublishRequest
+	(*RepublishResponse)(nil),         // 22: muster.v1.RepublishResponse
+	nil,                               // 23: muster.v1.Node.LabelsEntry
+	nil,                               // 24: muster.v1.Node.AllocatableEntry
+	nil,                               // 25: muster.v1.Node.CapacityEntry
+	nil,                               // 26: muster.v1.Node.UsageEntry
+	nil,                               // 27: muster.v1.Node.NonWorkflowUsageEntry
+	nil,                               // 28: muster.v1.Node.FreeEntry
+	nil,                               // 29: muster.v1.NodeEvent.AllocatableEntry
+	(*operator.Taint)(nil),            // 30: operator.Taint
+	(*operator.NodeCondition)(nil),    // 31: operator.NodeCondition
+	(*timestamppb.Timestamp)(nil),     // 32: google.protobuf.Timestamp
+	(*Removal)(nil),                   // 33: muster.v1.Removal
+	(*Cordon)(nil),                    // 34: muster.v1.Cordon
+	(*PoolPlatform)(nil),              // 35: muster.v1.PoolPlatform
+	(*Task)(nil),                      // 36: muster.v1.Task
+	(*NodeChange)(nil),                // 37: muster.v1.NodeChange
+	(*TaskChange)(nil),                // 38: muster.v1.TaskChange
+	(*ListPoolsRequest)(nil),          // 39: muster.v1.ListPoolsRequest
+	(*ApplyPoolsRequest)(nil),         // 40: muster.v1.ApplyPoolsRequest
+	(*DeletePoolRequest)(nil),         // 41: muster.v1.DeletePoolRequest
+	(*GetCapacityRequest)(nil),        // 42: muster.v1.GetCapacityRequest
+	(*FitRequest)(nil),                // 43: muster.v1.FitRequest
+	(*GetNodeMapRequest)(nil),         // 44: muster.v1.GetNodeMapRequest
+	(*ListBackendsRequest)(nil),       // 45: muster.v1.ListBackendsRequest
+	(*AddBackendRequest)(nil),         // 46: muster.v1.AddBackendRequest
+	(*ListAgentLogsRequest)(nil),      // 47: muster.v1.ListAgentLogsRequest
+	(*SetConditionRulesRequest)(nil),  // 48: muster.v1.SetConditionRulesRequest
+	(*ConfirmInventoryRequest)(nil),   // 49: muster.v1.ConfirmInventoryRequest
+	(*DropInventoryRequest)(nil),      // 50: muster.v1.DropInventoryRequest
+	(*AcceptClusterRequest)(nil),      // 51: muster.v1.AcceptClusterRequest
+	(*RetireBackendRequest)(nil),      // 52: muster.v1.RetireBackendRequest
+	(*GetCallerRequest)(nil),          // 53: muster.v1.GetCallerRequest
+	(*CreateTokenRequest)(nil),        // 54: muster.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),         // 55: muster.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),        // 56: muster.v1.RevokeTokenRequest
+	(*ListAuditEntriesRequest)(nil),   // 57: muster.v1.ListAuditEntriesRequest
+	(*ListPoolsResponse)(nil),         // 58: muster.v1.ListPoolsResponse
+	(*ApplyPoolsResponse)(nil),        // 59: muster.v1.ApplyPoolsResponse
+	(*DeletePoolResponse)(nil),        // 60: muster.v1.DeletePoolResponse
+	(*GetCapacityResponse)(nil),       // 61: muster.v1.GetCapacityResponse
+	(*FitResponse)(nil),               // 62: muster.v1.FitResponse
+	(*GetNodeMapResponse)(nil),        // 63: muster.v1.GetNodeMapResponse
+	(*ListBackendsResponse)(nil),      // 64: muster.v1.ListBackendsResponse
+	(*AddBackendResponse)(nil),        // 65: muster.v1.AddBackendResponse
+	(*ListAgentLogsResponse)(nil),     // 66: muster.v1.ListAgentLogsResponse
+	(*SetConditionRulesResponse)(nil), // 67: muster.v1.SetConditionRulesResponse
+	(*ConfirmInventoryResponse)(nil),  // 68: muster.v1.ConfirmInventoryResponse
+	(*DropInventoryResponse)(nil),     // 69: muster.v1.DropInventoryResponse
+	(*AcceptClusterResponse)(nil),     // 70: muster.v1.AcceptClusterResponse
+	(*RetireBackendResponse)(nil),     // 71: muster.v1.RetireBackendResponse
+	(*GetCallerResponse)(nil),         // 72: muster.v1.GetCallerResponse
+	(*CreateTokenResponse)(nil),       // 73: muster.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),        // 74: muster.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),       // 75: muster.v1.RevokeTokenResponse
+	(*ListAuditEntriesResponse)(nil),  // 76: muster.v1.ListAuditEntriesResponse
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
-	12, // 0: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
-	18, // 1: muster.v1.Node.taints:type_name -> operator.Taint
-	13, // 2: muster.v1.Node.allocatable:type_name -> muster.v1.Node.AllocatableEntry
-	14, // 3: muster.v1.Node.capacity:type_name -> muster.v1.Node.CapacityEntry
-	19, // 4: muster.v1.Node.condition_details:type_name -> operator.NodeCondition
-	20, // 5: muster.v1.Node.reported_at:type_name -> google.protobuf.Timestamp
-	21, // 6: muster.v1.Node.removal:type_name -> muster.v1.Removal
-	15, // 7: muster.v1.Node.usage:type_name -> muster.v1.Node.UsageEntry
-	16, // 8: muster.v1.Node.non_workflow_usage:type_name -> muster.v1.Node.NonWorkflowUsageEntry
-	20, // 9: muster.v1.Node.usage_reported_at:type_name -> google.protobuf.Timestamp
-	17, // 10: muster.v1.Node.free:type_name -> muster.v1.Node.FreeEntry
-	2,  // 11: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
-	22, // 12: muster.v1.ListTasksResponse.tasks:type_name -> muster.v1.Task
-	9,  // 13: muster.v1.ListTaskEventsResponse.events:type_name -> muster.v1.TaskEvent
-	20, // 14: muster.v1.TaskEvent.time:type_name -> google.protobuf.Timestamp
-	0,  // 15: muster.v1.FleetService.GetInfo:input_type -> muster.v1.GetInfoRequest
-	3,  // 16: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
-	5,  // 17: muster.v1.FleetService.ListTasks:input_type -> muster.v1.ListTasksRequest
-	7,  // 18: muster.v1.FleetService.ListTaskEvents:input_type -> muster.v1.ListTaskEventsRequest
-	23, // 19: muster.v1.FleetService.ListBackends:input_type -> muster.v1.ListBackendsRequest
-	24, // 20: muster.v1.FleetService.AddBackend:input_type -> muster.v1.AddBackendRequest
-	25, // 21: muster.v1.FleetService.ListAgentLogs:input_type -> muster.v1.ListAgentLogsRequest
-	26, // 22: muster.v1.FleetService.SetConditionRules:input_type -> muster.v1.SetConditionRulesRequest
-	27, // 23: muster.v1.FleetService.ConfirmInventory:input_type -> muster.v1.ConfirmInventoryRequest
-	28, // 24: muster.v1.FleetService.DropInventory:input_type -> muster.v1.DropInventoryRequest
-	29, // 25: muster.v1.FleetService.AcceptCluster:input_type -> muster.v1.AcceptClusterRequest
-	30, // 26: muster.v1.FleetService.RetireBackend:input_type -> muster.v1.RetireBackendRequest
-	10, // 27: muster.v1.FleetService.Republish:input_type -> muster.v1.RepublishRequest
-	31, // 28: muster.v1.FleetService.GetCaller:input_type -> muster.v1.GetCallerRequest
-	32, // 29: muster.v1.FleetService.CreateToken:input_type -> muster.v1.CreateTokenRequest
-	33, // 30: muster.v1.FleetService.ListTokens:input_type -> muster.v1.ListTokensRequest
-	34, // 31: muster.v1.FleetService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
-	35, // 32: muster.v1.FleetService.ListAuditEntries:input_type -> muster.v1.ListAuditEntriesRequest
-	1,  // 33: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
-	4,  // 34: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
-	6,  // 35: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
-	8,  // 36: muster.v1.FleetService.ListTaskEvents:output_type -> muster.v1.ListTaskEventsResponse
-	36, // 37: muster.v1.FleetService.ListBackends:output_type -> muster.v1.ListBackendsResponse
-	37, // 38: muster.v1.FleetService.AddBackend:output_type -> muster.v1.AddBackendResponse
-	38, // 39: muster.v1.FleetService.ListAgentLogs:output_type -> muster.v1.ListAgentLogsResponse
-	39, // 40: muster.v1.FleetService.SetConditionRules:output_type -> muster.v1.SetConditionRulesResponse
-	40, // 41: muster.v1.FleetService.ConfirmInventory:output_type -> muster.v1.ConfirmInventoryResponse
-	41, // 42: muster.v1.FleetService.DropInventory:output_type -> muster.v1.DropInventoryResponse
-	42, // 43: muster.v1.FleetService.AcceptCluster:output_type -> muster.v1.AcceptClusterResponse
-	43, // 44: muster.v1.FleetService.RetireBackend:output_type -> muster.v1.RetireBackendResponse
-	11, // 45: muster.v1.FleetService.Republish:output_type -> muster.v1.RepublishResponse
-	44, // 46: muster.v1.FleetService.GetCaller:output_type -> muster.v1.GetCallerResponse
-	45, // 47: muster.v1.FleetService.CreateToken:output_type -> muster.v1.CreateTokenResponse
-	46, // 48: muster.v1.FleetService.ListTokens:output_type -> muster.v1.ListTokensResponse
-	47, // 49: muster.v1.FleetService.RevokeToken:output_type -> muster.v1.RevokeTokenResponse
-	48, // 50: muster.v1.FleetService.ListAuditEntries:output_type -> muster.v1.ListAuditEntriesResponse
-	33, // [33:51] is the sub-list for method output_type
-	15, // [15:33] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	23, // 0: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
+	30, // 1: muster.v1.Node.taints:type_name -> operator.Taint
+	24, // 2: muster.v1.Node.allocatable:type_name -> muster.v1.Node.AllocatableEntry
+	25, // 3: muster.v1.Node.capacity:type_name -> muster.v1.Node.CapacityEntry
+	31, // 4: muster.v1.Node.condition_details:type_name -> operator.NodeCondition
+	32, // 5: muster.v1.Node.reported_at:type_name -> google.protobuf.Timestamp
+	33, // 6: muster.v1.Node.removal:type_name -> muster.v1.Removal
+	34, // 7: muster.v1.Node.cordon:type_name -> muster.v1.Cordon
+	26, // 8: muster.v1.Node.usage:type_name -> muster.v1.Node.UsageEntry
+	27, // 9: muster.v1.Node.non_workflow_usage:type_name -> muster.v1.Node.NonWorkflowUsageEntry
+	32, // 10: muster.v1.Node.usage_reported_at:type_name -> google.protobuf.Timestamp
+	28, // 11: muster.v1.Node.free:type_name -> muster.v1.Node.FreeEntry
+	35, // 12: muster.v1.Node.pools:type_name -> muster.v1.PoolPlatform
+	2,  // 13: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
+	36, // 14: muster.v1.ListTasksResponse.tasks:type_name -> muster.v1.Task
+	9,  // 15: muster.v1.ListTaskEventsResponse.events:type_name -> muster.v1.TaskEvent
+	32, // 16: muster.v1.TaskEvent.time:type_name -> google.protobuf.Timestamp
+	12, // 17: muster.v1.ListNodeHistoryResponse.events:type_name -> muster.v1.NodeEvent
+	32, // 18: muster.v1.NodeEvent.time:type_name -> google.protobuf.Timestamp
+	31, // 19: muster.v1.NodeEvent.condition_details:type_name -> operator.NodeCondition
+	29, // 20: muster.v1.NodeEvent.allocatable:type_name -> muster.v1.NodeEvent.AllocatableEntry
+	37, // 21: muster.v1.WatchNodesResponse.changes:type_name -> muster.v1.NodeChange
+	38, // 22: muster.v1.WatchTasksResponse.changes:type_name -> muster.v1.TaskChange
+	34, // 23: muster.v1.CordonNodeResponse.cordon:type_name -> muster.v1.Cordon
+	0,  // 24: muster.v1.FleetService.GetInfo:input_type -> muster.v1.GetInfoRequest
+	3,  // 25: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
+	5,  // 26: muster.v1.FleetService.ListTasks:input_type -> muster.v1.ListTasksRequest
+	7,  // 27: muster.v1.FleetService.ListTaskEvents:input_type -> muster.v1.ListTaskEventsRequest
+	10, // 28: muster.v1.FleetService.ListNodeHistory:input_type -> muster.v1.ListNodeHistoryRequest
+	13, // 29: muster.v1.FleetService.WatchNodes:input_type -> muster.v1.WatchNodesRequest
+	15, // 30: muster.v1.FleetService.WatchTasks:input_type -> muster.v1.WatchTasksRequest
+	17, // 31: muster.v1.FleetService.CordonNode:input_type -> muster.v1.CordonNodeRequest
+	19, // 32: muster.v1.FleetService.UncordonNode:input_type -> muster.v1.UncordonNodeRequest
+	39, // 33: muster.v1.FleetService.ListPools:input_type -> muster.v1.ListPoolsRequest
+	40, // 34: muster.v1.FleetService.ApplyPools:input_type -> muster.v1.ApplyPoolsRequest
+	41, // 35: muster.v1.FleetService.DeletePool:input_type -> muster.v1.DeletePoolRequest
+	42, // 36: muster.v1.FleetService.GetCapacity:input_type -> muster.v1.GetCapacityRequest
+	43, // 37: muster.v1.FleetService.Fit:input_type -> muster.v1.FitRequest
+	44, // 38: muster.v1.FleetService.GetNodeMap:input_type -> muster.v1.GetNodeMapRequest
+	45, // 39: muster.v1.FleetService.ListBackends:input_type -> muster.v1.ListBackendsRequest
+	46, // 40: muster.v1.FleetService.AddBackend:input_type -> muster.v1.AddBackendRequest
+	47, // 41: muster.v1.FleetService.ListAgentLogs:input_type -> muster.v1.ListAgentLogsRequest
+	48, // 42: muster.v1.FleetService.SetConditionRules:input_type -> muster.v1.SetConditionRulesRequest
+	49, // 43: muster.v1.FleetService.ConfirmInventory:input_type -> muster.v1.ConfirmInventoryRequest
+	50, // 44: muster.v1.FleetService.DropInventory:input_type -> muster.v1.DropInventoryRequest
+	51, // 45: muster.v1.FleetService.AcceptCluster:input_type -> muster.v1.AcceptClusterRequest
+	52, // 46: muster.v1.FleetService.RetireBackend:input_type -> muster.v1.RetireBackendRequest
+	21, // 47: muster.v1.FleetService.Republish:input_type -> muster.v1.RepublishRequest
+	53, // 48: muster.v1.FleetService.GetCaller:input_type -> muster.v1.GetCallerRequest
+	54, // 49: muster.v1.FleetService.CreateToken:input_type -> muster.v1.CreateTokenRequest
+	55, // 50: muster.v1.FleetService.ListTokens:input_type -> muster.v1.ListTokensRequest
+	56, // 51: muster.v1.FleetService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
+	57, // 52: muster.v1.FleetService.ListAuditEntries:input_type -> muster.v1.ListAuditEntriesRequest
+	1,  // 53: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
+	4,  // 54: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
+	6,  // 55: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
+	8,  // 56: muster.v1.FleetService.ListTaskEvents:output_type -> muster.v1.ListTaskEventsResponse
+	11, // 57: muster.v1.FleetService.ListNodeHistory:output_type -> muster.v1.ListNodeHistoryResponse
+	14, // 58: muster.v1.FleetService.WatchNodes:output_type -> muster.v1.WatchNodesResponse
+	16, // 59: muster.v1.FleetService.WatchTasks:output_type -> muster.v1.WatchTasksResponse
+	18, // 60: muster.v1.FleetService.CordonNode:output_type -> muster.v1.CordonNodeResponse
+	20, // 61: muster.v1.FleetService.UncordonNode:output_type -> muster.v1.UncordonNodeResponse
+	58, // 62: muster.v1.FleetService.ListPools:output_type -> muster.v1.ListPoolsResponse
+	59, // 63: muster.v1.FleetService.ApplyPools:output_type -> muster.v1.ApplyPoolsResponse
+	60, // 64: muster.v1.FleetService.DeletePool:output_type -> muster.v1.DeletePoolResponse
+	61, // 65: muster.v1.FleetService.GetCapacity:output_type -> muster.v1.GetCapacityResponse
+	62, // 66: muster.v1.FleetService.Fit:output_type -> muster.v1.FitResponse
+	63, // 67: muster.v1.FleetService.GetNodeMap:output_type -> muster.v1.GetNodeMapResponse
+	64, // 68: muster.v1.FleetService.ListBackends:output_type -> muster.v1.ListBackendsResponse
+	65, // 69: muster.v1.FleetService.AddBackend:output_type -> muster.v1.AddBackendResponse
+	66, // 70: muster.v1.FleetService.ListAgentLogs:output_type -> muster.v1.ListAgentLogsResponse
+	67, // 71: muster.v1.FleetService.SetConditionRules:output_type -> muster.v1.SetConditionRulesResponse
+	68, // 72: muster.v1.FleetService.ConfirmInventory:output_type -> muster.v1.ConfirmInventoryResponse
+	69, // 73: muster.v1.FleetService.DropInventory:output_type -> muster.v1.DropInventoryResponse
+	70, // 74: muster.v1.FleetService.AcceptCluster:output_type -> muster.v1.AcceptClusterResponse
+	71, // 75: muster.v1.FleetService.RetireBackend:output_type -> muster.v1.RetireBackendResponse
+	22, // 76: muster.v1.FleetService.Republish:output_type -> muster.v1.RepublishResponse
+	72, // 77: muster.v1.FleetService.GetCaller:output_type -> muster.v1.GetCallerResponse
+	73, // 78: muster.v1.FleetService.CreateToken:output_type -> muster.v1.CreateTokenResponse
+	74, // 79: muster.v1.FleetService.ListTokens:output_type -> muster.v1.ListTokensResponse
+	75, // 80: muster.v1.FleetService.RevokeToken:output_type -> muster.v1.RevokeTokenResponse
+	76, // 81: muster.v1.FleetService.ListAuditEntries:output_type -> muster.v1.ListAuditEntriesResponse
+	53, // [53:82] is the sub-list for method output_type
+	24, // [24:53] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -1163,6 +2153,9 @@ func file_muster_v1_api_proto_init() {
 	file_muster_v1_access_proto_init()
 	file_muster_v1_backends_proto_init()
 	file_muster_v1_fleet_proto_init()
+	file_muster_v1_pools_proto_init()
+	file_muster_v1_records_proto_init()
+	file_muster_v1_api_proto_msgTypes[2].OneofWrappers = []any{}
 	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1170,7 +2163,7 @@ func file_muster_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -47,7 +47,10 @@ type NodeState struct {
 	// The time of the newest report; unset if only a removal has been heard of.
 	ReportedAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=reported_at,json=reportedAt,proto3" json:"reported_at,omitempty"`
 	// The removal that ended the node; unset while it exists.
-	Removal       *Removal `protobuf:"bytes,15,opt,name=removal,proto3" json:"removal,omitempty"`
+	Removal *Removal `protobuf:"bytes,15,opt,name=removal,proto3" json:"removal,omitempty"`
+	// Unset unless the node is cordoned in Muster. It outlasts reports, removals and returns, and has
+	// no effect on `available`, which is what the agent reported.
+	Cordon        *Cordon `protobuf:"bytes,16,opt,name=cordon,proto3" json:"cordon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,6 +190,83 @@ func (x *NodeState) GetRemoval() *Removal {
 	return nil
 }
 
+func (x *NodeState) GetCordon() *Cordon {
+	if x != nil {
+		return x.Cordon
+	}
+	return nil
+}
+
+// A decision to keep new work off a node.
+type Cordon struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	By     string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
+	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The node's tasks are to be evicted too.
+	Drain         bool `protobuf:"varint,4,opt,name=drain,proto3" json:"drain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cordon) Reset() {
+	*x = Cordon{}
+	mi := &file_muster_v1_fleet_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cordon) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cordon) ProtoMessage() {}
+
+func (x *Cordon) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fleet_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cordon.ProtoReflect.Descriptor instead.
+func (*Cordon) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Cordon) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Cordon) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Cordon) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Cordon) GetDrain() bool {
+	if x != nil {
+		return x.Drain
+	}
+	return false
+}
+
 type Removal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
@@ -198,7 +278,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_muster_v1_fleet_proto_msgTypes[1]
+	mi := &file_muster_v1_fleet_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +290,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fleet_proto_msgTypes[1]
+	mi := &file_muster_v1_fleet_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +303,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Removal) GetTime() *timestamppb.Timestamp {
@@ -282,7 +362,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_v1_fleet_proto_msgTypes[2]
+	mi := &file_muster_v1_fleet_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -294,7 +374,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fleet_proto_msgTypes[2]
+	mi := &file_muster_v1_fleet_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -307,7 +387,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Task) GetBackend() string {
@@ -482,7 +562,7 @@ var File_muster_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17operator/messages.proto\"\xdf\x06\n" +
+	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17operator/messages.proto\"\x8a\a\n" +
 	"\tNodeState\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
@@ -503,7 +583,8 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x12invalid_quantities\x18\r \x03(\tR\x11invalidQuantities\x12;\n" +
 	"\vreported_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"reportedAt\x12,\n" +
-	"\aremoval\x18\x0f \x01(\v2\x12.muster.v1.RemovalR\aremoval\x1a9\n" +
+	"\aremoval\x18\x0f \x01(\v2\x12.muster.v1.RemovalR\aremoval\x12)\n" +
+	"\x06cordon\x18\x10 \x01(\v2\x11.muster.v1.CordonR\x06cordon\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -512,7 +593,12 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rCapacityEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"v\n" +
+	"\x06Cordon\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x0e\n" +
+	"\x02by\x18\x02 \x01(\tR\x02by\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05drain\x18\x04 \x01(\bR\x05drain\"Q\n" +
 	"\aRemoval\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xaa\a\n" +
@@ -566,38 +652,41 @@ func file_muster_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_muster_v1_fleet_proto_rawDescData
 }
 
-var file_muster_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_muster_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_muster_v1_fleet_proto_goTypes = []any{
 	(*NodeState)(nil),              // 0: muster.v1.NodeState
-	(*Removal)(nil),                // 1: muster.v1.Removal
-	(*Task)(nil),                   // 2: muster.v1.Task
-	nil,                            // 3: muster.v1.NodeState.LabelsEntry
-	nil,                            // 4: muster.v1.NodeState.AllocatableEntry
-	nil,                            // 5: muster.v1.NodeState.CapacityEntry
-	nil,                            // 6: muster.v1.Task.RequestsEntry
-	(*operator.Taint)(nil),         // 7: operator.Taint
-	(*operator.NodeCondition)(nil), // 8: operator.NodeCondition
-	(*timestamppb.Timestamp)(nil),  // 9: google.protobuf.Timestamp
+	(*Cordon)(nil),                 // 1: muster.v1.Cordon
+	(*Removal)(nil),                // 2: muster.v1.Removal
+	(*Task)(nil),                   // 3: muster.v1.Task
+	nil,                            // 4: muster.v1.NodeState.LabelsEntry
+	nil,                            // 5: muster.v1.NodeState.AllocatableEntry
+	nil,                            // 6: muster.v1.NodeState.CapacityEntry
+	nil,                            // 7: muster.v1.Task.RequestsEntry
+	(*operator.Taint)(nil),         // 8: operator.Taint
+	(*operator.NodeCondition)(nil), // 9: operator.NodeCondition
+	(*timestamppb.Timestamp)(nil),  // 10: google.protobuf.Timestamp
 }
 var file_muster_v1_fleet_proto_depIdxs = []int32{
-	3,  // 0: muster.v1.NodeState.labels:type_name -> muster.v1.NodeState.LabelsEntry
-	7,  // 1: muster.v1.NodeState.taints:type_name -> operator.Taint
-	4,  // 2: muster.v1.NodeState.allocatable:type_name -> muster.v1.NodeState.AllocatableEntry
-	5,  // 3: muster.v1.NodeState.capacity:type_name -> muster.v1.NodeState.CapacityEntry
-	8,  // 4: muster.v1.NodeState.condition_details:type_name -> operator.NodeCondition
-	9,  // 5: muster.v1.NodeState.reported_at:type_name -> google.protobuf.Timestamp
-	1,  // 6: muster.v1.NodeState.removal:type_name -> muster.v1.Removal
-	9,  // 7: muster.v1.Removal.time:type_name -> google.protobuf.Timestamp
-	6,  // 8: muster.v1.Task.requests:type_name -> muster.v1.Task.RequestsEntry
-	9,  // 9: muster.v1.Task.first_reported_at:type_name -> google.protobuf.Timestamp
-	9,  // 10: muster.v1.Task.started_at:type_name -> google.protobuf.Timestamp
-	9,  // 11: muster.v1.Task.finished_at:type_name -> google.protobuf.Timestamp
-	9,  // 12: muster.v1.Task.node_event_time:type_name -> google.protobuf.Timestamp
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	4,  // 0: muster.v1.NodeState.labels:type_name -> muster.v1.NodeState.LabelsEntry
+	8,  // 1: muster.v1.NodeState.taints:type_name -> operator.Taint
+	5,  // 2: muster.v1.NodeState.allocatable:type_name -> muster.v1.NodeState.AllocatableEntry
+	6,  // 3: muster.v1.NodeState.capacity:type_name -> muster.v1.NodeState.CapacityEntry
+	9,  // 4: muster.v1.NodeState.condition_details:type_name -> operator.NodeCondition
+	10, // 5: muster.v1.NodeState.reported_at:type_name -> google.protobuf.Timestamp
+	2,  // 6: muster.v1.NodeState.removal:type_name -> muster.v1.Removal
+	1,  // 7: muster.v1.NodeState.cordon:type_name -> muster.v1.Cordon
+	10, // 8: muster.v1.Cordon.time:type_name -> google.protobuf.Timestamp
+	10, // 9: muster.v1.Removal.time:type_name -> google.protobuf.Timestamp
+	7,  // 10: muster.v1.Task.requests:type_name -> muster.v1.Task.RequestsEntry
+	10, // 11: muster.v1.Task.first_reported_at:type_name -> google.protobuf.Timestamp
+	10, // 12: muster.v1.Task.started_at:type_name -> google.protobuf.Timestamp
+	10, // 13: muster.v1.Task.finished_at:type_name -> google.protobuf.Timestamp
+	10, // 14: muster.v1.Task.node_event_time:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fleet_proto_init() }
@@ -605,14 +694,14 @@ func file_muster_v1_fleet_proto_init() {
 	if File_muster_v1_fleet_proto != nil {
 		return
 	}
-	file_muster_v1_fleet_proto_msgTypes[2].OneofWrappers = []any{}
+	file_muster_v1_fleet_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fleet_proto_rawDesc), len(file_muster_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -149,7 +149,9 @@ type GetDirectivesResponse struct {
 	ConditionRules map[string]*operator.NodeConditionsMessage `protobuf:"bytes,1,rep,name=condition_rules,json=conditionRules,proto3" json:"condition_rules,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// When reports were last found to be lost. Agents connected since before then must send their
 	// state again.
-	ResyncAt      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=resync_at,json=resyncAt,proto3" json:"resync_at,omitempty"`
+	ResyncAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=resync_at,json=resyncAt,proto3" json:"resync_at,omitempty"`
+	// By backend, for those whose agents carry cordons out.
+	Cordons       map[string]*operator.CordonsMessage `protobuf:"bytes,3,rep,name=cordons,proto3" json:"cordons,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +196,13 @@ func (x *GetDirectivesResponse) GetConditionRules() map[string]*operator.NodeCon
 func (x *GetDirectivesResponse) GetResyncAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ResyncAt
+	}
+	return nil
+}
+
+func (x *GetDirectivesResponse) GetCordons() map[string]*operator.CordonsMessage {
+	if x != nil {
+		return x.Cordons
 	}
 	return nil
 }
@@ -841,13 +850,17 @@ const file_muster_v1_owners_proto_rawDesc = "" +
 	"\x16RegisterBackendRequest\x12,\n" +
 	"\abackend\x18\x01 \x01(\v2\x12.operator.InitBodyR\abackend\"\x19\n" +
 	"\x17RegisterBackendResponse\"\x16\n" +
-	"\x14GetDirectivesRequest\"\x93\x02\n" +
+	"\x14GetDirectivesRequest\"\xb2\x03\n" +
 	"\x15GetDirectivesResponse\x12]\n" +
 	"\x0fcondition_rules\x18\x01 \x03(\v24.muster.v1.GetDirectivesResponse.ConditionRulesEntryR\x0econditionRules\x127\n" +
-	"\tresync_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bresyncAt\x1ab\n" +
+	"\tresync_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bresyncAt\x12G\n" +
+	"\acordons\x18\x03 \x03(\v2-.muster.v1.GetDirectivesResponse.CordonsEntryR\acordons\x1ab\n" +
 	"\x13ConditionRulesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\v2\x1f.operator.NodeConditionsMessageR\x05value:\x028\x01\"?\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.operator.NodeConditionsMessageR\x05value:\x028\x01\x1aT\n" +
+	"\fCordonsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.operator.CordonsMessageR\x05value:\x028\x01\"?\n" +
 	"\aNodeRef\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\"?\n" +
@@ -904,7 +917,7 @@ func file_muster_v1_owners_proto_rawDescGZIP() []byte {
 	return file_muster_v1_owners_proto_rawDescData
 }
 
-var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_muster_v1_owners_proto_goTypes = []any{
 	(*RegisterBackendRequest)(nil),         // 0: muster.v1.RegisterBackendRequest
 	(*RegisterBackendResponse)(nil),        // 1: muster.v1.RegisterBackendResponse
@@ -924,48 +937,52 @@ var file_muster_v1_owners_proto_goTypes = []any{
 	(*CloseAuditEntryRequest)(nil),         // 15: muster.v1.CloseAuditEntryRequest
 	(*CloseAuditEntryResponse)(nil),        // 16: muster.v1.CloseAuditEntryResponse
 	nil,                                    // 17: muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	(*operator.InitBody)(nil),              // 18: operator.InitBody
-	(*timestamppb.Timestamp)(nil),          // 19: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),            // 20: google.protobuf.Duration
-	(*Token)(nil),                          // 21: muster.v1.Token
-	(*AuditEntry)(nil),                     // 22: muster.v1.AuditEntry
-	(*operator.NodeConditionsMessage)(nil), // 23: operator.NodeConditionsMessage
+	nil,                                    // 18: muster.v1.GetDirectivesResponse.CordonsEntry
+	(*operator.InitBody)(nil),              // 19: operator.InitBody
+	(*timestamppb.Timestamp)(nil),          // 20: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),            // 21: google.protobuf.Duration
+	(*Token)(nil),                          // 22: muster.v1.Token
+	(*AuditEntry)(nil),                     // 23: muster.v1.AuditEntry
+	(*operator.NodeConditionsMessage)(nil), // 24: operator.NodeConditionsMessage
+	(*operator.CordonsMessage)(nil),        // 25: operator.CordonsMessage
 }
 var file_muster_v1_owners_proto_depIdxs = []int32{
-	18, // 0: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
+	19, // 0: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
 	17, // 1: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	19, // 2: muster.v1.GetDirectivesResponse.resync_at:type_name -> google.protobuf.Timestamp
-	4,  // 3: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
-	7,  // 4: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
-	20, // 5: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
-	4,  // 6: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
-	19, // 7: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
-	20, // 8: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
-	20, // 9: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
-	4,  // 10: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
-	12, // 11: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
-	21, // 12: muster.v1.HashedToken.token:type_name -> muster.v1.Token
-	22, // 13: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
-	23, // 14: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
-	0,  // 15: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
-	2,  // 16: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
-	5,  // 17: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
-	8,  // 18: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
-	10, // 19: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
-	13, // 20: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
-	15, // 21: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
-	1,  // 22: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
-	3,  // 23: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
-	6,  // 24: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
-	9,  // 25: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
-	11, // 26: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
-	14, // 27: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
-	16, // 28: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
-	22, // [22:29] is the sub-list for method output_type
-	15, // [15:22] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	20, // 2: muster.v1.GetDirectivesResponse.resync_at:type_name -> google.protobuf.Timestamp
+	18, // 3: muster.v1.GetDirectivesResponse.cordons:type_name -> muster.v1.GetDirectivesResponse.CordonsEntry
+	4,  // 4: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
+	7,  // 5: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
+	21, // 6: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
+	4,  // 7: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
+	20, // 8: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
+	21, // 9: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
+	21, // 10: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
+	4,  // 11: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
+	12, // 12: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
+	22, // 13: muster.v1.HashedToken.token:type_name -> muster.v1.Token
+	23, // 14: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
+	24, // 15: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
+	25, // 16: muster.v1.GetDirectivesResponse.CordonsEntry.value:type_name -> operator.CordonsMessage
+	0,  // 17: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
+	2,  // 18: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
+	5,  // 19: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
+	8,  // 20: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
+	10, // 21: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
+	13, // 22: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
+	15, // 23: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
+	1,  // 24: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
+	3,  // 25: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
+	6,  // 26: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
+	9,  // 27: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
+	11, // 28: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
+	14, // 29: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
+	16, // 30: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
+	24, // [24:31] is the sub-list for method output_type
+	17, // [17:24] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_owners_proto_init() }
@@ -980,7 +997,7 @@ func file_muster_v1_owners_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_owners_proto_rawDesc), len(file_muster_v1_owners_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

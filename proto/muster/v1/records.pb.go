@@ -331,9 +331,11 @@ type NodeChange struct {
 	// The removal that this record announces, if any.
 	Removal *Removal `protobuf:"bytes,5,opt,name=removal,proto3" json:"removal,omitempty"`
 	// The node's description was too large for a record, and is left out. The API has it.
-	Abridged      bool `protobuf:"varint,6,opt,name=abridged,proto3" json:"abridged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Abridged bool `protobuf:"varint,6,opt,name=abridged,proto3" json:"abridged,omitempty"`
+	// Set if this change is a cordon, drain or uncordon, to its time. Its kind is then "changed".
+	CordonChangedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=cordon_changed_at,json=cordonChangedAt,proto3" json:"cordon_changed_at,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *NodeChange) Reset() {
@@ -406,6 +408,13 @@ func (x *NodeChange) GetAbridged() bool {
 		return x.Abridged
 	}
 	return false
+}
+
+func (x *NodeChange) GetCordonChangedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CordonChangedAt
+	}
+	return nil
 }
 
 // A record on task-changes. Keep the highest revision for each attempt.
@@ -686,7 +695,7 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x125\n" +
 	"\binterval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\binterval\"\x1b\n" +
 	"\x03Gap\x12\x14\n" +
-	"\x05topic\x18\x01 \x01(\tR\x05topic\"\xc0\x01\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\"\x88\x02\n" +
 	"\n" +
 	"NodeChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
@@ -694,7 +703,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12(\n" +
 	"\x04node\x18\x04 \x01(\v2\x14.muster.v1.NodeStateR\x04node\x12,\n" +
 	"\aremoval\x18\x05 \x01(\v2\x12.muster.v1.RemovalR\aremoval\x12\x1a\n" +
-	"\babridged\x18\x06 \x01(\bR\babridged\"\xba\x01\n" +
+	"\babridged\x18\x06 \x01(\bR\babridged\x12F\n" +
+	"\x11cordon_changed_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x0fcordonChangedAt\"\xba\x01\n" +
 	"\n" +
 	"TaskChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
@@ -759,14 +769,15 @@ var file_muster_v1_records_proto_depIdxs = []int32{
 	10, // 6: muster.v1.GatewayHeartbeat.interval:type_name -> google.protobuf.Duration
 	11, // 7: muster.v1.NodeChange.node:type_name -> muster.v1.NodeState
 	12, // 8: muster.v1.NodeChange.removal:type_name -> muster.v1.Removal
-	13, // 9: muster.v1.TaskChange.task:type_name -> muster.v1.Task
-	8,  // 10: muster.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
-	7,  // 11: muster.v1.DeadLetter.origin:type_name -> muster.v1.RecordOrigin
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	8,  // 9: muster.v1.NodeChange.cordon_changed_at:type_name -> google.protobuf.Timestamp
+	13, // 10: muster.v1.TaskChange.task:type_name -> muster.v1.Task
+	8,  // 11: muster.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
+	7,  // 12: muster.v1.DeadLetter.origin:type_name -> muster.v1.RecordOrigin
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_records_proto_init() }

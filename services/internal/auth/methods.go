@@ -87,6 +87,18 @@ var methods = map[string]access{
 	musterv1.FleetService_ListTokens_FullMethodName:        needs(Admin),
 	musterv1.FleetService_ListAuditEntries_FullMethodName:  needs(Admin),
 
+	musterv1.FleetService_ListNodeHistory_FullMethodName: needs(Viewer),
+	musterv1.FleetService_WatchNodes_FullMethodName:      needs(Viewer),
+	musterv1.FleetService_WatchTasks_FullMethodName:      needs(Viewer),
+	musterv1.FleetService_ListPools_FullMethodName:       needs(Viewer),
+	musterv1.FleetService_GetCapacity_FullMethodName:     needs(Viewer),
+	musterv1.FleetService_Fit_FullMethodName:             needs(Viewer),
+	musterv1.FleetService_GetNodeMap_FullMethodName:      needs(Viewer),
+	musterv1.FleetService_CordonNode_FullMethodName:      changes(Operator),
+	musterv1.FleetService_UncordonNode_FullMethodName:    changes(Operator),
+	musterv1.FleetService_ApplyPools_FullMethodName:      changes(Operator),
+	musterv1.FleetService_DeletePool_FullMethodName:      changes(Operator),
+
 	musterv1.NodeStateService_RegisterBackend_FullMethodName: needs(Service),
 	musterv1.NodeStateService_GetDirectives_FullMethodName:   needs(Service),
 	musterv1.NodeStateService_TimeAbsences_FullMethodName:    needs(Service),
