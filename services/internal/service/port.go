@@ -1,14 +1,11 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc/credentials"
@@ -43,14 +40,7 @@ func (p port) Clone() credentials.TransportCredentials { return p }
 // ServerHandshake runs within the deadline that gRPC sets on each new connection.
 func (p port) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	if p.tls == nil {
-		if p.http != nil {
-			if isGRPC, err := opensWithPreface(conn); err != nil {
-				return nil, nil, err
-			} else if !isGRPC {
-				return nil, nil, p.http.take(conn)
-			}
-		}
-		return p.TransportCredentials.ServerHandshake(conn)
+		return p.plainHandshake(conn)
 	}
 	secured := tls.Server(conn, p.tls)
 	if err := secured.HandshakeContext(context.Background()); err != nil {
@@ -63,29 +53,40 @@ func (p port) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, er
 	return secured, credentials.TLSInfo{State: state, CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}}, nil
 }
 
-// opensWithPreface says whether the client speaks HTTP/2. It only peeks, as gRPC has faster ways to
-// read a TCP connection that is not wrapped.
-func opensWithPreface(conn net.Conn) (bool, error) {
-	raw, err := conn.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return false, err
+func (p port) plainHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	if p.http == nil {
+		return p.TransportCredentials.ServerHandshake(conn)
 	}
+	conn, http2, err := sniff(conn)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case !http2:
+		return nil, nil, p.http.take(conn)
+	}
+	return p.TransportCredentials.ServerHandshake(conn)
+}
+
+// sniff says whether the client speaks HTTP/2, and returns the connection with nothing yet read.
+func sniff(conn net.Conn) (_ net.Conn, http2 bool, err error) {
 	const preface = "PRI"
-	var (
-		first  [len(preface)]byte
-		failed error
-	)
-	err = raw.Read(func(fd uintptr) (done bool) {
-		var n int
-		for failed = syscall.EINTR; errors.Is(failed, syscall.EINTR); {
-			n, _, failed = syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK)
-		}
-		if failed == nil && n == 0 {
-			failed = io.EOF
-		}
-		return n == len(first) || (failed != nil && !errors.Is(failed, syscall.EAGAIN))
-	})
-	return string(first[:]) == preface, cmp.Or(err, failed)
+	first := make([]byte, len(preface))
+	_, err = io.ReadFull(conn, first)
+	return &rewound{conn, first}, string(first) == preface, err
+}
+
+type rewound struct {
+	net.Conn
+	unread []byte
+}
+
+func (c *rewound) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
 }
 
 // A handover is a listener whose connections another has accepted.
