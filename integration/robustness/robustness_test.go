@@ -15,16 +15,16 @@ var (
 	seed    = flag.Uint64("seed", 1, "seed of the first episode; each later one has the next")
 	faults  = flag.Int("faults", 0, "run whole episodes until this many faults have been injected; 0 is one short episode")
 	reports = flag.Int("reports", 0, "and until this many reports have been acked")
-	rate    = flag.Int("rate", 4000, "reports offered each second in whole episodes")
+	rate    = flag.Int("rate", 1200, "reports offered each second in whole episodes")
 )
 
 func TestMain(m *testing.M) { servers.Main(m) }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	cluster := chaos.NewCluster(t)
-	plan := chaos.Plan{Seed: *seed, Steps: 4, PerSecond: 1000}
+	plan := chaos.Plan{Seed: *seed, Steps: 4, PerSecond: 500}
 	if *faults > 0 {
-		plan = chaos.Plan{Seed: *seed, Steps: 10, PerSecond: *rate, LongFaults: true}
+		plan = chaos.Plan{Seed: *seed, Steps: 12, PerSecond: *rate, LongFaults: true}
 	}
 	var (
 		injected, acked int

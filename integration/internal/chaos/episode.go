@@ -22,7 +22,7 @@ const (
 	replicas     = 2
 	groupTimeout = 4 * time.Second
 	// replaySteps is how many of an episode's first steps may have a fault that replays.
-	replaySteps = 3
+	replaySteps = 2
 )
 
 // A Cluster is three brokers, each reached through a link, which many episodes use in turn.
@@ -99,7 +99,7 @@ func (c *Cluster) Run(t *testing.T, plan Plan) *Evidence {
 
 func (e *episode) install() {
 	e.postgres = servers.NewPostgres(e.t, nil)
-	config := stack.Config{PostgresURL: e.postgres.URL(), Partitions: 4, Encoding: pick(e, stack.Protobuf, stack.Protobuf, stack.JSON)}
+	config := stack.Config{PostgresURL: e.postgres.URL(), Partitions: 2, Encoding: pick(e, stack.Protobuf, stack.Protobuf, stack.JSON)}
 	for _, l := range e.brokerLinks {
 		config.KafkaBrokers = append(config.KafkaBrokers, l.Listen)
 	}
@@ -150,18 +150,18 @@ func (e *episode) awaitReady() {
 
 func (e *episode) choose(index int) (chosen []fault) {
 	taken := 0
-	for range pick(e, 1, 2, 2) {
-		// Those that can come only early are made likelier then.
+	for range pick(e, 1, 2, 3, 3) {
+		// One that can come only first is made likelier then, and slow ones less likely.
 		var candidates []fault
 		for _, f := range faults {
 			switch {
 			case f.needs&taken != 0, f.replays && index >= replaySteps, f.loses && index > 0:
 			case f.loses:
-				candidates = append(candidates, slices.Repeat([]fault{f}, 8)...)
-			case f.replays:
-				candidates = append(candidates, f, f)
-			default:
+				candidates = append(candidates, slices.Repeat([]fault{f}, 24)...)
+			case f.slow:
 				candidates = append(candidates, f)
+			default:
+				candidates = append(candidates, f, f, f)
 			}
 		}
 		if len(candidates) > 0 {
@@ -193,7 +193,7 @@ func (e *episode) step(evidence *Evidence, index int, long bool) {
 	ended := time.Now()
 	e.awaitWork(fmt.Sprint("step", index))
 	step.Resumed = time.Since(ended).Round(100 * time.Millisecond)
-	e.t.Logf("%q for %v: resumed after %v", step.Faults, lasts, step.Resumed)
+	e.t.Logf("%s %q for %v: resumed after %v", ended.Format(time.TimeOnly), step.Faults, lasts, step.Resumed)
 	e.awaitReady()
 	e.awaitReplicasInSync()
 }

@@ -29,7 +29,7 @@ type Evidence struct {
 	Resyncs int
 }
 
-// A Step is one or two faults at once.
+// A Step is one to three faults at once.
 type Step struct {
 	Faults []string
 	// LosesRecords is for a fault that really destroys records.

@@ -29,7 +29,9 @@ type fault struct {
 	replays bool
 	// loses is for a fault that destroys records. It only comes first, because the resync that it
 	// causes would repair the losses of earlier faults too.
-	loses  bool
+	loses bool
+	// slow is for a fault that restarts several brokers or waits for one to hand over, which takes many times longer than the others.
+	slow   bool
 	inject func(*episode) (detail string, heal func())
 }
 
@@ -39,8 +41,8 @@ var faults = []fault{
 	{name: "freeze a consumer", needs: services, inject: freezeConsumer},
 	{name: "add and remove a replica", needs: services, inject: addReplica},
 	{name: "kill a broker", needs: kafka, inject: killBrokers(1)},
-	{name: "kill two brokers", needs: kafka, inject: killBrokers(2)},
-	{name: "too few in-sync replicas", needs: kafka, inject: starveOfReplicas},
+	{name: "kill two brokers", needs: kafka, slow: true, inject: killBrokers(2)},
+	{name: "too few in-sync replicas", needs: kafka, slow: true, inject: starveOfReplicas},
 	{name: "add partitions", needs: kafka, inject: addPartitions},
 	{name: "disturb a broker's connections", needs: kafka, inject: func(e *episode) (string, func()) { return e.disturb(pick(e, e.brokerLinks...)) }},
 	{name: "disturb a gateway's connections", needs: gatewayLinks, inject: func(e *episode) (string, func()) { return e.disturb(pick(e, e.gatewayLinks...)) }},
@@ -48,7 +50,7 @@ var faults = []fault{
 	{name: "kill the database", needs: postgres, inject: killDatabase},
 	{name: "make the database read-only", needs: postgres, inject: readOnlyDatabase},
 	{name: "run the database out of connections", needs: postgres, inject: func(e *episode) (string, func()) { return "", e.limitConnections(3) }},
-	{name: "restart everything in turn", needs: services | kafka | postgres, inject: rollingRestart},
+	{name: "restart everything in turn", needs: services | kafka | postgres, slow: true, inject: rollingRestart},
 	{name: "rewind a group", needs: services | kafka, replays: true, inject: rewindGroup},
 	{name: "restore an earlier dump", needs: postgres, replays: true, inject: restoreDump},
 	{name: "empty the database", needs: postgres, replays: true, inject: emptyDatabase},

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	storyLength       = 100
-	storiesPerListing = 25
+	storyLength       = 300
+	storiesPerListing = 10
 )
 
 // An agent reports one backend over three connections: nodes, usage and pods.
@@ -65,7 +65,7 @@ func startTraffic(t testing.TB, seed uint64, gateways []string, perSecond int) *
 	telling, stop := context.WithCancel(ctx)
 	traffic.stopTelling = stop
 	// With one call in flight, a unary sender manages little.
-	for i, share := range []float64{0.33, 0.33, 0.32, 0.02} {
+	for i, share := range []float64{0.33, 0.33, 0.33, 0.01} {
 		method := stack.Stream
 		if share < 0.1 {
 			method = stack.Unary

@@ -75,7 +75,9 @@ func (a *Attempt) Confirm(loss *Loss) {
 func (a *Attempt) Settle(suspected *Loss) (inDoubt bool) {
 	outcome := a.outcomeWith(a.Loss)
 	inDoubt = outcome != a.outcomeWith(Earlier(a.Loss, suspected))
-	if !inDoubt || !report.IsFinished(outcome.Status) || a.Outcome.Status == "" {
+	// A loss stops being one that can be left standing when an earlier report names another node.
+	canWait := a.Outcome.Cause == Reported || a.Loss != nil
+	if !inDoubt || !report.IsFinished(outcome.Status) || !canWait {
 		a.Outcome = outcome
 	}
 	return inDoubt

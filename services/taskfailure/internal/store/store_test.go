@@ -211,6 +211,21 @@ func TestALossWaitsUntilTheTopicHasBeenRead(t *testing.T) {
 	}
 }
 
+func TestALossOnOneNodeIsNeverShownOnAnother(t *testing.T) {
+	tables := newTables(t)
+	write(t, tables, "b", event{4, 0, "RUNNING", "n1"}, event{9, 0, "FAILED", "n1"}, event{At: 5, Node: "n1"}, event{At: 2, Node: "n2"})
+	judge(t, tables)
+	published(t, tables)
+	write(t, tables, "b", event{1, 0, "RUNNING", "n2"})
+	judge(t, tables)
+	for _, c := range published(t, tables) {
+		if strings.Contains(c.GetTask().GetMessage(), "n1") {
+			t.Errorf("the attempt is on n2 now, but: %v", c)
+		}
+	}
+	ownertest.Expect(t, "outcomes", map[int32]string{0: lost}, outcomes(t, tables, "b"))
+}
+
 // Each side is made to stay open until the other has either finished too or is waiting for it.
 func TestARemovalAndAFirstReportWrittenAtOnce(t *testing.T) {
 	tables := newTables(t)
