@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/kubeapi"
 	"example.com/muster/services/internal/retry"
@@ -23,7 +25,7 @@ func (a *agent) lead(ctx context.Context) {
 	t := a.tracker
 	nodes := kubeapi.MirrorNodes(a.cluster, a.log, describe.TrimNode,
 		kubeapi.Sink[describe.Node]{Put: t.PutNode, Delete: t.DeleteNode, Replace: t.ReplaceNodes})
-	pods := kubeapi.MirrorPods(a.cluster, a.log, a.picker.TrimPod,
+	pods := kubeapi.MirrorPods(a.cluster, a.log, func(pod *corev1.Pod) describe.Pod { return t.Deduplicate(a.picker.TrimPod(pod)) },
 		kubeapi.Sink[describe.Pod]{Put: t.PutPod, Delete: t.DeletePod, Replace: t.ReplacePods})
 	events := kubeapi.MirrorPodEvents(a.cluster, a.log, describe.TrimEvent,
 		kubeapi.Sink[describe.Event]{Put: t.PutEvent, Delete: func(describe.Event) {}, Replace: t.ReplaceEvents})

@@ -27,7 +27,7 @@ import (
 )
 
 // gcPercent trades a little CPU for a heap that stays near what the caches need.
-const gcPercent = 50
+const gcPercent = 35
 
 // An agent is the parts that last as long as the process. The outbox outlives a term of leadership,
 // so that losing the API server loses nothing that waits for the gateway.

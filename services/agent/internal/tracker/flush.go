@@ -77,6 +77,10 @@ func (t *Tracker) tasksLocked() []*task {
 func (t *Tracker) reportNodesLocked() {
 	for _, node := range t.removed {
 		last := node.Report(*t.rules)
+		if node.changed {
+			// If there is no room, the removal's own refusal is counted.
+			t.outbox.Put(outbox.Farewell, outbox.Slot{Key: "node/" + node.Name}, nodeMessage(last))
+		}
 		last.Delete = true
 		if !t.outbox.Put(outbox.Farewell, outbox.Slot{}, nodeMessage(last)) {
 			t.dropLocked()

@@ -57,6 +57,7 @@ func (t *Tracker) putNodeLocked(node describe.Node) {
 }
 
 func (t *Tracker) removeNodeLocked(node describe.Node) {
+	changed := t.dueNodes.Has(node.Name) || t.nodes[node.Name] != node
 	delete(t.nodes, node.Name)
 	t.dueNodes.Delete(node.Name)
 	t.dueUsage.Delete(node.Name)
@@ -64,7 +65,7 @@ func (t *Tracker) removeNodeLocked(node describe.Node) {
 		t.dropLocked()
 		return
 	}
-	t.removed = append(t.removed, node)
+	t.removed = append(t.removed, removal{node, changed})
 }
 
 // PutPod notes a new or changed pod.
@@ -80,6 +81,16 @@ func (t *Tracker) DeletePod(p describe.Pod) {
 	defer t.mu.Unlock()
 	t.putPodLocked(p)
 	t.removePodLocked(p.UID)
+}
+
+// Deduplicate has a pod share what is already held of it, so that a new list does not double the memory.
+func (t *Tracker) Deduplicate(p describe.Pod) describe.Pod {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if known := t.pods[p.UID].task; known != nil && p.Task != nil && *known.Task == *p.Task {
+		p.Task = known.Task
+	}
+	return p
 }
 
 // ReplacePods notes all the pods that there are.

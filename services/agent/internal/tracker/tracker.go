@@ -48,7 +48,7 @@ type memory struct {
 	// What has yet to be reported.
 	dueNodes, dueUsage sets.Set[string]
 	dueTasks           sets.Set[*task]
-	removed            []describe.Node
+	removed            []removal
 	departed           []*task
 	stuck              sets.Set[*task]
 	earlyEvents        []earlyEvent
@@ -68,6 +68,12 @@ type task struct {
 	owner unique.Handle[describe.Owner]
 	// leftAt is set when an unfinished task's pod goes.
 	leftAt time.Time
+}
+
+type removal struct {
+	describe.Node
+	// changed says that the node's last state has not been reported. A delete does not record it.
+	changed bool
 }
 
 type earlyEvent struct {

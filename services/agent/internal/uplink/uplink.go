@@ -4,7 +4,6 @@ package uplink
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -121,8 +120,8 @@ func (u *Uplink) FollowRules(ctx context.Context) error {
 	_ = retry.Forever(ctx, u.Log, "follow the condition rules", func() error { // It ends only with ctx.
 		err := u.streamRules(ctx)
 		if strings.Contains(err.Error(), "too_many_pings") {
-			u.Log.Warn(fmt.Sprintf("the gateway, or a proxy before it, refuses keepalive pings every %s; "+
-				"the agent will ping half as often, but that server should allow them", PingEvery))
+			u.Log.Warn("the gateway, or a proxy before it, finds the keepalive pings too frequent; the agent will ping half as often",
+				"server_should_allow_one_every", PingEvery.String())
 		}
 		return err
 	})
