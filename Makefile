@@ -16,7 +16,7 @@ WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
 provided = "$$($(SCRIPTS)/provide-tool.sh $(1))/$(1)"
 
 .PHONY: help build install dist images run test test-unit test-integration chaos generate clean
-.PHONY: lint lint-go lint-proto lint-scripts lint-monitoring lint-examples
+.PHONY: lint lint-go lint-proto lint-scripts lint-monitoring lint-examples lint-web
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
@@ -61,7 +61,7 @@ chaos: build ## Inject FAULTS faults over REPORTS reports, from SEED; takes over
 generate: $(TOOLS)/buf ## Regenerate Go from the .proto files
 	cd proto && $(WITH_TOOLS) buf generate
 
-lint: lint-proto lint-go lint-scripts lint-monitoring lint-examples ## Run every static check
+lint: lint-proto lint-go lint-scripts lint-monitoring lint-examples lint-web ## Run every static check
 
 lint-go: $(TOOLS)/golangci-lint
 	go vet $(PACKAGES)
@@ -81,6 +81,9 @@ lint-monitoring:
 
 lint-examples:
 	$(SCRIPTS)/lint-examples.sh
+
+lint-web:
+	$(SCRIPTS)/lint-web.sh
 
 clean: ## Remove the binaries and built tools; the trial's data stays
 	rm -rf bin dist .cache

@@ -65,6 +65,7 @@ services:
     build: {<<: *build, args: {PROGRAM: muster-usage}}
     environment:
       <<: *uses-kafka
+      MUSTER_NODE_STATE_ADDR: node-state:50051
       MUSTER_POSTGRES_URL: postgres://muster_usage@postgres:5432/muster
       PGPASSWORD: &usage-password ${MUSTER_USAGE_PASSWORD:-usage}
 
@@ -89,6 +90,7 @@ services:
       <<: *serves-grpc
       MUSTER_HTTP_ADDR: ":8080"
       MUSTER_METRICS_ADDR: ":8081"
+      MUSTER_KAFKA_BROKERS: kafka:19092 # only to show lag and dead letters
       MUSTER_GATEWAY_URL: http://127.0.0.1:${MUSTER_GATEWAY_PORT:-50051}
       MUSTER_NODE_STATE_ADDR: node-state:50051
       MUSTER_TASK_FAILURE_ADDR: task-failure:50051

@@ -10,12 +10,14 @@ holds_program() { [[ -f $1/$program && -x $1/$program ]]; }
 
 # A line for each program: its package in Debian, conda-forge and Homebrew.
 case $program in
+  chromium) packages=(chromium "" "") ;;
   docker-compose) packages=("" docker-compose docker-compose) ;;
   etcd) packages=("" etcd etcd) ;;
   helm) packages=("" kubernetes-helm helm) ;;
   kcat) packages=(kcat kafkacat kcat) ;;
   kube-apiserver) packages=("" kubernetes-server "") ;;
   mvn) packages=(maven maven maven) ;;
+  npm) packages=(npm nodejs node) ;;
   promtool) packages=(prometheus "" prometheus) ;;
   pgbouncer) packages=(pgbouncer "" pgbouncer) ;;
   shellcheck) packages=(shellcheck shellcheck shellcheck) ;;

@@ -11,13 +11,14 @@ import (
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
-	Name:         "api",
-	Summary:      "Serve the fleet's nodes and tasks over HTTP and gRPC",
-	GRPCAddr:     "127.0.0.1:9205",
-	HTTPAddr:     "127.0.0.1:8080",
-	UsesPostgres: true,
-	ServesAPI:    true,
-	Calls:        []string{service.NodeState, service.TaskFailure},
+	Name:          "api",
+	Summary:       "Serve the fleet's nodes and tasks over HTTP and gRPC",
+	GRPCAddr:      "127.0.0.1:9205",
+	HTTPAddr:      "127.0.0.1:8080",
+	UsesPostgres:  true,
+	InspectsKafka: true,
+	ServesAPI:     true,
+	Calls:         []string{service.NodeState, service.TaskFailure},
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings server.Settings
 		settings.Bind(flags)

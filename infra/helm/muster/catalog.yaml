@@ -11,4 +11,4 @@ gateway: {kafka: true, grpc: true, calls: [node-state], public: grpc}
 node-state: {kafka: true, role: nodestate, owner: true, grpc: true}
 usage: {kafka: true, role: usage, owner: true}
 task-failure: {kafka: true, role: taskfailure, owner: true, grpc: true, calls: [node-state]}
-api: {role: api, grpc: true, calls: [node-state, task-failure], public: http, api: true}
+api: {kafka: true, role: api, grpc: true, calls: [node-state, task-failure], public: http, api: true}

@@ -99,6 +99,27 @@ var methods = map[string]access{
 	musterv1.FleetService_ApplyPools_FullMethodName:      changes(Operator),
 	musterv1.FleetService_DeletePool_FullMethodName:      changes(Operator),
 
+	musterv1.ReportService_GetGPUHours_FullMethodName:          needs(Viewer),
+	musterv1.ReportService_GetGPUSeries_FullMethodName:         needs(Viewer),
+	musterv1.ReportService_GetReliability_FullMethodName:       needs(Viewer),
+	musterv1.TimelineService_ListTimelines_FullMethodName:      needs(Service),
+	musterv1.TimelineService_ListOfflinePeriods_FullMethodName: needs(Service),
+
+	musterv1.PipelineService_GetLag_FullMethodName:                needs(Viewer),
+	musterv1.PipelineService_ListRecentDeadLetters_FullMethodName: needs(Viewer),
+
+	musterv1.IncidentService_ListIncidents_FullMethodName:    needs(Viewer),
+	musterv1.IncidentService_GetIncident_FullMethodName:      needs(Viewer),
+	musterv1.IncidentService_ListFlaggedNodes_FullMethodName: needs(Viewer),
+	musterv1.IncidentService_ListSilences_FullMethodName:     needs(Viewer),
+	musterv1.IncidentService_ClearNodeFlag_FullMethodName:    changes(Operator),
+	musterv1.IncidentService_CreateSilence_FullMethodName:    changes(Operator),
+	musterv1.IncidentService_EndSilence_FullMethodName:       changes(Operator),
+	musterv1.IncidentService_ListWebhooks_FullMethodName:     needs(Admin),
+	musterv1.IncidentService_CreateWebhook_FullMethodName:    changes(Admin),
+	musterv1.IncidentService_DeleteWebhook_FullMethodName:    changes(Admin),
+	musterv1.IncidentService_TestWebhook_FullMethodName:      changes(Admin),
+
 	musterv1.NodeStateService_RegisterBackend_FullMethodName: needs(Service),
 	musterv1.NodeStateService_GetDirectives_FullMethodName:   needs(Service),
 	musterv1.NodeStateService_TimeAbsences_FullMethodName:    needs(Service),

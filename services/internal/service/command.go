@@ -52,6 +52,8 @@ func newCommand(def Definition) *cobra.Command {
 		process.Kafka.BindConnection(flags)
 		process.Kafka.BindWriting(flags, record.Protobuf, record.JSON)
 		process.Bind(flags)
+	} else if def.InspectsKafka {
+		process.Kafka.BindConnection(flags)
 	}
 	if def.UsesPostgres {
 		member.Postgres.Bind(cmd.PersistentFlags())
@@ -62,7 +64,7 @@ func newCommand(def Definition) *cobra.Command {
 	member.Run = def.Bind(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if def.UsesKafka {
+		if def.UsesKafka || len(process.Kafka.Brokers) > 0 {
 			err = process.Kafka.Check()
 		}
 		if def.UsesPostgres {

@@ -121,7 +121,7 @@ func (p *Process) name() string {
 }
 
 func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {
-	if m.UsesKafka {
+	if m.UsesKafka || (m.InspectsKafka && len(p.Kafka.Brokers) > 0) {
 		env.Kafka = new(p.Kafka)
 		env.Kafka.Log = env.Log
 	}

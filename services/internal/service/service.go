@@ -35,6 +35,8 @@ type Definition struct {
 	GRPCAddr, HTTPAddr string
 
 	UsesKafka, UsesPostgres bool
+	// InspectsKafka is set for a service that works without Kafka, and reads it if given brokers.
+	InspectsKafka bool
 	// Schema and Migrations are set for a service that owns tables.
 	Schema     string
 	Migrations fs.FS

@@ -16,6 +16,7 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 	row := func(name, value string) { fmt.Fprintf(out, "  %-18s %s\n", name, value) }
 
 	fmt.Fprint(out, "\nMuster is running in trial mode. Ctrl-C stops it.\n\n")
+	row("Web page", server+"/")
 	row("API", server)
 	row("API over gRPC", p.PeerAddrs[api.Service.Name])
 	row("Gateway", t.gatewayAddr())

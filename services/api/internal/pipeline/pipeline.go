@@ -31,7 +31,7 @@ var consumers = []struct {
 	topics  []kafka.Topic
 }{
 	{service.NodeState, []kafka.Topic{kafka.Nodes, kafka.Backends}},
-	{"usage", []kafka.Topic{kafka.Usage, kafka.NodeChanges}},
+	{"usage", []kafka.Topic{kafka.Usage, kafka.NodeChanges, kafka.TaskChanges}},
 	{service.TaskFailure, []kafka.Topic{kafka.Tasks, kafka.NodeChanges}},
 }
 

@@ -50,8 +50,15 @@ function show() {
   const page = currentPage();
   const params = currentParams();
   const here = sections.find((section) => section.pages.includes(page));
-  update(byId("sections"), sections.map((section) => h("a", { href: address(section.pages[0]), "aria-current": section === here && "page" }, section.name)));
-  document.title = [params.hostname ?? params.task_uuid ?? params.id ?? params.name, here?.name, "Muster"].filter(Boolean).join(" · ");
+  update(
+    byId("sections"),
+    sections.map((section) =>
+      h("a", { href: address(section.pages[0]), "aria-current": section === here && "page" }, section.name),
+    ),
+  );
+  document.title = [params.hostname ?? params.task_uuid ?? params.id ?? params.name, here?.name, "Muster"]
+    .filter(Boolean)
+    .join(" · ");
   byId("main").replaceChildren(...flatten(pages[page](visit.signal, params)));
 }
 

@@ -46,7 +46,8 @@ export function withQuery(path, query) {
  */
 export function route(parts, ...names) {
   // A browser resolves these however they are escaped, and so would call another route.
-  if (names.some((name) => name === "." || name === "..")) throw new ApiError(400, "A browser cannot put this name in an address. Use the muster command.");
+  if (names.some((name) => name === "." || name === ".."))
+    throw new ApiError(400, "A browser cannot put this name in an address. Use the muster command.");
   return String.raw(parts, ...names.map(encodeURIComponent));
 }
 
@@ -57,7 +58,12 @@ export function route(parts, ...names) {
 async function call(path, body) {
   const secret = token.get();
   const headers = { ...(secret && { Authorization: `Bearer ${secret}` }), ...(body && { "Content-Type": "application/json" }) };
-  const response = await fetch(`v1/${path}`, { method: body ? "POST" : "GET", headers, body, signal: AbortSignal.timeout(timeoutMs) }).catch(() => {
+  const response = await fetch(`v1/${path}`, {
+    method: body ? "POST" : "GET",
+    headers,
+    body,
+    signal: AbortSignal.timeout(timeoutMs),
+  }).catch(() => {
     throw new ApiError(0, "the API does not answer");
   });
   // A proxy's error page is not JSON.

@@ -18,7 +18,10 @@ function moveThroughRows(step) {
 export function startKeys(sections) {
   /** @type {Record<string, [string, () => void]>} */
   const shortcuts = {
-    "/": ["Search this list", () => /** @type {HTMLElement | null} */ (document.querySelector("main input[type=search]"))?.focus()],
+    "/": [
+      "Search this list",
+      () => /** @type {HTMLElement | null} */ (document.querySelector("main input[type=search]"))?.focus(),
+    ],
     j: ["Next row", () => moveThroughRows(1)],
     k: ["Previous row", () => moveThroughRows(-1)],
     r: ["Refresh now", refreshNow],
@@ -29,7 +32,10 @@ export function startKeys(sections) {
   function showHelp() {
     /** @type {(keys: string, meaning: string) => [Child, Child]} */
     const line = (keys, meaning) => [h("kbd", {}, keys), meaning];
-    const lines = [...sections.map(({ key, name }) => line(`g ${key}`, name)), ...Object.entries(shortcuts).map(([key, [meaning]]) => line(key, meaning))];
+    const lines = [
+      ...sections.map(({ key, name }) => line(`g ${key}`, name)),
+      ...Object.entries(shortcuts).map(([key, [meaning]]) => line(key, meaning)),
+    ];
     showDialog("Keyboard shortcuts", facts(lines));
   }
   byId("keys").onclick = showHelp;

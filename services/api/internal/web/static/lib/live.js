@@ -89,4 +89,5 @@ export function liveElement(signal, draw, periodMs) {
  * @param {() => Promise<Child>} content
  * @param {number} [periodMs]
  */
-export const region = (signal, content, periodMs) => liveElement(signal, async (element) => update(element, await content()), periodMs);
+export const region = (signal, content, periodMs) =>
+  liveElement(signal, async (element) => update(element, await content()), periodMs);

@@ -46,7 +46,10 @@ async function checkLag(checks) {
     const { lags } = await get("pipeline/lag");
     const worst = lags.sort((a, b) => secondsOf(b.age) - secondsOf(a.age))[0];
     const seconds = secondsOf(worst?.age);
-    lagging = seconds >= laggingSeconds && [h("strong", {}, `${worst.service} is ${span(seconds)} behind. `), "Newer reports are not shown yet."];
+    lagging = seconds >= laggingSeconds && [
+      h("strong", {}, `${worst.service} is ${span(seconds)} behind. `),
+      "Newer reports are not shown yet.",
+    ];
   } catch (error) {
     if (!(error instanceof ApiError) || error.status === 0) return;
     // The api service was given no brokers.

@@ -26,7 +26,8 @@ export async function signIn() {
       if (mayOperate() || caller.role === "viewer") break;
       await askForToken(`${caller.name} may not view the fleet. That takes the role viewer, operator or admin.`);
     } catch (error) {
-      if (error instanceof ApiError && error.status === 401) await askForToken(token.get() ? `That token was refused: ${error.message}` : "");
+      if (error instanceof ApiError && error.status === 401)
+        await askForToken(token.get() ? `That token was refused: ${error.message}` : "");
       else {
         update(byId("main"), h("p", { class: "empty bad", role: "alert" }, `Cannot start: ${messageOf(error)}. Trying again.`));
         await new Promise((wake) => setTimeout(wake, 3000));
@@ -44,12 +45,21 @@ function askForToken(problem) {
   token.forget();
   // Anything else cannot be sent in a header.
   const input = h("input", { type: "password", name: "token", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*" });
-  const form = h("form", { class: "card stack sign-in" },
+  const form = h(
+    "form",
+    { class: "card stack sign-in" },
     h("h1", {}, "Sign in"),
-    h("p", { class: "muted" }, "Paste a token. An admin can issue one with ", h("code", {}, "muster tokens create"), ". It is kept until this tab closes."),
+    h(
+      "p",
+      { class: "muted" },
+      "Paste a token. An admin can issue one with ",
+      h("code", {}, "muster tokens create"),
+      ". It is kept until this tab closes.",
+    ),
     h("label", { class: "field" }, "Token", input),
     problem && h("p", { class: "bad", role: "alert" }, problem),
-    h("button", { class: "primary" }, "Sign in"));
+    h("button", { class: "primary" }, "Sign in"),
+  );
   byId("main").replaceChildren(form);
   input.focus();
   return new Promise((resolve) => {

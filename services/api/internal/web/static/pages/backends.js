@@ -6,21 +6,37 @@ import { count, moment, plural, secondsOf } from "../lib/format.js";
 import { region } from "../lib/live.js";
 import { address } from "../lib/router.js";
 import { mayOperate } from "../lib/session.js";
+import { backendLink } from "../ui/cells.js";
 import { changeButton } from "../ui/dialog.js";
 import { nodeMap } from "../ui/map.js";
-import { ago, badge, badges, callout, card, code, columns, empty, facts, heading, link, padded, stack, timeline } from "../ui/parts.js";
+import {
+  ago,
+  badge,
+  badges,
+  callout,
+  card,
+  code,
+  columns,
+  empty,
+  facts,
+  heading,
+  link,
+  padded,
+  stack,
+  timeline,
+} from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 const logLinesShown = 100;
-
-/** @param {string} name */
-export const backendLink = (name) => link(address("backend", { name }), name);
 
 /** @param {Backend} backend */
 function state(backend) {
   if (backend.retired_at) return badge("Retired");
   if (!backend.last_heard_at) return badge("Waiting for its agent");
-  return badges(backend.online ? badge("Online", "good") : badge("Offline", "bad"), backend.held_inventory && badge("Inventory held", "warn"));
+  return badges(
+    backend.online ? badge("Online", "good") : badge("Offline", "bad"),
+    backend.held_inventory && badge("Inventory held", "warn"),
+  );
 }
 
 /** @param {Backend} backend */
@@ -53,7 +69,11 @@ const backendColumns = [
   ["Available", (backend) => count(backend.available_nodes), "number"],
   ["Last heard", (backend) => ago(backend.last_heard_at)],
   ["Agent", (backend) => backend.agent_version],
-  ["Warnings", (backend) => backend.warnings.length > 0 && backend.warnings.map((text) => h("p", { class: "warn" }, text)), "prose"],
+  [
+    "Warnings",
+    (backend) => backend.warnings.length > 0 && backend.warnings.map((text) => h("p", { class: "warn" }, text)),
+    "prose",
+  ],
 ];
 
 /** @type {Page} */
@@ -65,7 +85,12 @@ export const backendsPage = (signal) => [
     return stack(
       warnings.map((text) => callout("bad", text)),
       backends.map(heldInventory),
-      card("", backends.length ? table(backendColumns, troubledFirst) : empty("No backends yet", "Add one with ", code("muster backends add NAME"), ", and give its token to the agent.")),
+      card(
+        "",
+        backends.length
+          ? table(backendColumns, troubledFirst)
+          : empty("No backends yet", "Add one with ", code("muster backends add NAME"), ", and give its token to the agent."),
+      ),
     );
   }),
 ];
@@ -96,20 +121,38 @@ async function summary(name) {
     heading(name, state(backend)),
     heldInventory(backend),
     backend.warnings.map((text) => callout("warn", text)),
-    card("Details", padded(facts([
-      ["Nodes", `${count(backend.available_nodes)} of ${count(backend.nodes)} available`],
-      ["Last heard", ago(backend.last_heard_at)],
-      ["Agent", backend.agent_version],
-      ["Cluster", backend.k8s_uid],
-      ["Namespace", backend.k8s_namespace],
-      ["Clock skew", backend.clock_skew && `${count(secondsOf(backend.clock_skew))}s`],
-      ["Condition rules", Object.entries(backend.condition_rules).map((rule) => rule.join("=")).join(", ")],
-    ])), h("div", { class: "row shortcuts" }, lists)),
+    card(
+      "Details",
+      padded(
+        facts([
+          ["Nodes", `${count(backend.available_nodes)} of ${count(backend.nodes)} available`],
+          ["Last heard", ago(backend.last_heard_at)],
+          ["Agent", backend.agent_version],
+          ["Cluster", backend.k8s_uid],
+          ["Namespace", backend.k8s_namespace],
+          ["Clock skew", backend.clock_skew && `${count(secondsOf(backend.clock_skew))}s`],
+          [
+            "Condition rules",
+            Object.entries(backend.condition_rules)
+              .map((rule) => rule.join("="))
+              .join(", "),
+          ],
+        ]),
+      ),
+      h("div", { class: "row shortcuts" }, lists),
+    ),
   );
 }
 
 /** @type {Page} */
 export const backendPage = (signal, { name = "" }) => [
   region(signal, () => summary(name)),
-  name && columns(card("Nodes", nodeMap(signal, name)), card("Agent log", region(signal, () => agentLog(name), 15_000))),
+  name &&
+    columns(
+      card("Nodes", nodeMap(signal, name)),
+      card(
+        "Agent log",
+        region(signal, () => agentLog(name), 15_000),
+      ),
+    ),
 ];

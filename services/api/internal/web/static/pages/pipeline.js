@@ -37,13 +37,22 @@ async function deadLetters() {
   const { dead_letters: letters, total } = await get("pipeline/dead-letters");
   if (letters.length === 0) return empty("No dead letters", "A report that cannot be used is kept here, with the reason.");
   const shown = Number(total) > letters.length ? `The newest ${letters.length} of ${count(total)}` : plural(total, "dead letter");
-  const advice = [`${shown}. See one with `, code("muster dead-letters show ID"), ", and send it again with ", code("muster dead-letters retry ID"), "."];
+  const advice = [
+    `${shown}. See one with `,
+    code("muster dead-letters show ID"),
+    ", and send it again with ",
+    code("muster dead-letters retry ID"),
+    ".",
+  ];
   return [table(letterColumns, letters), h("p", { class: "pager" }, muted(advice))];
 }
 
 /** @type {Page} */
 export const pipelinePage = (signal) => [
   heading("Pipeline", "Whether reports are reaching the tables."),
-  card("Lag", region(signal, async () => table(lagColumns, (await get("pipeline/lag")).lags))),
+  card(
+    "Lag",
+    region(signal, async () => table(lagColumns, (await get("pipeline/lag")).lags)),
+  ),
   card("Dead letters", region(signal, deadLetters, 10_000)),
 ];

@@ -12,7 +12,13 @@ import { button } from "./parts.js";
  */
 export function showDialog(title, body, submit) {
   const close = button(submit ? "Cancel" : "Close", () => dialog.close());
-  const form = h("form", { class: "stack" }, h("h2", { id: "dialog-title" }, title), body, h("div", { class: "row" }, close, submit));
+  const form = h(
+    "form",
+    { class: "stack" },
+    h("h2", { id: "dialog-title" }, title),
+    body,
+    h("div", { class: "row" }, close, submit),
+  );
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
   dialog.onclose = () => dialog.remove();
   document.body.appendChild(dialog).showModal();

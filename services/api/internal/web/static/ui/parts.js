@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { moment, secondsBetween, span } from "../lib/format.js";
+import { amended } from "../lib/router.js";
 
 /** @param {string} href @param {Child} text */
 export const link = (href, text) => h("a", { href }, text);
@@ -24,14 +25,20 @@ export const badges = (...content) => h("span", { class: "badges" }, content);
 export const clamped = (text) => h("span", { class: "clamped", title: text }, text);
 
 /** @param {string | null} time */
-export const ago = (time) => (time ? h("time", { datetime: time, title: moment(time) }, `${span(secondsBetween(time))} ago`) : none());
+export const ago = (time) =>
+  time ? h("time", { datetime: time, title: moment(time) }, `${span(secondsBetween(time))} ago`) : none();
 
 /** @param {string} text @param {() => void} onclick @param {string} [kind] */
 export const button = (text, onclick, kind) => Object.assign(h("button", { type: "button", class: kind }, text), { onclick });
 
 /** @param {string} title @param {Child} [about] @param {Child} [actions] */
 export const heading = (title, about, actions) =>
-  h("div", { class: "row spread" }, h("div", {}, h("h1", {}, title), about && h("p", { class: "muted" }, about)), h("div", { class: "row" }, actions));
+  h(
+    "div",
+    { class: "row spread" },
+    h("div", {}, h("h1", {}, title), about && h("p", { class: "muted" }, about)),
+    h("div", { class: "row" }, actions),
+  );
 
 /** @param {string} title @param {Child} body @param {Child} [aside] */
 export const card = (title, body, aside) =>
@@ -47,7 +54,8 @@ export const columns = (left, right) => h("div", { class: "columns" }, left, rig
 export const padded = (content) => h("div", { class: "padded" }, content);
 
 /** @param {string} title @param {...Child} advice */
-export const empty = (title, ...advice) => h("div", { class: "empty" }, h("strong", {}, title), h("p", { class: "muted" }, advice));
+export const empty = (title, ...advice) =>
+  h("div", { class: "empty" }, h("strong", {}, title), h("p", { class: "muted" }, advice));
 
 export const noNodesYet = () =>
   empty("No nodes yet", "Connect a cluster with ", code("muster backends add NAME"), ", or try ", code("muster simulate"), ".");
@@ -58,12 +66,27 @@ export const callout = (tone, text, actions) =>
 
 /** Leaves out the pairs that have no value. @param {[Child, Child][]} pairs */
 export const facts = (pairs) =>
-  h("dl", { class: "facts" }, pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 
 /** @param {{label: string, value: string, note?: string, tone?: Tone | false, href?: string}[]} figures */
 export const stats = (figures) =>
-  h("div", { class: "stats" }, figures.map(({ label, value, note, tone, href }) =>
-    h(href ? "a" : "div", { class: "card stat", href }, muted(label), h("strong", { class: tone }, value), h("small", { class: "muted" }, note))));
+  h(
+    "div",
+    { class: "stats" },
+    figures.map(({ label, value, note, tone, href }) =>
+      h(
+        href ? "a" : "div",
+        { class: "card stat", href },
+        muted(label),
+        h("strong", { class: tone }, value),
+        h("small", { class: "muted" }, note),
+      ),
+    ),
+  );
 
 /**
  * Shares of a whole, each named by its colour in theme.css. The figures must be given beside it.
@@ -72,17 +95,49 @@ export const stats = (figures) =>
  */
 export function bar(shares, kind = "") {
   const whole = Object.values(shares).reduce((sum, share) => sum + share, 0);
-  const segments = Object.entries(shares).filter(([, share]) => share > 0).map(([name, share]) => {
-    const segment = h("span", { class: name });
-    segment.style.width = `${((100 * share) / whole).toFixed(1)}%`;
-    return segment;
-  });
+  const segments = Object.entries(shares)
+    .filter(([, share]) => share > 0)
+    .map(([name, share]) => {
+      const segment = h("span", { class: name });
+      segment.style.width = `${((100 * share) / whole).toFixed(1)}%`;
+      return segment;
+    });
   return h("span", { class: `bar ${kind}`, "aria-hidden": "true" }, segments);
 }
 
 /** @param {Step[]} steps */
 export const timeline = (steps) =>
-  padded(h("ol", { class: "timeline", tabindex: "0" }, steps.map(({ time, what, detail, tone }) =>
-    h("li", { class: tone ?? "muted" },
-      h("div", { class: "row spread" }, h("span", { class: "what" }, what), h("time", { class: "muted", datetime: time }, moment(time))),
-      detail && muted(detail)))));
+  padded(
+    h(
+      "ol",
+      { class: "timeline", tabindex: "0" },
+      steps.map(({ time, what, detail, tone }) =>
+        h(
+          "li",
+          { class: tone ?? "muted" },
+          h(
+            "div",
+            { class: "row spread" },
+            h("span", { class: "what" }, what),
+            h("time", { class: "muted", datetime: time }, moment(time)),
+          ),
+          detail && muted(detail),
+        ),
+      ),
+    ),
+  );
+
+/**
+ * Links that each set a parameter of the address.
+ * @param {string} name
+ * @param {string} chosen
+ * @param {string[][]} options Pairs of value and text.
+ */
+export const tabs = (name, chosen, options) =>
+  h(
+    "div",
+    { class: "row tabs" },
+    options.map(([value, text]) =>
+      h("a", { href: amended({ [name]: value }), "aria-current": value === chosen && "true" }, text),
+    ),
+  );

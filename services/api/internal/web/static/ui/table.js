@@ -16,14 +16,44 @@ const typingPauseMs = 200;
  * @param {Row[]} rows
  */
 export function table(columns, rows) {
-  const header = h("tr", {}, columns.map(([name, , kind]) => h("th", { scope: "col", class: kind }, name)));
-  const body = rows.map((row) => h("tr", {}, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row) || none()))));
+  const header = h(
+    "tr",
+    {},
+    columns.map(([name, , kind]) => h("th", { scope: "col", class: kind }, name)),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row) || none())),
+    ),
+  );
   return h("div", { class: "scroll" }, h("table", { class: "list" }, h("thead", {}, header), h("tbody", {}, body)));
+}
+
+/** @param {number} rows @param {string} noun @param {string} next The next page's token. */
+export function pager(rows, noun, next) {
+  const isLater = Boolean(currentParams().page_token);
+  const pages = [isLater && link(amended({}), "First page"), next && link(amended({ page_token: next }), "Next page")];
+  return h(
+    "div",
+    { class: "pager row spread" },
+    muted(plural(rows, noun) + (next || isLater ? " on this page" : "")),
+    h("div", { class: "row" }, pages),
+  );
 }
 
 /** @param {string} name @param {string} label */
 export const searchBox = (name, label) =>
-  h("input", { type: "search", name, placeholder: label, "aria-label": label, value: currentParams()[name], autocomplete: "off", spellcheck: "false" });
+  h("input", {
+    type: "search",
+    name,
+    placeholder: label,
+    "aria-label": label,
+    value: currentParams()[name],
+    autocomplete: "off",
+    spellcheck: "false",
+  });
 
 /**
  * @param {string} name
@@ -46,7 +76,11 @@ export function choice(name, any, options) {
 }
 
 export const backendChoice = () =>
-  choice("backend", "All backends", get("backends", { page_size: 5000 }).then(({ backends }) => backends.map(({ name }) => [name, name])));
+  choice(
+    "backend",
+    "All backends",
+    get("backends", { page_size: 5000 }).then(({ backends }) => backends.map(({ name }) => [name, name])),
+  );
 
 /**
  * @template Row
@@ -63,14 +97,11 @@ export function filteredList(signal, { filters, load, columns, noun, whenEmpty }
   let search = new AbortController();
 
   async function content() {
-    const params = currentParams();
-    const [rows, next] = await load(params);
+    const [rows, next] = await load(currentParams());
     if (rows.length === 0) {
       return location.search ? empty(`No ${noun}s match`, link(address(currentPage()), "Clear the filters")) : whenEmpty();
     }
-    const pages = [params.page_token && link(amended({}), "First page"), next && link(amended({ page_token: next }), "Next page")];
-    const shown = muted(plural(rows.length, noun) + (next || params.page_token ? " on this page" : ""));
-    return [table(columns, rows), h("div", { class: "pager row spread" }, shown, h("div", { class: "row" }, pages))];
+    return [table(columns, rows), pager(rows.length, noun, next)];
   }
 
   function show() {
@@ -80,15 +111,26 @@ export function filteredList(signal, { filters, load, columns, noun, whenEmpty }
   }
 
   // A link can bring a filter that has no control, and it must not narrow the list unseen.
-  const others = Object.keys(currentParams()).filter((name) => name !== "page_token" && !filters.some((filter) => filter.name === name));
-  const form = h("form", { class: "filters row", role: "search" }, filters, others.map((name) => searchBox(name, name.replaceAll("_", " "))));
+  const others = Object.keys(currentParams()).filter(
+    (name) => name !== "page_token" && !filters.some((filter) => filter.name === name),
+  );
+  const form = h(
+    "form",
+    { class: "filters row", role: "search" },
+    filters,
+    others.map((name) => searchBox(name, name.replaceAll("_", " "))),
+  );
   let pause = 0;
   form.onsubmit = (event) => event.preventDefault();
   form.oninput = () => {
     clearTimeout(pause);
     pause = setTimeout(() => {
       if (signal.aborted) return;
-      history.replaceState(null, "", amended(Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]))));
+      history.replaceState(
+        null,
+        "",
+        amended(Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]))),
+      );
       show();
     }, typingPauseMs);
   };

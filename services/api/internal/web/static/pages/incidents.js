@@ -1,0 +1,116 @@
+// The list of incidents, and one incident.
+
+import { get, getAt, route } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, moment, plural, secondsBetween, span, words } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address } from "../lib/router.js";
+import { backendLink, className, failureClasses, incidentLink, nodeLink, taskColumnsWithout, taskLink } from "../ui/cells.js";
+import { ago, badge, badges, card, clamped, columns, empty, heading, link, padded, stack, stats, timeline } from "../ui/parts.js";
+import { backendChoice, choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
+
+/** @param {Incident} incident */
+const causes = ({ classes, silenced }) =>
+  badges(
+    classes.map((name) => badge(className(name), "bad")),
+    silenced && badge("Silenced"),
+  );
+
+/** @type {Column<Incident>[]} */
+const incidentColumns = [
+  ["Incident", ({ id, summary }) => incidentLink(id, summary)],
+  ["Began", (incident) => ago(incident.started_at)],
+  ["Backend", (incident) => incident.backend],
+  ["Causes", causes],
+  ["Nodes", ({ nodes }) => nodes.length > 0 && clamped(nodes.join(", ")), "prose"],
+  ["Teams", ({ teams }) => teams.length > 0 && clamped(teams.join(", ")), "prose"],
+  ["Tasks", (incident) => count(incident.task_count), "number"],
+  ["GPU-hours lost", ({ gpu_hours_lost: lost }) => lost !== undefined && count(lost), "number"],
+];
+
+/** @type {Page} */
+export const incidentsPage = (signal) => [
+  heading("Incidents"),
+  filteredList(signal, {
+    filters: [
+      searchBox("search", "Search nodes and teams"),
+      backendChoice(),
+      choice("failure_class", "Any cause", failureClasses),
+    ],
+    async load(params) {
+      const page = await get("incidents", { ...params, page_size: pageSize });
+      return [page.incidents, page.next_page_token];
+    },
+    columns: incidentColumns,
+    noun: "incident",
+    whenEmpty: () =>
+      empty("No incidents", "Failures that come together are grouped here, with the nodes, tasks and teams that they hit."),
+  }),
+];
+
+/** @param {string} backend @param {IncidentEvent} event @returns {Step} */
+function step(backend, event) {
+  const { time, kind, node, detail } = event;
+  if (kind === "task_failed") return { time, what: ["Task failed: ", taskLink(backend, event)], detail, tone: "warn" };
+  return { time, what: [`${words(kind)}: `, nodeLink(backend, node)], detail, tone: kind === "node_recovered" ? "good" : "bad" };
+}
+
+/** @param {Incident} incident */
+const figures = ({
+  node_count,
+  lost_node_count,
+  task_count,
+  workflow_count,
+  teams,
+  gpu_hours_lost: lost,
+  started_at,
+  ended_at,
+}) =>
+  stats([
+    { label: "Nodes", value: count(node_count), note: `${count(lost_node_count)} lost` },
+    { label: "Tasks failed", value: count(task_count), note: `in ${plural(workflow_count, "workflow")}` },
+    { label: "Teams", value: count(teams.length), note: teams.join(", ") },
+    {
+      label: "GPU-hours lost",
+      value: lost === undefined ? "–" : count(lost),
+      note: lost === undefined ? "no task reported its requests" : "requested, not measured",
+    },
+    { label: "First to last failure", value: span(secondsBetween(started_at, ended_at)), note: `from ${moment(started_at)}` },
+  ]);
+
+/** @type {Page} */
+export const incidentPage = (signal, { id }) =>
+  region(signal, async () => {
+    if (!id) return card("", empty("No such incident", link(address("incidents"), "See all incidents")));
+    /** @type {{incident: Incident, timeline: IncidentEvent[], timeline_truncated: boolean}} */
+    const { incident, timeline: events, timeline_truncated } = await getAt(route`incidents/${id}`);
+    const { backend, nodes, node_count } = incident;
+    const { tasks } = await get("tasks", { backend, incident_id: incident.id, page_size: pageSize });
+    const failed = tasks.length > 0 ? table(taskColumnsWithout("Backend", "Created", "Message"), tasks) : empty("No task failed");
+    return stack(
+      heading(incident.summary, ["In ", backendLink(backend), ", ", ago(incident.started_at), " ", causes(incident)]),
+      figures(incident),
+      columns(
+        stack(
+          card("Tasks", failed, link(address("tasks", { backend, incident_id: incident.id }), "As a list")),
+          nodes.length > 0 &&
+            card(
+              "Nodes",
+              padded(
+                h(
+                  "div",
+                  { class: "row shortcuts" },
+                  nodes.map((name) => nodeLink(backend, name)),
+                ),
+              ),
+              node_count > nodes.length && `The first ${nodes.length}`,
+            ),
+        ),
+        card(
+          "Timeline",
+          timeline(events.map((event) => step(backend, event))),
+          timeline_truncated && `The first ${count(events.length)} steps`,
+        ),
+      ),
+    );
+  });

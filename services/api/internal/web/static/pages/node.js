@@ -1,0 +1,183 @@
+// One node: what it has, what runs on it, what has happened to it, and cordons.
+
+import { get, getAt, post, route } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { moment, plural, span, words } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address } from "../lib/router.js";
+import { mayOperate } from "../lib/session.js";
+import { backendLink, gpuModelLabel, meter, nodeState, reported, taskColumnsWithout } from "../ui/cells.js";
+import { changeButton } from "../ui/dialog.js";
+import { ago, badges, callout, card, code, columns, empty, facts, heading, link, padded, stack, timeline } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+import { clearFlagButton } from "./reliability.js";
+
+const tasksShown = 10;
+const eventsShown = 100;
+
+/** @param {FleetNode} node */
+function actions({ backend, hostname, cordon, exists }) {
+  const reach = "It binds only Muster, unless the backend's agent may carry it out in Kubernetes.";
+  /** @param {boolean} drain @returns {(reason: string) => Promise<unknown>} */
+  const cordonWith = (drain) => (reason) => post(route`backends/${backend}/nodes/${hostname}/cordon`, { reason, drain });
+  return [
+    cordon &&
+      changeButton({
+        label: "Uncordon",
+        title: `Uncordon ${hostname}?`,
+        effect: "The node takes new work again.",
+        run: () => post(route`backends/${backend}/nodes/${hostname}/uncordon`, {}),
+      }),
+    exists &&
+      !cordon &&
+      changeButton({
+        label: "Cordon",
+        title: `Cordon ${hostname}?`,
+        needsReason: true,
+        effect: `New work stays off the node, and its tasks run on. ${reach}`,
+        run: cordonWith(false),
+      }),
+    exists &&
+      !cordon?.drain &&
+      changeButton({
+        label: "Drain",
+        title: `Drain ${hostname}?`,
+        needsReason: true,
+        dangerous: true,
+        effect: `New work stays off the node, and its tasks are to be evicted. ${reach}`,
+        run: cordonWith(true),
+      }),
+  ];
+}
+
+/** @param {FleetNode} node */
+function warnings({ cordon, cordon_enforced, drain_tasks_left, removal, state, overcommitted, invalid_quantities }) {
+  const reach = cordon_enforced
+    ? "The agent carries this out in Kubernetes."
+    : "This binds only Muster: Kubernetes can still place pods here.";
+  const left = cordon?.drain && ` ${plural(drain_tasks_left ?? 0, "task")} left.`;
+  return [
+    removal &&
+      callout("bad", `Removed at ${moment(removal.time)}: ${words(removal.reason).toLowerCase()}. This is its last description.`),
+    state === "stale" && callout("warn", "Its backend is offline, so this is only the last that was heard."),
+    cordon &&
+      callout("warn", [
+        h("strong", {}, `${cordon.drain ? "Drained" : "Cordoned"} by ${cordon.by} `, ago(cordon.time), ": "),
+        `“${cordon.reason}”. ${reach}`,
+        left,
+      ]),
+    overcommitted.length > 0 && callout("warn", `Pods request more than is allocatable of ${overcommitted.join(", ")}.`),
+    invalid_quantities.length > 0 &&
+      callout("warn", `Left out of sums, as the quantity cannot be read: ${invalid_quantities.join(", ")}.`),
+  ];
+}
+
+/** @param {FleetNode} node */
+function resources(node) {
+  const names = Object.keys({ ...node.allocatable, ...node.usage }).sort();
+  if (names.length === 0) return empty("No resources reported");
+  /** @type {Column<string>[]} */
+  const resourceColumns = [
+    ["Resource", (name) => name],
+    ["Requested / allocatable", (name) => meter(node, name) ?? reported(name, node.allocatable[name])],
+    ["By other pods", (name) => reported(name, node.non_workflow_usage[name]), "number"],
+    ["Not requested", (name) => reported(name, node.free[name]), "number"],
+  ];
+  return table(resourceColumns, names);
+}
+
+/** @param {FleetNode} node @param {Reliability} reliability */
+function details(node, { faults, downtime_hours, hours_between_failures: between }) {
+  /** @param {string[]} texts */
+  const codes = (texts) => texts.length > 0 && badges(texts.map(code));
+  const troubles = node.condition_details.filter(({ type, status }) => (type === "Ready") !== (status === "True"));
+  return padded(
+    facts([
+      ["Backend", backendLink(node.backend)],
+      ["GPU model", node.labels[gpuModelLabel]],
+      ["Pools", node.pools.map(({ pool, platform }) => `${pool}/${platform}`).join(", ") || "None"],
+      [
+        "Last 30 days",
+        `${plural(faults, "fault")}, down for ${span(downtime_hours * 3600)}${between ? `, ${span(between * 3600)} between failures` : ""}`,
+      ],
+      ["Reported", ago(node.reported_at)],
+      ["Usage reported", node.usage_reported_at ? ago(node.usage_reported_at) : "No, so it is unknown"],
+      ["Conditions", node.conditions.join(", ") || "None is true"],
+      ["Trouble", troubles.map(({ type, status, reason, message }) => `${type}=${status}: ${message || reason}`).join("\n")],
+      ["Autoscaler", node.scaling_down && "Is removing it"],
+      ["Provider id", node.provider_id],
+      ["Taints", codes(node.taints.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`))],
+      ["Labels", codes(Object.entries(node.labels).map((label) => label.join("=")))],
+    ]),
+  );
+}
+
+/**
+ * @param {NodeEvent} event
+ * @param {NodeEvent | undefined} earlier
+ * @returns {Step}
+ */
+function step({ time, kind, reason, by, available, conditions, allocatable }, earlier) {
+  if (kind === "removed") return { time, what: "Removed", detail: words(reason), tone: "bad" };
+  if (kind === "added") return { time, what: available ? "Added" : "Added, unavailable", tone: available ? "good" : "bad" };
+  if (kind !== "changed")
+    return { time, what: `${words(kind)} by ${by}`, detail: reason, tone: kind === "uncordoned" ? "good" : "warn" };
+  const was = earlier ?? { available, conditions, allocatable };
+  const differences = [
+    ...conditions.filter((name) => !was.conditions.includes(name)).map((name) => `now ${name}`),
+    ...was.conditions.filter((name) => !conditions.includes(name)).map((name) => `no longer ${name}`),
+    ...Object.keys({ ...was.allocatable, ...allocatable })
+      .filter((name) => was.allocatable[name] !== allocatable[name])
+      .map(
+        (name) => `${name} ${reported(name, was.allocatable[name]) ?? "none"} → ${reported(name, allocatable[name]) ?? "none"}`,
+      ),
+  ];
+  const detail = differences.join(", ");
+  if (was.available === available) return { time, what: "Changed", detail };
+  return { time, what: available ? "Available again" : "Became unavailable", detail, tone: available ? "good" : "bad" };
+}
+
+/** @param {string} backend @param {string} hostname */
+async function content(backend, hostname) {
+  const missing = card("", empty("No such node", link(address("nodes"), "See all nodes")));
+  if (!backend || !hostname) return missing;
+  /** @type {Promise<{events: NodeEvent[]}>} */
+  const history = getAt(route`backends/${backend}/nodes/${hostname}/history`, { page_size: eventsShown });
+  const [
+    {
+      nodes: [node],
+    },
+    { events },
+    { tasks },
+    flags,
+    { fleet },
+  ] = await Promise.all([
+    get("nodes", { backend, hostname, include_removed: true }),
+    history,
+    get("tasks", { backend, node: hostname, newest_first: true, page_size: tasksShown }),
+    get("flagged-nodes", { backend, hostname }),
+    get("reports/reliability", { backend, hostname }),
+  ]);
+  const steps = events.length > 0 ? timeline(events.map((event, i) => step(event, events[i + 1]))) : empty("No history");
+  const past = card("Timeline", steps, link(address("incidents", { backend, node: hostname }), "Its incidents"));
+  // History outlives the node.
+  if (!node) return stack(missing, events.length > 0 && past);
+  const work =
+    tasks.length > 0 ? table(taskColumnsWithout("Backend", "Node", "Message"), tasks) : empty("No tasks have run here");
+  return stack(
+    heading(hostname, nodeState(node), mayOperate() && actions(node)),
+    warnings(node),
+    flags.nodes.map((flag) => callout("bad", `Flagged: ${flag.reason}`, clearFlagButton(flag))),
+    columns(
+      stack(
+        card("Resources", resources(node)),
+        card("Latest tasks", work, link(address("tasks", { backend, node: hostname }), "All its tasks")),
+        card("Details", details(node, fleet)),
+      ),
+      past,
+    ),
+  );
+}
+
+/** @type {Page} */
+export const nodePage = (signal, { backend = "", hostname = "" }) => region(signal, () => content(backend, hostname));

@@ -1,0 +1,192 @@
+// Where the free GPUs are, and what broke.
+
+import { get } from "../lib/api.js";
+import { h, update } from "../lib/dom.js";
+import { before, count, plural } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address, amended } from "../lib/router.js";
+import { incidentLink, nodeLink } from "../ui/cells.js";
+import { gpuChart } from "../ui/chart.js";
+import { nodeMap } from "../ui/map.js";
+import { ago, badge, bar, callout, card, columns, empty, link, muted, noNodesYet, stats, tabs } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+
+const dayMs = 86_400_000;
+const groupsShown = 6;
+const feedLength = 4;
+
+/** @type {Record<string, {name: string, fields: ("backend" | "pool" | "gpu_model")[]}>} */
+const groupings = {
+  backend: { name: "Backend", fields: ["backend", "gpu_model"] },
+  pool: { name: "Pool", fields: ["pool", "gpu_model"] },
+  model: { name: "Model", fields: ["gpu_model"] },
+};
+
+/** @param {Capacity} total */
+function headline({ gpus, nodes }) {
+  const requested = gpus.workflow + gpus.other;
+  const unknown = gpus.unknown + gpus.stale;
+  return stats([
+    {
+      label: "Free GPUs",
+      value: count(gpus.free),
+      tone: gpus.free > 0 && "good",
+      href: address("nodes", { state: "available" }),
+      note: `of ${count(gpus.allocatable)}${unknown > 0 ? `; ${count(unknown)} not known` : ""}`,
+    },
+    {
+      label: "Requested GPUs",
+      value: count(requested),
+      href: address("tasks", { status: "RUNNING" }),
+      note: `${count(gpus.workflow)} by tasks, ${count(gpus.other)} by other pods`,
+    },
+    {
+      label: "Nodes",
+      value: count(nodes.total),
+      href: address("nodes"),
+      note: `${count(nodes.available)} available${nodes.stale > 0 ? `, ${count(nodes.stale)} stale` : ""}`,
+    },
+    {
+      label: "Unavailable nodes",
+      value: count(nodes.unavailable),
+      tone: nodes.unavailable > 0 && "bad",
+      href: address("nodes", { state: "unavailable" }),
+      note: `with ${plural(gpus.unavailable, "GPU")}`,
+    },
+    {
+      label: "Cordoned nodes",
+      value: count(nodes.cordoned),
+      tone: nodes.cordoned > 0 && "warn",
+      href: address("nodes", { state: "cordoned" }),
+      note: `with ${plural(gpus.cordoned, "GPU")}`,
+    },
+  ]);
+}
+
+/** @param {Capacity[]} groups @param {string} by @param {boolean} all */
+function freeGPUs(groups, by, all) {
+  const rows = groups.filter(({ gpus }) => gpus.allocatable > 0).sort((a, b) => b.gpus.free - a.gpus.free);
+  if (groups.length === 0) return noNodesYet();
+  if (rows.length === 0) return empty("No GPUs", "No node has nvidia.com/gpu or amd.com/gpu to allocate.");
+  /** @param {Capacity} group @param {string} text */
+  const nodesOf = ({ backend, pool, gpu_model }, text) => link(address("nodes", { backend, pool, gpu_model }), text);
+  /** @type {Column<Capacity>[]} */
+  const names =
+    by === "model"
+      ? [["Model", (group) => nodesOf(group, group.gpu_model || "Unlabelled")]]
+      : [
+          [groupings[by].name, (group) => nodesOf(group, group.backend || group.pool || "In no pool")],
+          ["Model", (group) => group.gpu_model],
+        ];
+  /** @type {Column<Capacity>[]} */
+  const figures = [
+    [
+      "Use",
+      ({ gpus: g }) =>
+        bar(
+          { used: g.workflow + g.other, free: g.free, cordoned: g.cordoned, down: g.unavailable, unknown: g.unknown + g.stale },
+          "wide",
+        ),
+    ],
+    ["Free", ({ gpus }) => h("strong", { class: gpus.free > 0 ? "good" : "muted" }, count(gpus.free)), "number"],
+    ["Requested", ({ gpus }) => count(gpus.workflow + gpus.other), "number"],
+    ["Total", ({ gpus }) => count(gpus.allocatable), "number"],
+  ];
+  const more =
+    !all &&
+    rows.length > groupsShown &&
+    h("p", { class: "pager" }, link(amended({ all: "1" }), `Show all ${count(rows.length)}`));
+  return [table([...names, ...figures], all ? rows : rows.slice(0, groupsShown)), more];
+}
+
+/** @param {Child[][]} items Each a title, what goes beside it, and a second line. */
+const feed = (items) =>
+  h(
+    "ul",
+    { class: "feed" },
+    items.map(([title, aside, detail]) => h("li", {}, h("div", { class: "row spread" }, title, muted(aside)), muted(detail))),
+  );
+
+async function whatBroke() {
+  const { incidents } = await get("incidents", { since: before(dayMs), page_size: feedLength });
+  if (incidents.length === 0)
+    return empty("Nothing broke in the last 24 hours", "Failures that come together appear here as an incident.");
+  return feed(
+    incidents.map(({ id, summary, started_at, backend, nodes, node_count, gpu_hours_lost: lost }) => {
+      const where = node_count === 1 ? nodes[0] : plural(node_count, "node");
+      return [
+        incidentLink(id, summary),
+        ago(started_at),
+        [backend, node_count > 0 && where, lost && lost >= 0.05 && `${count(lost)} GPU-hours lost`].filter(Boolean).join(" · "),
+      ];
+    }),
+  );
+}
+
+async function worstNodes() {
+  const { nodes } = await get("reports/reliability", { page_size: feedLength + 1 });
+  if (nodes.length === 0)
+    return empty("No faults in the last 30 days", "Nodes that vanish, stop being ready or lose GPUs are ranked here.");
+  return feed(
+    nodes.map(({ backend, hostname, reliability, down, last_fault_at }) => [
+      h("span", {}, nodeLink(backend, hostname), " ", down && badge("Down", "bad")),
+      plural(reliability.faults, "fault"),
+      [`${backend} · last `, ago(last_fault_at)],
+    ]),
+  );
+}
+
+async function heldInventories() {
+  const held = (await get("backends", { page_size: 5000 })).backends.filter((backend) => backend.held_inventory);
+  const names = held.map(({ name }) => name).join(", ");
+  return (
+    held.length > 0 &&
+    callout(
+      "warn",
+      `An inventory is held for ${names}. Nodes that are gone may still be counted.`,
+      link(address("backends"), "Review"),
+    )
+  );
+}
+
+/** @type {Page} */
+export function overviewPage(signal, { by: wanted = "", range = "1h", all }) {
+  const by = Object.hasOwn(groupings, wanted) ? wanted : "backend";
+  // One answer serves both the headline and the table.
+  const totals = h("div");
+  const free = region(signal, async () => {
+    const { groups, total } = await get("capacity", { group_by: groupings[by].fields });
+    update(totals, headline(total));
+    return freeGPUs(groups, by, Boolean(all));
+  });
+  return [
+    h("h1", { class: "unseen" }, "Overview"),
+    region(signal, heldInventories, 10_000),
+    totals,
+    columns(
+      card(
+        "Free GPUs",
+        free,
+        tabs(
+          "by",
+          by,
+          Object.entries(groupings).map(([value, { name }]) => [value, name]),
+        ),
+      ),
+      card("What broke", region(signal, whatBroke), link(address("incidents"), "All incidents")),
+    ),
+    card("Nodes", nodeMap(signal), link(address("nodes"), "As a list")),
+    columns(
+      card(
+        "GPUs over time",
+        gpuChart(signal, { range }),
+        tabs(
+          "range",
+          range,
+          ["15m", "1h", "24h", "7d", "30d"].map((text) => [text, text]),
+        ),
+      ),
+      card("Nodes that keep failing", region(signal, worstNodes, 10_000), link(address("reliability"), "Reliability")),
+    ),
+  ];
+}

@@ -1,0 +1,92 @@
+// The nodes that keep failing.
+
+import { get, post, route } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, span, words } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { mayOperate } from "../lib/session.js";
+import { nodeLink } from "../ui/cells.js";
+import { changeButton } from "../ui/dialog.js";
+import { ago, badge, card, empty, heading, stack, stats, tabs } from "../ui/parts.js";
+import { pager, pageSize, table } from "../ui/table.js";
+
+const periodMs = 10_000;
+
+/** @param {number | undefined} value */
+const hours = (value) => (value === undefined ? "–" : span(value * 3600));
+
+/** @param {FlaggedNode} flag */
+export const clearFlagButton = ({ backend, hostname }) =>
+  mayOperate() &&
+  changeButton({
+    label: "Clear flag",
+    title: `Clear the flag on ${hostname}?`,
+    effect: "Its faults so far are forgiven, and its quarantine is lifted.",
+    run: () => post(route`backends/${backend}/nodes/${hostname}/clear-flag`, {}),
+  });
+
+/** @type {Column<FlaggedNode>[]} */
+const flagColumns = [
+  ["Node", (flag) => nodeLink(flag.backend, flag.hostname)],
+  ["Backend", (flag) => flag.backend],
+  ["Flagged", (flag) => ago(flag.flagged_at)],
+  ["Reason", (flag) => flag.reason, "prose"],
+  ["Quarantine", (flag) => words(flag.quarantine || "off")],
+];
+
+/** @type {Column<NodeReliability>[]} */
+const faultColumns = [
+  ["Node", (node) => [nodeLink(node.backend, node.hostname), " ", node.down && badge("Down", "bad")]],
+  ["Backend", (node) => node.backend],
+  ["Last fault", (node) => ago(node.last_fault_at)],
+  ["Faults", ({ reliability }) => h("strong", {}, count(reliability.faults)), "number"],
+  ["Removed", ({ reliability }) => count(reliability.removals), "number"],
+  ["Not ready", ({ reliability }) => count(reliability.not_ready), "number"],
+  ["Lost GPUs", ({ reliability }) => count(reliability.gpu_losses), "number"],
+  ["Downtime", ({ reliability }) => hours(reliability.downtime_hours), "number"],
+  ["Between failures", ({ reliability }) => hours(reliability.hours_between_failures), "number"],
+];
+
+/** @type {Page} */
+export const reliabilityPage = (signal, { range = "30d", page_token }) => [
+  heading(
+    "Reliability",
+    "The nodes that keep failing. Autoscaling and cordons are not faults.",
+    tabs(
+      "range",
+      range,
+      ["24h", "7d", "30d", "90d"].map((text) => [text, text]),
+    ),
+  ),
+  region(
+    signal,
+    async () => {
+      const [report, flags] = await Promise.all([
+        get("reports/reliability", { range, page_token, page_size: pageSize }),
+        get("flagged-nodes"),
+      ]);
+      const { fleet, nodes } = report;
+      return stack(
+        stats([
+          {
+            label: "Faults",
+            value: count(fleet.faults),
+            note: `on ${count(report.affected_node_count)} of ${count(report.node_count)} nodes`,
+          },
+          { label: "Downtime", value: hours(fleet.downtime_hours), note: "summed over nodes" },
+          { label: "Time between failures", value: hours(fleet.hours_between_failures), note: "for an average node" },
+          { label: "Most down at once", value: count(report.most_down_at_once), note: "nodes" },
+        ]),
+        flags.nodes.length > 0 &&
+          card("Flagged nodes", table(flagColumns, flags.nodes), flags.next_page_token && `The first ${flags.nodes.length}`),
+        card(
+          "Faults by node",
+          nodes.length > 0
+            ? [table(faultColumns, nodes), pager(nodes.length, "node", report.next_page_token)]
+            : empty("No faults in this period", "A node that vanishes, stops being ready or loses GPUs is listed here."),
+        ),
+      );
+    },
+    periodMs,
+  ),
+];

@@ -1,0 +1,109 @@
+// The list of task attempts, and one attempt.
+
+import { get, getAt, route } from "../lib/api.js";
+import { words } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address } from "../lib/router.js";
+import {
+  backendLink,
+  failureClasses,
+  incidentLink,
+  nodeLink,
+  ranFor,
+  reported,
+  taskColumns,
+  taskColumnsWithout,
+  taskStatus,
+  taskTone,
+} from "../ui/cells.js";
+import { callout, card, code, columns, empty, facts, heading, link, padded, stack, timeline } from "../ui/parts.js";
+import { backendChoice, choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
+
+const statuses = ["SCHEDULING", "INITIALIZING", "RUNNING", "COMPLETED", "FAILED"];
+
+/** @type {Page} */
+export const tasksPage = (signal) => [
+  heading("Tasks"),
+  filteredList(signal, {
+    filters: [
+      searchBox("search", "Search tasks, pods and nodes"),
+      backendChoice(),
+      choice(
+        "status",
+        "Any status",
+        statuses.map((status) => [status, words(status)]),
+      ),
+      choice("failure_class", "Any cause of failure", failureClasses),
+      searchBox("team", "Team"),
+    ],
+    async load(params) {
+      const page = await get("tasks", { ...params, newest_first: true, page_size: pageSize });
+      return [page.tasks, page.next_page_token];
+    },
+    columns: taskColumns,
+    noun: "task",
+    whenEmpty: () => empty("No tasks yet", "They appear as agents report pods. ", code("muster simulate"), " makes some."),
+  }),
+];
+
+/** @param {Task} task @param {TaskEvent[]} events */
+function steps(task, events) {
+  /** @type {(time: string | null, what: Child, tone?: Tone, detail?: Child) => Step[]} */
+  const milestone = (time, what, tone, detail) => (time ? [{ time, what, tone, detail }] : []);
+  return [
+    ...milestone(task.first_reported_at, "First reported"),
+    ...events.map(({ time, condition, reason, message }) => ({ time, what: condition || reason, detail: message })),
+    ...milestone(task.started_at, "Running", "busy"),
+    ...milestone(task.node_event_time, words(task.node_event), "bad", nodeLink(task.backend, task.node)),
+    ...milestone(task.finished_at, words(task.status), taskTone(task), task.message),
+  ].sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
+}
+
+/** @param {Task} task */
+const details = (task) =>
+  padded(
+    facts([
+      ["Status", task.status],
+      ["Exit code", task.exit_code],
+      ["Ran for", ranFor(task)],
+      ["Backend", backendLink(task.backend)],
+      ["Node", nodeLink(task.backend, task.node)],
+      ["Task", task.task_uuid],
+      ["Retry", task.retry_id],
+      [
+        "Workflow",
+        task.workflow_uuid &&
+          link(address("tasks", { backend: task.backend, workflow_uuid: task.workflow_uuid }), task.workflow_uuid),
+      ],
+      ["Team", task.team],
+      ["Namespace", task.namespace],
+      [
+        "Requests",
+        Object.entries(task.requests)
+          .map(([name, text]) => `${name}: ${reported(name, text)}`)
+          .join("\n"),
+      ],
+    ]),
+  );
+
+/** @type {Page} */
+export const taskPage = (signal, { backend = "", task_uuid = "", retry_id }) =>
+  region(signal, async () => {
+    const attempts = backend && task_uuid ? (await get("tasks", { backend, task_uuid })).tasks : [];
+    const task = retry_id ? attempts.find((attempt) => attempt.retry_id === Number(retry_id)) : attempts.at(-1);
+    if (!task) return card("", empty("No such task", link(address("tasks"), "See all tasks")));
+    /** @type {{events: TaskEvent[]}} */
+    const { events } = await getAt(route`backends/${backend}/tasks/${task_uuid}/events`, { retry_id: task.retry_id });
+    return stack(
+      heading(task.pod_name || task_uuid, taskStatus(task)),
+      taskTone(task) === "bad" &&
+        callout("bad", task.message || task.status, task.incident_id && incidentLink(task.incident_id, "See the incident")),
+      columns(
+        stack(
+          card("Details", details(task)),
+          attempts.length > 1 && card("Attempts", table(taskColumnsWithout("Backend", "Team", "Message"), attempts)),
+        ),
+        card("Timeline", timeline(steps(task, events))),
+      ),
+    );
+  });

@@ -1,0 +1,120 @@
+// The map of nodes: its data, its key, and pointing at a node by mouse or keyboard.
+
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { liveElement } from "../lib/live.js";
+import { navigate, nodeAddress } from "../lib/router.js";
+import { cellAt, cornerOf, layOut, paint, paintCell, palette, surface } from "./map-drawing.js";
+import { noNodesYet, padded } from "./parts.js";
+
+const hint = "Point at a node, or use the arrow keys.";
+const keySide = 14;
+
+/** @type {[meaning: string, state: string, gpus: number, used: number][]} */
+const samples = [
+  ["Free", "a", 8, 0],
+  ["Partly requested", "a", 8, 4],
+  ["Full", "a", 8, 8],
+  ["Cordoned", "c", 8, 0],
+  ["Unavailable", "u", 8, 0],
+  ["Stale", "s", 8, 0],
+  ["Usage unknown", "a", 8, -1],
+  ["No GPUs", "a", 0, 0],
+];
+
+function key() {
+  const colours = palette();
+  return samples.map(([meaning, ...node]) => {
+    const sample = h("canvas", { "aria-hidden": "true" });
+    paintCell(surface(sample, keySide, keySide), colours, { x: 0, y: 0 }, keySide, ...node);
+    return h("span", {}, sample, meaning);
+  });
+}
+
+/** @param {NodeMap} map @param {number} i */
+function describe({ backend, hostnames, states, gpus, gpus_used: used }, i) {
+  const state = { c: "cordoned", u: "unavailable", s: "stale" }[states[i]];
+  let about = `${Math.max(0, gpus[i] - used[i])} of ${plural(gpus[i], "GPU")} free`;
+  if (state) about = `${state}, ${plural(gpus[i], "GPU")}`;
+  else if (gpus[i] === 0) about = "no GPUs";
+  else if (used[i] < 0) about = `${plural(gpus[i], "GPU")}, usage unknown`;
+  return `${hostnames[i]} in ${backend}: ${about}`;
+}
+
+/** @param {AbortSignal} signal @param {string} [backend] */
+export function nodeMap(signal, backend) {
+  const canvas = h("canvas", { tabindex: "0", role: "application" });
+  const ring = h("span", { class: "ring", hidden: true });
+  const frame = h("div", { class: "frame" }, canvas, ring);
+  const legend = h("div", { class: "key row" });
+  const caption = h("p", { class: "pointed muted", "aria-live": "polite" }, hint);
+  const view = padded(h("div", { class: "map" }, frame, h("div", { class: "row spread" }, legend, caption)));
+
+  /** @type {NodeMap[]} */
+  let maps = [];
+  let layout = layOut(maps, 0);
+  /** @type {{index: number, place: number} | undefined} */
+  let pointed;
+
+  /** @param {typeof pointed} cell */
+  function point(cell) {
+    const block = cell && layout.blocks[cell.index];
+    pointed = block && cell.place < block.order.length ? cell : undefined;
+    ring.hidden = !pointed;
+    canvas.style.cursor = pointed ? "pointer" : "";
+    const text = block && pointed ? describe(block.map, block.order[pointed.place]) : hint;
+    if (caption.textContent !== text) caption.textContent = text;
+    if (!block || !pointed) return;
+    const { x, y } = cornerOf(layout, block, pointed.place);
+    Object.assign(ring.style, { left: `${x}px`, top: `${y}px`, width: `${layout.side}px`, height: `${layout.side}px` });
+  }
+
+  function draw() {
+    if (maps.length === 0 || frame.clientWidth === 0) return;
+    layout = layOut(maps, frame.clientWidth);
+    paint(canvas, layout, frame.clientWidth);
+    legend.replaceChildren(...key());
+    canvas.ariaLabel = `Map of ${plural(
+      maps.reduce((sum, map) => sum + map.hostnames.length, 0),
+      "node",
+    )}`;
+    point(pointed);
+  }
+
+  function open() {
+    if (!pointed) return;
+    const { map, order } = layout.blocks[pointed.index];
+    navigate(nodeAddress(map.backend, map.hostnames[order[pointed.place]]));
+  }
+
+  /** Moves on into the next or previous backend at either end. @param {number} step */
+  function move(step) {
+    if (!pointed) return point({ index: 0, place: 0 });
+    const { index, place } = pointed;
+    const [previous, present, next] = [-1, 0, 1].map((offset) => layout.blocks[index + offset]);
+    if (place + step < 0) return previous && point({ index: index - 1, place: previous.order.length - 1 });
+    if (place + step >= present.order.length) return next && point({ index: index + 1, place: 0 });
+    point({ index, place: place + step });
+  }
+
+  canvas.onpointermove = canvas.onpointerdown = (event) => point(cellAt(layout, event.offsetX, event.offsetY));
+  canvas.onmouseleave = canvas.onblur = () => point(undefined);
+  canvas.onclick = open;
+  canvas.onkeydown = (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -layout.perLine, ArrowDown: layout.perLine }[event.key];
+    if (step) move(step);
+    else if (event.key === "Enter") open();
+    else return;
+    event.preventDefault();
+  };
+  addEventListener("resize", draw, { signal });
+  addEventListener("themechange", draw, { signal });
+
+  return liveElement(signal, async (element) => {
+    maps = (await get("node-map", { backend })).backends;
+    if (maps.length === 0) element.replaceChildren(noNodesYet());
+    else if (!element.contains(view)) element.replaceChildren(view);
+    draw();
+  });
+}
