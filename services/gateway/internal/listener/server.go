@@ -88,6 +88,9 @@ func (s *Server) sendOne(ctx context.Context, raw rawMessage) (*operatorpb.AckMe
 		return nil, err
 	}
 	defer share.Close()
+	if s.mustResync(ctx) {
+		return nil, errResyncCall
+	}
 	if err := share.Pace(ctx, len(raw)); err != nil {
 		return nil, err
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/status"
-	"time"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/gateway/internal/intake"
