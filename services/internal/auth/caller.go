@@ -58,8 +58,8 @@ func withCaller(ctx context.Context, caller Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, caller)
 }
 
-// onBehalfOf tells the owners that are called with the context whose change it is.
-func onBehalfOf(ctx context.Context, caller Caller) context.Context {
+// OnBehalfOf tells the owners that are called with the context whose change it is.
+func OnBehalfOf(ctx context.Context, caller Caller) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, callerNameKey, caller.Name, callerRoleKey, string(caller.Role))
 }
 

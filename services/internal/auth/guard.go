@@ -79,7 +79,7 @@ func (g Guard) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, h
 			return nil, cmp.Or(denied, unrecorded)
 		}
 		defer func() { finish(err) }()
-		ctx = onBehalfOf(ctx, caller)
+		ctx = OnBehalfOf(ctx, caller)
 	default:
 		if caller = (Caller{Name: incoming(ctx, callerNameKey), Role: Role(incoming(ctx, callerRoleKey))}); caller.Name == "" {
 			return nil, status.Error(codes.PermissionDenied, "changes go through the api service, which records them")

@@ -24,7 +24,7 @@ func (a *Attempt) Task() *musterv1.Task {
 	finish, progress := cmp.Or(a.Finish, &Sighting{}), cmp.Or(a.Progress, &Sighting{})
 	task := &musterv1.Task{
 		Backend: a.Backend, TaskUuid: a.TaskUUID, RetryId: a.RetryID, Node: a.Node,
-		Status: a.Outcome.Status, Message: a.Outcome.Message, Cause: a.Outcome.Cause,
+		Status: a.Outcome.Status, Message: a.Outcome.Message, Cause: a.Outcome.Cause, FailureClass: a.Outcome.Failure().Class,
 		WorkflowUuid:    cmp.Or(finish.Workflow, progress.Workflow),
 		Container:       cmp.Or(finish.Container, progress.Container),
 		PodIp:           cmp.Or(finish.PodIP, progress.PodIP),

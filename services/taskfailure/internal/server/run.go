@@ -15,6 +15,7 @@ import (
 	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/service"
 	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/watch"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 
@@ -22,12 +23,16 @@ import (
 type Settings struct {
 	owner.Settings
 	ReturnWithin, DeadAfter time.Duration
+	KeepIncidents           time.Duration
+	Incidents               IncidentSettings
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.Settings.Bind(flags)
 	s.BindRepublish(flags)
+	s.Incidents.Bind(flags)
+	settings.Duration(flags, &s.KeepIncidents, "keep-incidents", 400*settings.Day, "how long incidents are kept")
 	settings.Duration(flags, &s.ReturnWithin, "node-return-within", time.Minute, "time for a removed node to return before a task first seen on it since is lost")
 	settings.Duration(flags, &s.DeadAfter, "node-dead-after", 6*time.Minute, "time for which a node may be unavailable and not Ready before its tasks are lost")
 }
@@ -36,6 +41,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 type Server struct {
 	musterv1.UnimplementedFleetServiceServer
 	*owner.Owner
+	feed *watch.Feed
 }
 
 func (s *Server) catchUp(ctx context.Context) error { return s.Consumer.CatchUp(ctx, kafka.Tasks) }
@@ -46,9 +52,11 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if err != nil {
 		return err
 	}
-	server := &Server{Owner: o}
+	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, kafka.TaskChanges)}
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterFleetServiceServer(rpcs, server)
+	incidents := s.Incidents.newServer(env, o)
+	musterv1.RegisterIncidentServiceServer(rpcs, incidents)
 
 	tables := store.Store{Doubts: loop.NewSignal(), Inventories: loop.NewSignal()}
 	judgeDoubts := func(ctx context.Context) (bool, error) { return store.Judge(ctx, o.Outbox, server.catchUp) }
@@ -61,12 +69,12 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
 	// The intervals of the first two pick up the work of a replica that died before it was done.
-	o.Run(ctx, tables.Apply,
+	o.Run(ctx, tables.Apply, append(incidents.loops(),
 		loop.Loop{Action: "judge losses", Interval: time.Second, Wake: tables.Doubts, Pass: judgeDoubts},
 		loop.Loop{Action: "judge task inventories", Interval: time.Second, Wake: tables.Inventories, Pass: inventories.Pass},
 		loop.Loop{Action: "time absent nodes", Interval: min(2*time.Second, s.ReturnWithin/4), Pass: timers.JudgeAbsences},
 		loop.Loop{Action: "time unready nodes", Interval: min(10*time.Second, s.DeadAfter/4), Pass: timers.JudgeDeadNodes},
 		o.RepublishLoop(store.Republish),
-		o.PruneLoop(store.Sweeps...))
+		o.PruneLoop(store.Sweeps(s.KeepIncidents)...))...)
 	return group.Wait()
 }

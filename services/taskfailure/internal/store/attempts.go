@@ -22,6 +22,8 @@ type attempt struct {
 	lastReceived time.Time
 	inDoubt      bool
 	revision     int64
+	// failureChanged is set if it has news for the table of failures.
+	failureChanged bool
 }
 
 func (a *attempt) recordKey() string { return record.TaskKey(a.Backend, a.TaskUUID) }
@@ -127,6 +129,7 @@ func (s *attemptSet) change(tx *outbox.Tx, a *attempt, edit func()) error {
 	edit()
 	a.inDoubt = a.Settle(s.suspected(a))
 	if change := a.Announce(before); change != nil {
+		a.failureChanged = a.failureChanged || change.GetTask().GetFailureClass() != "" || before.Outcome.Failure().Class != ""
 		return s.publish(tx, a, change)
 	}
 	return nil
@@ -198,5 +201,8 @@ func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
 		times(func(a *attempt) time.Time { return a.Outcome.FinishedAt }), times(func(a *attempt) time.Time { return a.lastReceived }),
 		database.Column(attempts, func(a *attempt) int64 { return a.revision }), evidence,
 		database.Column(attempts, func(a *attempt) bool { return a.inDoubt }))
-	return err
+	if err != nil {
+		return err
+	}
+	return saveFailures(ctx, q, attempts)
 }

@@ -17,7 +17,6 @@ import (
 	"example.com/muster/services/internal/inventory"
 	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
@@ -27,15 +26,6 @@ var migrations embed.FS
 
 // Migrations returns the schema's migrations.
 func Migrations() fs.FS { return database.MigrationsIn(migrations) }
-
-// Sweeps say what is pruned.
-var Sweeps = []owner.Sweep{
-	// A revision is the time of the last change, which for a loss can be long after the last report.
-	{Table: "attempts", Expired: "finished_at IS NOT NULL AND last_received_at < cutoff AND revision < extract(epoch FROM cutoff) * 1e6"},
-	{Table: "removals", Expired: "received_at < cutoff"},
-	{Table: "events", Expired: "received_at < cutoff"},
-	inventory.AbandonedParts,
-}
 
 // A Store writes task-failure's tables.
 type Store struct {
@@ -48,8 +38,12 @@ type Store struct {
 // Apply writes a batch.
 func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	removals := report.Removals(batch.NodeChanges)
+	events, err := planNodeEvents(ctx, tx, batch.NodeChanges)
+	if err != nil {
+		return err
+	}
 	var (
-		backends []string
+		backends = events.backends
 		updates  []report.Report
 	)
 	for _, r := range removals {
@@ -72,6 +66,11 @@ func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) er
 	}
 	if err := tx.Lock(ctx, backends); err != nil {
 		return err
+	}
+	if len(events.backends) > 0 {
+		if err := saveNodeEvents(ctx, tx, batch.NodeChanges); err != nil {
+			return err
+		}
 	}
 	if err := s.applyRemovals(ctx, tx, removals); err != nil {
 		return err

@@ -1,0 +1,68 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/taskfailure/internal/store"
+)
+
+const (
+	longestSilenceDays = 30
+	maxReasonBytes     = 1024
+)
+
+// CreateSilence declares a time of maintenance.
+func (s *incidentServer) CreateSilence(ctx context.Context, req *musterv1.CreateSilenceRequest) (*musterv1.CreateSilenceResponse, error) {
+	req.Reason = strings.TrimSpace(record.CleanText(req.GetReason()))
+	starts := time.Now()
+	if req.GetStartsAt() != nil {
+		starts = req.GetStartsAt().AsTime()
+	}
+	if err := checkSilence(req, starts); err != nil {
+		return nil, invalid(err)
+	}
+	silence, err := store.AddSilence(ctx, s.Outbox.DB, req, starts, record.CleanText(auth.CallerOf(ctx).Name))
+	return &musterv1.CreateSilenceResponse{Silence: silence}, service.Unavailable(err)
+}
+
+func checkSilence(req *musterv1.CreateSilenceRequest, starts time.Time) error {
+	if err := report.CheckName("backend", req.GetBackend()); err != nil {
+		return err
+	}
+	switch lasts := req.GetDuration().AsDuration(); {
+	case req.GetReason() == "" || len(req.GetReason()) > maxReasonBytes:
+		return fmt.Errorf("a silence needs a reason, of at most %d bytes", maxReasonBytes)
+	case lasts <= 0 || lasts > longestSilenceDays*settings.Day:
+		return fmt.Errorf("a silence needs a duration, of at most %d days", longestSilenceDays)
+	case starts.Add(lasts).Before(time.Now()):
+		return errors.New("the silence would already have ended")
+	case starts.After(time.Now().AddDate(1, 0, 0)):
+		return errors.New("a silence must start within a year")
+	case req.GetNode() != "":
+		return report.CheckName("node", req.GetNode())
+	}
+	return nil
+}
+
+// EndSilence ends a silence early. What it has covered stays covered.
+func (s *incidentServer) EndSilence(ctx context.Context, req *musterv1.EndSilenceRequest) (*musterv1.EndSilenceResponse, error) {
+	silence, err := store.EndSilence(ctx, s.Outbox.DB, record.CleanText(req.GetId()))
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, status.Errorf(codes.NotFound, "there is no silence %.64q; 'muster silences' lists them", req.GetId())
+	}
+	return &musterv1.EndSilenceResponse{Silence: silence}, service.Unavailable(err)
+}

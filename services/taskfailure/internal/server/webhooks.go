@@ -1,0 +1,138 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/incident"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/taskfailure/internal/store"
+	"example.com/muster/services/taskfailure/internal/webhook"
+)
+
+const (
+	deliveryLease   = 3 * webhook.Timeout
+	maxFilterValues = 1000
+)
+
+var webhookName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+// CreateWebhook adds a webhook, and gives its secret this once.
+func (s *incidentServer) CreateWebhook(ctx context.Context, req *musterv1.CreateWebhookRequest) (*musterv1.CreateWebhookResponse, error) {
+	to := webhook.Endpoint{URL: strings.TrimSpace(req.GetUrl()), Secret: webhook.NewSecret(), Format: cmp.Or(req.GetFormat(), webhook.JSON)}
+	origin, err := webhook.Origin(to.URL)
+	if err = cmp.Or(checkWebhook(req.GetName(), to.Format, req.GetFilter()), err); err != nil {
+		return nil, invalid(err)
+	}
+	created := &musterv1.Webhook{
+		Name: req.GetName(), Origin: origin, Format: to.Format, Filter: req.GetFilter(), CreatedBy: record.CleanText(auth.CallerOf(ctx).Name),
+	}
+	switch err := store.AddWebhook(ctx, s.Outbox, created, to); {
+	case errors.Is(err, store.ErrNameTaken):
+		return nil, status.Errorf(codes.AlreadyExists, "there is already a webhook %q; delete it first, or choose another name", req.GetName())
+	case errors.Is(err, store.ErrTooManyWebhooks):
+		return nil, status.Errorf(codes.FailedPrecondition, "there are already %d webhooks, which is the limit", store.MaxWebhooks)
+	default:
+		return &musterv1.CreateWebhookResponse{Webhook: created, Secret: to.Secret}, service.Unavailable(err)
+	}
+}
+
+func checkWebhook(name, format string, filter *musterv1.WebhookFilter) error {
+	switch {
+	case !webhookName.MatchString(name):
+		// It is not quoted, in case it is the URL.
+		return errors.New("a webhook's name is 1 to 63 letters, digits, dots, dashes and underscores, and starts with a letter or digit")
+	case format != webhook.JSON && format != webhook.Slack:
+		return fmt.Errorf("format %.64q is unknown; use json or slack", format)
+	case filter.GetMinNodes() < 0 || filter.GetMinTasks() < 0:
+		return errors.New("min_nodes and min_tasks cannot be negative")
+	case len(filter.GetBackends())+len(filter.GetTeams())+len(filter.GetFailureClasses()) > maxFilterValues:
+		return fmt.Errorf("a filter has at most %d values", maxFilterValues)
+	}
+	for _, backend := range filter.GetBackends() {
+		if err := report.CheckName("backend", backend); err != nil {
+			return err
+		}
+	}
+	for _, team := range filter.GetTeams() {
+		if team == "" || len(team) > report.MaxNameBytes || team != record.CleanText(team) {
+			return fmt.Errorf("team %.64q is not text of 1 to %d bytes", team, report.MaxNameBytes)
+		}
+	}
+	return incident.CheckClasses(filter.GetFailureClasses()...)
+}
+
+func noWebhook(name string) error {
+	return status.Errorf(codes.NotFound, "there is no webhook %.64q; 'muster webhooks' lists them", name)
+}
+
+// DeleteWebhook removes a webhook.
+func (s *incidentServer) DeleteWebhook(ctx context.Context, req *musterv1.DeleteWebhookRequest) (*musterv1.DeleteWebhookResponse, error) {
+	found, err := store.DeleteWebhook(ctx, s.Outbox.DB, record.CleanText(req.GetName()))
+	if err == nil && !found {
+		return nil, noWebhook(req.GetName())
+	}
+	return &musterv1.DeleteWebhookResponse{}, service.Unavailable(err)
+}
+
+// TestWebhook sends from here, as real messages are, so that it tests the same path through the network.
+func (s *incidentServer) TestWebhook(ctx context.Context, req *musterv1.TestWebhookRequest) (*musterv1.TestWebhookResponse, error) {
+	to, err := store.EndpointOf(ctx, s.Outbox.DB, record.CleanText(req.GetName()))
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, noWebhook(req.GetName())
+	} else if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	problem := problemOf(to.Send(ctx, "test_"+rand.Text(), webhook.Example()))
+	return &musterv1.TestWebhookResponse{Delivered: problem == "", Error: problem}, nil
+}
+
+func problemOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return record.Shorten(record.CleanText(err.Error()), 1<<10)
+}
+
+// deliver is a pass that makes one attempt at each message that is due.
+func (s *incidentServer) deliver(ctx context.Context) (bool, error) {
+	due, err := store.ClaimDeliveries(ctx, s.Outbox.DB, deliveryLease)
+	var attempts errgroup.Group
+	for _, d := range due {
+		attempts.Go(func() error { return s.attempt(ctx, d) })
+	}
+	return len(due) > 0, cmp.Or(err, attempts.Wait())
+}
+
+func (s *incidentServer) attempt(ctx context.Context, d store.Delivery) error {
+	subject, err := store.Incident(ctx, s.Outbox.DB, d.IncidentID)
+	if errors.Is(err, pgx.ErrNoRows) {
+		// It has just been withdrawn, and the message with it, or merged, and the message comes round again.
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// A replica that is told to stop finishes its attempts, so that the next does not repeat them.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*webhook.Timeout)
+	defer cancel()
+	err = d.Send(ctx, "msg_"+d.ID, webhook.Opened(subject))
+	wait := s.retries.Wait(err, d.Attempt, d.Age)
+	if err != nil {
+		s.env.Log.Warn("a webhook was not delivered", "webhook", d.Webhook, "incident", d.IncidentID, "attempt", d.Attempt, "giving_up", wait == 0, "error", err)
+	}
+	return d.Attempted(ctx, s.Outbox.DB, problemOf(err), wait)
+}
