@@ -72,9 +72,9 @@ func TestAnOutageShowsInProbesMetricsAndCommands(t *testing.T) {
 	s.Send(t, "b", use(2, "a", "2"), use(3, "a", "3"), use(3, "b", "3"))
 	awaitMetric(t, usage, "muster_consumer_lag_records", func(n float64) bool { return n == 3 })
 	awaitMetric(t, usage, "muster_consumer_lag_seconds", func(age float64) bool { return age > 1 })
-	lag := rowsOf[lagRow](t, term, "lag", "usage")[1]
+	lag := rowsOf[lagRow](t, term, "lag", "usage")[2]
 	expect(t, "the lag", lag, lagRow{s.Group(stack.Usage), s.TopicName(stack.UsageTopic), 1, 3, max(1, lag.Seconds)})
-	expect(t, "rows by partition", len(rowsOf[lagRow](t, term, "lag", "--partitions")), 3*2*2)
+	expect(t, "rows by partition", len(rowsOf[lagRow](t, term, "lag", "--partitions")), (2+3+2)*2)
 	expectText(t, complaints(t, term, database.Flag(stack.API))["postgres"], "failed", "start PostgreSQL")
 
 	database.Resume()

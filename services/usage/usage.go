@@ -1,38 +1,55 @@
-// Package usage keeps what each node's pods request.
+// Package usage keeps what each node's pods request, and the history of the fleet's GPUs.
 package usage
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
+	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/settings"
 	"example.com/muster/services/usage/internal/store"
 )
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
 	Name:         "usage",
-	Summary:      "Keep the table of what is in use on each node",
+	Summary:      "Keep the table of what is in use on each node, and the history of GPUs",
 	HTTPAddr:     "127.0.0.1:9103",
 	UsesKafka:    true,
 	UsesPostgres: true,
 	Schema:       "usage",
 	Migrations:   store.Migrations(),
+	Calls:        []string{service.NodeState},
 	Bind:         bind,
 }
 
 func bind(flags *pflag.FlagSet) service.RunFunc {
-	var settings owner.Settings
-	settings.Bind(flags)
+	var (
+		common            owner.Settings
+		keep, rollUpEvery time.Duration
+	)
+	common.Bind(flags)
+	settings.Duration(flags, &keep, "keep-history", 400*settings.Day, "how long history is kept")
+	settings.Duration(flags, &rollUpEvery, "roll-up-every", time.Minute, "how often the history of GPUs is rolled up, and changes of pool are noticed")
 	return func(ctx context.Context, env *service.Env) error {
-		o, err := owner.New(env, settings, kafka.Usage, kafka.NodeChanges)
+		o, err := owner.New(env, common, kafka.Usage, kafka.NodeChanges, kafka.TaskChanges)
 		if err != nil {
 			return err
 		}
-		o.Run(ctx, store.Apply, o.PruneLoop(store.Sweeps...))
+		history := store.History{Outbox: o.Outbox, NodeState: musterv1.NewTimelineServiceClient(env.Peers[service.NodeState]), Keep: keep}
+		o.Run(ctx, store.Apply,
+			loop.Loop{Action: "enter use in the history", Interval: time.Second, Pass: history.Enter},
+			loop.Loop{Action: "follow nodes' timelines", Interval: time.Second, Pass: history.Follow},
+			owner.Chore{Name: "follow pools", Period: rollUpEvery, Step: history.FollowPools}.Loop(o.Outbox),
+			owner.Chore{Name: "roll up", Period: rollUpEvery, Step: history.RollUp}.Loop(o.Outbox),
+			o.PruneLoop(slices.Concat(store.Sweeps, history.Sweeps())...))
 		return nil
 	}
 }

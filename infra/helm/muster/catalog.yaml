@@ -9,6 +9,6 @@
 #   api     It serves people, over HTTP.
 gateway: {kafka: true, grpc: true, calls: [node-state], public: grpc}
 node-state: {kafka: true, role: nodestate, owner: true, grpc: true}
-usage: {kafka: true, role: usage, owner: true}
+usage: {kafka: true, role: usage, owner: true, calls: [node-state]}
 task-failure: {kafka: true, role: taskfailure, owner: true, grpc: true, calls: [node-state]}
 api: {kafka: true, role: api, grpc: true, calls: [node-state, task-failure], public: http, api: true}

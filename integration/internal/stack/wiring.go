@@ -37,7 +37,7 @@ var catalog = map[Service]struct {
 	reads []Topic
 }{
 	NodeState:   {"nodestate", []Topic{NodesTopic, BackendsTopic}},
-	Usage:       {"usage", []Topic{UsageTopic, NodeChangesTopic}},
+	Usage:       {"usage", []Topic{UsageTopic, NodeChangesTopic, TaskChangesTopic}},
 	TaskFailure: {"taskfailure", []Topic{TasksTopic, NodeChangesTopic}},
 	API:         {role: "api"},
 }

@@ -29,7 +29,7 @@ func debugCommands() []*cobra.Command {
 
 var owners = []inspect.Owner{
 	{Definition: nodestate.Service, Topics: []kafka.Topic{kafka.Nodes, kafka.Backends}},
-	{Definition: usage.Service, Topics: []kafka.Topic{kafka.Usage, kafka.NodeChanges}},
+	{Definition: usage.Service, Topics: []kafka.Topic{kafka.Usage, kafka.NodeChanges, kafka.TaskChanges}},
 	{Definition: taskfailure.Service, Topics: []kafka.Topic{kafka.Tasks, kafka.NodeChanges}},
 }
 

@@ -31,6 +31,7 @@ type Batch struct {
 	Reports []report.Report
 	// NodeChanges may lack their maps.
 	NodeChanges []*musterv1.NodeChange
+	TaskChanges []*musterv1.TaskChange
 }
 
 // An ApplyFunc writes a batch to an owner's tables. It may be called again with the same batch.

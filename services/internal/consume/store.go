@@ -26,6 +26,7 @@ type entry struct {
 	partition partition
 	report    *report.Report
 	change    *musterv1.NodeChange
+	task      *musterv1.TaskChange
 	unusable  error
 	// trace is what the output that the record causes continues.
 	trace string
@@ -37,6 +38,8 @@ func (s *session) decode(r *kgo.Record) entry {
 	case r.Attrs.IsControl():
 	case e.partition.topic == kafka.NodeChanges:
 		e.change, e.unusable = report.DecodeNodeChange(r)
+	case e.partition.topic == kafka.TaskChanges:
+		e.task, e.unusable = report.DecodeTaskChange(r)
 	default:
 		decoded, err := report.Decode(e.partition.topic, r, s.MaxAhead)
 		e.report, e.unusable = &decoded, err
@@ -147,6 +150,8 @@ func (s *session) sift(ctx context.Context, tx *outbox.Tx, entries []entry, stor
 			batch.Reports = append(batch.Reports, *e.report)
 		case e.change != nil:
 			batch.NodeChanges = append(batch.NodeChanges, e.change)
+		case e.task != nil:
+			batch.TaskChanges = append(batch.TaskChanges, e.task)
 		}
 	}
 	return batch, nil

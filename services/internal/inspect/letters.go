@@ -59,6 +59,9 @@ func (l Letter) Report() (*musterv1.Report, error) {
 	if strings.HasSuffix(l.GetOrigin().GetTopic(), string(kafka.NodeChanges)) {
 		return nil, errors.New("it is a node-change, not a report; `muster republish` writes those again")
 	}
+	if strings.HasSuffix(l.GetOrigin().GetTopic(), string(kafka.TaskChanges)) {
+		return nil, errors.New("it is a task-change, not a report; `muster republish` writes those again")
+	}
 	var r musterv1.Report
 	if err := record.Unmarshal(l.original(), &r, record.Whole); err != nil {
 		return nil, err

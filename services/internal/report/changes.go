@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/record"
@@ -28,6 +29,21 @@ func DecodeNodeChange(r *kgo.Record) (*musterv1.NodeChange, error) {
 		return nil, errors.New("the removal has no valid time")
 	}
 	return &change, cmp.Or(CheckName("backend", change.GetNode().GetBackend()), CheckName("hostname", change.GetNode().GetHostname()))
+}
+
+// DecodeTaskChange reads and checks a record of task-changes.
+func DecodeTaskChange(r *kgo.Record) (*musterv1.TaskChange, error) {
+	var change musterv1.TaskChange
+	if err := record.Unmarshal(r, &change, record.Whole); err != nil {
+		return nil, err
+	}
+	task := change.GetTask()
+	for _, t := range []*timestamppb.Timestamp{task.GetStartedAt(), task.GetFinishedAt()} {
+		if t != nil && !t.IsValid() {
+			return nil, errors.New("the task's start or finish is not a valid time")
+		}
+	}
+	return &change, cmp.Or(CheckName("backend", task.GetBackend()), CheckName("task_uuid", task.GetTaskUuid()))
 }
 
 // A Removal is a node's removal, as node-state announced it.

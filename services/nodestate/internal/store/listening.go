@@ -53,12 +53,15 @@ func (c Clock) Tick(ctx context.Context, tx pgx.Tx) ([]BackendState, error) {
 		return nil, err
 	}
 	return database.Collect[BackendState](ctx, tx, `
-		UPDATE nodestate.backends SET online = NOT online, online_since = now() WHERE name IN (
-			SELECT name FROM nodestate.backends
-			WHERE CASE WHEN online THEN greatest(last_heard_at, $1) < $2::timestamptz - $3::interval
-				ELSE retired_at IS NULL AND last_heard_at > now() - $3::interval END
-			FOR UPDATE SKIP LOCKED)
-		RETURNING name, online`, database.Time(w.since), database.Time(w.through), c.OfflineAfter)
+		WITH moved AS (
+			UPDATE nodestate.backends SET online = NOT online, online_since = now() WHERE name IN (
+				SELECT name FROM nodestate.backends
+				WHERE CASE WHEN online THEN greatest(last_heard_at, $1) < $2::timestamptz - $3::interval
+					ELSE retired_at IS NULL AND last_heard_at > now() - $3::interval END
+				FOR UPDATE SKIP LOCKED)
+			RETURNING name, online, last_heard_at
+		), `+moveOfflinePeriods+`
+		SELECT name, online FROM moved`, database.Time(w.since), database.Time(w.through), c.OfflineAfter)
 }
 
 // A BackendState says whether a backend is online.

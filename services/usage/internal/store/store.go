@@ -48,6 +48,12 @@ func (s rowSet) at(backend, hostname string) *row {
 
 // Apply writes a batch.
 func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+	if err := setAsideSamples(ctx, tx, batch.Reports); err != nil {
+		return err
+	}
+	if err := setAsideAttempts(ctx, tx, batch.TaskChanges); err != nil {
+		return err
+	}
 	set := rowSet{}
 	removals := report.Removals(batch.NodeChanges)
 	for _, r := range batch.Reports {

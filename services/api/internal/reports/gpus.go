@@ -1,0 +1,224 @@
+package reports
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/timeline"
+)
+
+const (
+	offline   = "offline"
+	nodeSteps = "usage.v1_gpu_steps"
+	teamSteps = "(SELECT *, 'requested' AS state FROM usage.v1_team_gpu_steps)"
+)
+
+// A grouping says where steps come from, and which rows of the report each belongs to.
+type grouping struct{ source, names string }
+
+var groupings = map[string]grouping{
+	"backend": {nodeSteps, "ARRAY[backend]"},
+	"pool":    {nodeSteps, "pools"},
+	"model":   {nodeSteps, "ARRAY[model]"},
+	"team":    {teamSteps, "ARRAY[team]"},
+}
+
+// A window is cut into periods of one width. The last may be shorter.
+type window struct {
+	start, end time.Time
+	width      time.Duration
+	backend    string
+}
+
+// A change sums the steps of one state within one period. Those before the window count at its start.
+type change struct {
+	Names  []string
+	State  string
+	Period time.Time
+	GPUs   float64
+	// Lag is in GPU-seconds.
+	Lag float64
+}
+
+// changes reads the ledger. An offline period moves every step before its end to the state offline:
+// from the step or the period's start, whichever is later, until the period's end.
+func (w window) changes(ctx context.Context, q database.Querier, g grouping) ([]change, error) {
+	return database.Collect[change](ctx, q, `
+		WITH gaps AS MATERIALIZED (
+			SELECT backend, greatest(began_at, $1) AS since, least(ended_at, $2) AS until FROM nodestate.v1_offline_periods
+			WHERE began_at < $2 AND coalesce(ended_at, $2) > $1
+		), steps AS MATERIALIZED (
+			SELECT backend, `+g.names+` AS names, state, greatest(began_at, $1) AS began_at, sum(gpus) AS gpus,
+				coalesce(sum(lag_gpu_seconds) FILTER (WHERE began_at >= $1), 0) AS lag
+			FROM `+g.source+` s WHERE began_at < $2 AND ($4 = '' OR backend = $4) GROUP BY 1, 2, 3, 4
+		), unheard AS (
+			SELECT names, state, greatest(began_at, since) AS began_at, until, sum(gpus) AS gpus,
+				coalesce(sum(lag) FILTER (WHERE began_at >= since), 0) AS lag
+			FROM steps JOIN gaps USING (backend) WHERE began_at < until GROUP BY 1, 2, 3, 4
+		), moved AS (
+			SELECT names, state, began_at, gpus, lag FROM steps
+			UNION ALL
+			SELECT names, side.state, edge.began_at, side.sign * edge.gpus, side.sign * edge.lag FROM unheard u,
+				LATERAL (VALUES (u.state, -1), ('`+offline+`', 1)) side (state, sign),
+				LATERAL (VALUES (u.began_at, u.gpus, u.lag), (u.until, -u.gpus, 0)) edge (began_at, gpus, lag)
+		)
+		SELECT names, state, period, sum(gpus)::float8, sum(lag + gpus * extract(epoch FROM began_at - period))::float8
+		FROM moved, date_bin($3, began_at, $1) period WHERE began_at < $2 GROUP BY 1, 2, 3 ORDER BY period`,
+		w.start, w.end, w.width, record.CleanText(w.backend))
+}
+
+func (w window) gaps(ctx context.Context, q database.Querier) (gaps []*musterv1.OfflinePeriod, err error) {
+	var (
+		backend      string
+		began, ended time.Time
+	)
+	err = database.Each(ctx, q, `
+		SELECT backend, began_at, ended_at FROM nodestate.v1_offline_periods
+		WHERE began_at < $2 AND coalesce(ended_at, $2) > $1 AND ($3 = '' OR backend = $3) ORDER BY began_at DESC, backend LIMIT 1000`,
+		[]any{w.start, w.end, record.CleanText(w.backend)}, []any{&backend, &began, database.TimeInto(&ended)},
+		func() error {
+			gaps = append(gaps, &musterv1.OfflinePeriod{Backend: backend, StartTime: timestamppb.New(began), EndTime: record.Timestamp(ended)})
+			return nil
+		})
+	return gaps, err
+}
+
+// amounts are by state.
+type amounts map[string]float64
+
+func (a amounts) figures(divisor float64) *musterv1.GPUFigures {
+	var all float64
+	for _, amount := range a {
+		all += amount
+	}
+	figure := func(amount float64) float64 { return max(0, round(amount/divisor)) }
+	return &musterv1.GPUFigures{
+		Installed: figure(all), Requested: figure(a[timeline.Requested]), Idle: figure(a[timeline.Idle]),
+		Cordoned: figure(a[timeline.Cordoned]), Unavailable: figure(a[timeline.Unavailable]),
+		Unknown: figure(a[timeline.Unknown]), Offline: figure(a[offline]),
+	}
+}
+
+// round drops the noise of floating point.
+func round(x float64) float64 { return math.Round(x*1e6) / 1e6 }
+
+func monthWindow(month string, now time.Time) (window, error) {
+	const layout = "2006-01"
+	start, err := time.Parse(layout, cmp.Or(month, now.UTC().Format(layout)))
+	switch {
+	case err != nil:
+		return window{}, status.Errorf(codes.InvalidArgument, "month %.40q is not a year and a month, such as 2026-11", month)
+	case start.After(now):
+		return window{}, status.Errorf(codes.InvalidArgument, "month %s has not begun", month)
+	}
+	w := window{start: start, end: start.AddDate(0, 1, 0), width: 31 * timeline.Day}
+	if w.end.After(now) {
+		w.end = now
+	}
+	return w, nil
+}
+
+// GetGPUHours gives a month's GPU-hours.
+func (s *Server) GetGPUHours(ctx context.Context, req *musterv1.GetGPUHoursRequest) (*musterv1.GetGPUHoursResponse, error) {
+	g, ok := groupings[cmp.Or(req.GetBy(), "backend")]
+	if !ok {
+		return nil, status.Errorf(codes.InvalidArgument, "by is %.40q; it must be backend, pool, model or team", req.GetBy())
+	}
+	w, err := monthWindow(req.GetMonth(), time.Now().Truncate(time.Second))
+	if err != nil {
+		return nil, err
+	}
+	w.backend = req.GetBackend()
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	changes, err := w.changes(ctx, s.db, g)
+	if err != nil {
+		return nil, queryError(err)
+	}
+	total, rows := amounts{}, map[string]amounts{}
+	for _, c := range changes {
+		seconds := c.GPUs*w.end.Sub(w.start).Seconds() - c.Lag
+		total[c.State] += seconds
+		if len(c.Names) == 0 {
+			c.Names = []string{""}
+		}
+		for _, name := range c.Names {
+			if rows[name] == nil {
+				rows[name] = amounts{}
+			}
+			rows[name][c.State] += seconds
+		}
+	}
+	resp := &musterv1.GetGPUHoursResponse{StartTime: timestamppb.New(w.start), EndTime: timestamppb.New(w.end), Total: total.figures(time.Hour.Seconds())}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		if hours := rows[name].figures(time.Hour.Seconds()); hours.GetInstalled() > 0 {
+			resp.Rows = append(resp.Rows, &musterv1.GPUHoursRow{Name: name, GpuHours: hours})
+		}
+	}
+	if g.source == teamSteps {
+		resp.Total.Installed = 0
+		for _, row := range resp.GetRows() {
+			row.GpuHours.Installed = 0
+		}
+	}
+	resp.Gaps, err = w.gaps(ctx, s.db)
+	return resp, queryError(err)
+}
+
+type seriesQuery struct {
+	span    time.Duration
+	backend string
+}
+
+// GetGPUSeries gives the mean number of GPUs in each state, step by step.
+func (s *Server) GetGPUSeries(ctx context.Context, req *musterv1.GetGPUSeriesRequest) (*musterv1.GetGPUSeriesResponse, error) {
+	span, err := parseRange(req.GetRange(), "1h")
+	if err != nil {
+		return nil, err
+	}
+	return s.series.get(ctx, seriesQuery{span, req.GetBackend()}, s.readSeries)
+}
+
+func (s *Server) readSeries(ctx context.Context, q seriesQuery) (*musterv1.GetGPUSeriesResponse, error) {
+	now, step := time.Now().Truncate(time.Second), timeline.StepFor(q.span)
+	w := window{start: now.Add(-q.span).Truncate(step), end: now, width: step, backend: q.backend}
+	changes, err := w.changes(ctx, s.db, grouping{nodeSteps, "NULL::text[]"})
+	if err != nil {
+		return nil, err
+	}
+	gaps, err := w.gaps(ctx, s.db)
+	return &musterv1.GetGPUSeriesResponse{Step: durationpb.New(step), Points: w.points(changes), Gaps: gaps}, err
+}
+
+// points starts at the first change.
+func (w window) points(changes []change) (points []*musterv1.GPUPoint) {
+	if len(changes) == 0 {
+		return nil
+	}
+	levels := amounts{}
+	for at := changes[0].Period; at.Before(w.end); at = at.Add(w.width) {
+		seconds := amounts{}
+		for ; len(changes) > 0 && changes[0].Period.Equal(at); changes = changes[1:] {
+			levels[changes[0].State] += changes[0].GPUs
+			seconds[changes[0].State] -= changes[0].Lag
+		}
+		length := min(w.width, w.end.Sub(at)).Seconds()
+		for state, level := range levels {
+			seconds[state] += level * length
+		}
+		points = append(points, &musterv1.GPUPoint{Time: timestamppb.New(at), Gpus: seconds.figures(length)})
+	}
+	return points
+}

@@ -1,0 +1,66 @@
+// Package reports implements ReportService from the owners' views.
+package reports
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/timeline"
+)
+
+const (
+	queryTimeout = 30 * time.Second
+	longestRange = 400 * timeline.Day
+	// freshFor is how long one answer serves everyone who asks the same.
+	freshFor = time.Second
+)
+
+// Server implements ReportService.
+type Server struct {
+	musterv1.UnimplementedReportServiceServer
+	db          database.Querier
+	series      shared[seriesQuery, *musterv1.GetGPUSeriesResponse]
+	reliability shared[reliabilityQuery, *musterv1.GetReliabilityResponse]
+}
+
+// New returns a server that reads db.
+func New(db database.Querier) *Server { return &Server{db: db} }
+
+func parseRange(text, fallback string) (time.Duration, error) {
+	span, err := settings.ParseDuration(cmp.Or(text, fallback))
+	if err != nil || span < time.Minute || span > longestRange {
+		return 0, status.Errorf(codes.InvalidArgument, "range %.40q is not a duration from 1m to 400d, such as 15m, 24h or 30d", text)
+	}
+	return span, nil
+}
+
+func queryError(err error) error {
+	if database.IsMissingSchema(err) {
+		return status.Errorf(codes.Unavailable, "a service has yet to create its tables: %v", err)
+	}
+	return service.Unavailable(err)
+}
+
+// shared works an answer out once for all who ask while it is under way or fresh.
+type shared[K comparable, V any] struct{ answers sync.Map }
+
+func (s *shared[K, V]) get(ctx context.Context, key K, work func(context.Context, K) (V, error)) (V, error) {
+	answer, _ := s.answers.LoadOrStore(key, sync.OnceValues(func() (V, error) {
+		// The first caller may leave while others wait.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+		defer cancel()
+		value, err := work(ctx, key)
+		time.AfterFunc(freshFor, func() { s.answers.Delete(key) })
+		return value, queryError(err)
+	}))
+	return answer.(func() (V, error))()
+}

@@ -1,0 +1,158 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/owner"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/nodestate/internal/rule"
+)
+
+// sightings are a node's reports in one transaction.
+type sightings struct {
+	reports []rule.Run
+	anyLate bool
+}
+
+// sight notes a report that is about to be applied.
+func (n *node) sight(stamp report.Stamp, description rule.Description) {
+	n.sightings.reports = append(n.sightings.reports, rule.Run{First: stamp, Facts: rule.FactsOf(description)})
+	n.sightings.anyLate = n.sightings.anyLate || stamp.Compare(n.Reported) < 0
+}
+
+// A revisit is the stretch of a node's past that reports and removals fall in, to its end.
+type revisit struct {
+	*node
+	news, runs []rule.Run
+	since      time.Time
+}
+
+// queuePhases keeps the nodes' phases up to date. A report that is in order and changes nothing
+// costs nothing here, and one that changes no facts costs a read.
+func (s nodeSet) queuePhases(ctx context.Context, q database.Querier, statements *pgx.Batch, removals []keyedRemoval) error {
+	removed := map[record.NodeKey][]rule.Run{}
+	for _, r := range removals {
+		removed[r.NodeKey] = append(removed[r.NodeKey], rule.Run{First: r.Stamp, Facts: timeline.Facts{Removal: r.Reason}})
+	}
+	var revisits []*revisit
+	for key, n := range s {
+		news := slices.Concat(n.sightings.reports, removed[key])
+		if len(news) == 0 || (len(n.changes) == 0 && !n.sightings.anyLate && removed[key] == nil) {
+			continue
+		}
+		r := &revisit{node: n, news: news}
+		for _, run := range news {
+			r.since = report.Earliest(r.since, run.First.Time)
+		}
+		revisits = append(revisits, r)
+	}
+	if len(revisits) == 0 {
+		return nil
+	}
+	if err := loadRuns(ctx, q, revisits); err != nil {
+		return err
+	}
+	var stale, fresh []keyedRun
+	for _, r := range revisits {
+		if merged := rule.MergeRuns(r.runs, r.loaded.Reported, r.news); !slices.EqualFunc(merged, r.runs, sameRun) {
+			stale, fresh = appendRuns(stale, r.NodeKey, r.runs), appendRuns(fresh, r.NodeKey, merged)
+		}
+	}
+	queueRuns(statements, stale, fresh)
+	return nil
+}
+
+func sameRun(a, b rule.Run) bool {
+	return a.Facts == b.Facts && a.First.Compare(b.First) == 0 && a.Last.Compare(b.Last) == 0
+}
+
+// loadRuns starts at the last run of reports that began before anything new.
+func loadRuns(ctx context.Context, q database.Querier, revisits []*revisit) error {
+	var (
+		place int
+		run   rule.Run
+	)
+	return database.Each(ctx, q, `
+		SELECT k.place, p.* FROM unnest($1::text[], $2::text[], $3::timestamptz[]) WITH ORDINALITY k (backend, hostname, since, place),
+		LATERAL (
+			SELECT began_at, received_at, last_reported_at, last_received_at, facts FROM nodestate.phases
+			WHERE (backend, hostname) = (k.backend, k.hostname) AND began_at >= coalesce((
+				SELECT began_at FROM nodestate.phases
+				WHERE (backend, hostname) = (k.backend, k.hostname) AND began_at < k.since AND NOT removed
+				ORDER BY began_at DESC LIMIT 1), '-infinity')
+			OFFSET 0
+		) p ORDER BY k.place, p.began_at, p.received_at NULLS FIRST`,
+		[]any{
+			database.Column(revisits, func(r *revisit) string { return r.Backend }),
+			database.Column(revisits, func(r *revisit) string { return r.Hostname }),
+			database.Column(revisits, func(r *revisit) time.Time { return r.since }),
+		},
+		[]any{
+			&place, database.TimeInto(&run.First.Time), database.TimeInto(&run.First.Received),
+			database.TimeInto(&run.Last.Time), database.TimeInto(&run.Last.Received), &run.Facts,
+		},
+		func() error {
+			revisits[place-1].runs = append(revisits[place-1].runs, run)
+			run = rule.Run{}
+			return nil
+		})
+}
+
+type keyedRun struct {
+	record.NodeKey
+	rule.Run
+}
+
+func appendRuns(to []keyedRun, key record.NodeKey, runs []rule.Run) []keyedRun {
+	for _, run := range runs {
+		to = append(to, keyedRun{key, run})
+	}
+	return to
+}
+
+func runKeys(runs []keyedRun) []any {
+	return []any{
+		database.Column(runs, func(r keyedRun) string { return r.Backend }),
+		database.Column(runs, func(r keyedRun) string { return r.Hostname }),
+		database.Column(runs, func(r keyedRun) time.Time { return r.First.Time }),
+		database.Column(runs, func(r keyedRun) bool { return r.Removal != "" }),
+	}
+}
+
+func queueRuns(statements *pgx.Batch, stale, fresh []keyedRun) {
+	if len(stale) > 0 {
+		statements.Queue(`
+			DELETE FROM nodestate.phases WHERE (backend, hostname, began_at, removed) IN (
+				SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bool[]))`, runKeys(stale)...)
+	}
+	if len(fresh) == 0 {
+		return
+	}
+	statements.Queue(`
+		INSERT INTO nodestate.phases (backend, hostname, began_at, removed, received_at, last_reported_at, last_received_at, facts)
+		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bool[],
+			$5::timestamptz[], $6::timestamptz[], $7::timestamptz[], $8::jsonb[])`,
+		append(runKeys(fresh),
+			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.First.Received) }),
+			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Time) }),
+			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Received) }),
+			database.Column(fresh, func(r keyedRun) []byte {
+				encoded, _ := json.Marshal(r.Facts) // Plain fields always encode.
+				return encoded
+			}))...)
+}
+
+// phaseSweep keeps the phase that a node was in at the cutoff, unless that is its removal.
+func phaseSweep(keep time.Duration) owner.Sweep {
+	return owner.Sweep{Table: "phases", Keep: keep, Expired: `recorded_at < cutoff AND began_at < cutoff AND (removed OR EXISTS (
+		SELECT FROM nodestate.phases later WHERE (later.backend, later.hostname) = (t.backend, t.hostname) AND later.began_at < cutoff
+			AND (later.began_at, later.received_at) > (t.began_at, t.received_at)))`}
+}

@@ -1,0 +1,143 @@
+package rule
+
+import (
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/timeline"
+)
+
+// A Sample is what a usage report says of GPUs.
+type Sample struct {
+	report.Stamp
+	GPUs     timeline.MilliGPUs
+	Readable bool
+}
+
+// A Membership lasts until the next one. The first is dated zero, as it covers the node's whole past.
+type Membership struct {
+	At    time.Time `json:"at"`
+	Pools []string  `json:"pools,omitempty"`
+}
+
+// A History is what decides the state of a node's GPUs at any time. Each list is in time order, and
+// is replaced rather than changed, so a copy keeps what was known before.
+type History struct {
+	timeline.Past
+	Memberships []Membership `json:"memberships,omitempty"`
+	Samples     []Sample     `json:"-"`
+}
+
+// AddSamples puts samples in their place. Between equal times the later receipt wins.
+func (h *History) AddSamples(samples []Sample) {
+	all := slices.Concat(h.Samples, samples)
+	slices.SortFunc(all, func(a, b Sample) int { return b.Compare(a.Stamp) })
+	h.Samples = slices.CompactFunc(all, func(a, b Sample) bool { return a.Time.Equal(b.Time) })
+	slices.Reverse(h.Samples)
+}
+
+// Join says which pools the node is in from now on.
+func (h *History) Join(pools []string, now time.Time) {
+	if len(h.Memberships) == 0 {
+		h.Memberships = []Membership{{Pools: pools}}
+	} else if last := h.Memberships[len(h.Memberships)-1]; !slices.Equal(last.Pools, pools) {
+		h.Memberships = append(slices.Clip(h.Memberships), Membership{report.Latest(now, last.At), pools})
+	}
+}
+
+// FirstDifference is the earliest time at which two histories disagree, apart from their samples.
+func FirstDifference(a, b History) (first time.Time, differ bool) {
+	times := slices.Concat(
+		divergence(a.Phases, b.Phases, phaseTime, func(a, b timeline.Phase) bool { return a.Facts == b.Facts }),
+		divergence(a.Cordons, b.Cordons, cordonTime, func(a, b timeline.Cordon) bool { return a.On == b.On }),
+		divergence(a.Memberships, b.Memberships, membershipTime, func(a, b Membership) bool { return slices.Equal(a.Pools, b.Pools) }))
+	if len(times) == 0 {
+		return time.Time{}, false
+	}
+	return slices.MinFunc(times, time.Time.Compare), true
+}
+
+// divergence gives the times of what follows the lists' common beginning.
+func divergence[T any](a, b []T, timeOf func(T) time.Time, same func(a, b T) bool) []time.Time {
+	for len(a) > 0 && len(b) > 0 && timeOf(a[0]).Equal(timeOf(b[0])) && same(a[0], b[0]) {
+		a, b = a[1:], b[1:]
+	}
+	return timesOf(slices.Concat(a, b), timeOf)
+}
+
+func phaseTime(p timeline.Phase) time.Time   { return p.At }
+func stateTime(s timeline.State) time.Time   { return s.At }
+func cordonTime(c timeline.Cordon) time.Time { return c.At }
+func membershipTime(m Membership) time.Time  { return m.At }
+func sampleTime(s Sample) time.Time          { return s.Time }
+
+func timesOf[T any](list []T, timeOf func(T) time.Time) []time.Time {
+	times := make([]time.Time, len(list))
+	for i, item := range list {
+		times[i] = timeOf(item)
+	}
+	return times
+}
+
+// inForce is the last item that is not after t, or the zero value.
+func inForce[T any](list []T, timeOf func(T) time.Time, t time.Time) (item T) {
+	if after := sort.Search(len(list), func(i int) bool { return timeOf(list[i]).After(t) }); after > 0 {
+		return list[after-1]
+	}
+	return item
+}
+
+// A share is some of a node's GPUs.
+type share struct {
+	state string
+	gpus  timeline.MilliGPUs
+}
+
+// divide puts each installed GPU in one state.
+func divide(node timeline.State, cordoned bool, use Sample) []share {
+	switch {
+	case node.Unready:
+		return []share{{timeline.Unavailable, node.Installed}}
+	case node.Unreadable:
+		return []share{{timeline.Unknown, node.Installed}}
+	}
+	known := use.Readable && use.Time.After(node.RemovedAt)
+	var requested timeline.MilliGPUs
+	if known {
+		requested = min(use.GPUs, node.Allocatable)
+	}
+	rest := timeline.Idle
+	switch {
+	case cordoned || node.Cordoned:
+		rest = timeline.Cordoned
+	case !node.Available:
+		rest = timeline.Unavailable
+	case !known:
+		rest = timeline.Unknown
+	}
+	return []share{{timeline.Unavailable, node.Installed - node.Allocatable}, {timeline.Requested, requested}, {rest, node.Allocatable - requested}}
+}
+
+// post enters the history from a time on, or with a sign of -1 takes it back.
+func (h History) post(ledger Ledger, backend string, from time.Time, sign timeline.MilliGPUs) {
+	states := timeline.Resolve(h.Phases)
+	times := slices.Concat([]time.Time{from}, timesOf(states, stateTime), timesOf(h.Cordons, cordonTime),
+		timesOf(h.Memberships, membershipTime), timesOf(h.Samples, sampleTime))
+	times = slices.DeleteFunc(times, from.After)
+	slices.SortFunc(times, time.Time.Compare)
+	for i, t := range times {
+		node := inForce(states, stateTime, t)
+		account := Account{Backend: backend, Model: node.Model, Pools: strings.Join(inForce(h.Memberships, membershipTime, t).Pools, ",")}
+		var until time.Time
+		if i+1 < len(times) {
+			until = times[i+1]
+		}
+		for _, s := range divide(node, inForce(h.Cordons, cordonTime, t).On, inForce(h.Samples, sampleTime, t)) {
+			account.State = s.state
+			ledger.hold(account, sign*s.gpus, t, until)
+		}
+	}
+}

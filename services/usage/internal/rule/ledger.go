@@ -1,0 +1,79 @@
+package rule
+
+import (
+	"time"
+
+	"example.com/muster/services/internal/timeline"
+)
+
+// TaskState is the state of a team's accounts. They count tasks' GPUs, which nodes' accounts count too.
+const TaskState = "task"
+
+// An Account is a number of GPUs that changes over time.
+type Account struct {
+	Backend, State string
+	// Pools are joined by commas.
+	Pools, Model, Team string
+}
+
+// An Entry names one second of an account.
+type Entry struct {
+	Account
+	Unix int64
+}
+
+// A Step sums the changes to an account within some period.
+type Step struct {
+	GPUs timeline.MilliGPUs
+	// Lag is each change times how many microseconds into the period it came. With it, GPU-time up to
+	// any moment after the period is exact, however long the period is.
+	Lag int64
+}
+
+// A Ledger holds changes, not levels. Steps only ever add up, so a late report is entered by taking
+// back what was believed and entering what is now known, and rolling up is summing.
+type Ledger map[Entry]Step
+
+// hold counts GPUs from one time until another, which is zero for no end.
+func (l Ledger) hold(account Account, gpus timeline.MilliGPUs, from, until time.Time) {
+	if gpus == 0 {
+		return
+	}
+	l.add(account, gpus, from)
+	if !until.IsZero() {
+		l.add(account, -gpus, until)
+	}
+}
+
+func (l Ledger) add(account Account, gpus timeline.MilliGPUs, at time.Time) {
+	entry := Entry{account, at.Unix()}
+	step := l[entry]
+	step.GPUs += gpus
+	step.Lag += int64(gpus) * int64(at.Nanosecond()/1000)
+	if l[entry] = step; step == (Step{}) {
+		delete(l, entry)
+	}
+}
+
+// ReviseNode replaces what has been entered of a node, from a time on.
+func (l Ledger) ReviseNode(backend string, before, after History, from time.Time) {
+	before.post(l, backend, from, -1)
+	after.post(l, backend, from, 1)
+}
+
+// An Attempt holds the GPUs that it requested from its start to its finish, which is zero until then.
+type Attempt struct {
+	Revision          int64
+	Team              string
+	GPUs              timeline.MilliGPUs
+	Started, Finished time.Time
+}
+
+// ReviseAttempt replaces what has been entered of an attempt.
+func (l Ledger) ReviseAttempt(backend string, before, after Attempt) {
+	for sign, a := range map[timeline.MilliGPUs]Attempt{-1: before, 1: after} {
+		if a.Finished.IsZero() || a.Finished.After(a.Started) {
+			l.hold(Account{Backend: backend, State: TaskState, Team: a.Team}, sign*a.GPUs, a.Started, a.Finished)
+		}
+	}
+}

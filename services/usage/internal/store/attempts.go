@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/usage/internal/rule"
+)
+
+type keyedAttempt struct {
+	backend, taskUUID string
+	retryID           int32
+	rule.Attempt
+}
+
+func setAsideAttempts(ctx context.Context, q database.Querier, changes []*musterv1.TaskChange) error {
+	var attempts []keyedAttempt
+	for _, change := range changes {
+		task := change.GetTask()
+		if task.GetStartedAt() == nil {
+			continue
+		}
+		gpus, _ := timeline.GPUsIn(task.GetRequests())
+		attempt := rule.Attempt{
+			Revision: change.GetRevision(), Team: record.Shorten(record.CleanText(task.GetTeam()), report.MaxNameBytes),
+			GPUs: gpus, Started: task.GetStartedAt().AsTime(),
+		}
+		if finished := task.GetFinishedAt(); finished != nil {
+			attempt.Finished = finished.AsTime()
+		}
+		attempts = append(attempts, keyedAttempt{task.GetBackend(), task.GetTaskUuid(), task.GetRetryId(), attempt})
+	}
+	if len(attempts) == 0 {
+		return nil
+	}
+	_, err := q.Exec(ctx, `
+		INSERT INTO usage.new_attempts
+		SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::bigint[], $5::text[], $6::bigint[], $7::timestamptz[], $8::timestamptz[])`,
+		database.Column(attempts, func(a keyedAttempt) string { return a.backend }),
+		database.Column(attempts, func(a keyedAttempt) string { return a.taskUUID }),
+		database.Column(attempts, func(a keyedAttempt) int32 { return a.retryID }),
+		database.Column(attempts, func(a keyedAttempt) int64 { return a.Revision }),
+		database.Column(attempts, func(a keyedAttempt) string { return a.Team }),
+		database.Column(attempts, func(a keyedAttempt) int64 { return int64(a.GPUs) }),
+		database.Column(attempts, func(a keyedAttempt) time.Time { return a.Started }),
+		database.Column(attempts, func(a keyedAttempt) database.Time { return database.Time(a.Finished) }))
+	return err
+}
+
+// enterAttempts enters some of the task-changes that were set aside.
+// Within one statement, usage.attempts still reads as it was before the insert.
+func enterAttempts(ctx context.Context, q database.Querier, ledger rule.Ledger) error {
+	var (
+		backend       string
+		before, after rule.Attempt
+	)
+	return database.Each(ctx, q, `
+		WITH taken AS (
+			DELETE FROM usage.new_attempts WHERE ctid = ANY (ARRAY(SELECT ctid FROM usage.new_attempts LIMIT $1)) RETURNING *
+		), newest AS (
+			SELECT DISTINCT ON (backend, task_uuid, retry_id) * FROM taken ORDER BY backend, task_uuid, retry_id, revision DESC
+		), saved AS (
+			INSERT INTO usage.attempts AS a TABLE newest
+			ON CONFLICT (backend, task_uuid, retry_id) DO UPDATE SET revision = excluded.revision, team = excluded.team,
+				milli_gpus = excluded.milli_gpus, started_at = excluded.started_at, finished_at = excluded.finished_at, recorded_at = now()
+			WHERE excluded.revision > a.revision
+		)
+		SELECT n.backend, n.revision, n.team, n.milli_gpus, n.started_at, n.finished_at,
+			coalesce(a.revision, n.revision - 1), coalesce(a.team, ''), coalesce(a.milli_gpus, 0), a.started_at, a.finished_at
+		FROM newest n LEFT JOIN usage.attempts a USING (backend, task_uuid, retry_id)`,
+		[]any{perPass},
+		[]any{
+			&backend, &after.Revision, &after.Team, &after.GPUs, &after.Started, database.TimeInto(&after.Finished),
+			&before.Revision, &before.Team, &before.GPUs, database.TimeInto(&before.Started), database.TimeInto(&before.Finished),
+		},
+		func() error {
+			if after.Revision > before.Revision {
+				ledger.ReviseAttempt(backend, before, after)
+			}
+			return nil
+		})
+}
