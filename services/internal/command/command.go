@@ -38,7 +38,12 @@ func (e *ExitError) Unwrap() error { return e.Err }
 
 // Main runs the command and exits. Its context ends at the first signal to stop; a second one kills.
 func Main(root *cobra.Command) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	stopping := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	// Listening for a hang-up would undo nohup.
+	if !signal.Ignored(syscall.SIGHUP) {
+		stopping = append(stopping, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), stopping...)
 	context.AfterFunc(ctx, stop)
 	root.Version = version.Version
 	root.SilenceErrors, root.SilenceUsage = true, true
