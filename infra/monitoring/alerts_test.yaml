@@ -98,3 +98,43 @@ tests:
           - exp_labels: {severity: warning, component: gateway}
             exp_annotations: {summary: gateway has set reports aside. Run muster dead-letters list.}
       - {alertname: MusterDeadLetters, eval_time: 25m, exp_alerts: []}
+
+  - name: each backend's trouble is told once, however many replicas export it
+    interval: 1m
+    input_series:
+      - {series: 'muster_backend_online{backend="dark", instance="a"}', values: 0x30}
+      - {series: 'muster_backend_online{backend="dark", instance="b"}', values: 0x30}
+      - {series: 'muster_backend_online{backend="blinking", instance="a"}', values: 1x18 0 0 1x10}
+      - {series: 'muster_backend_inventory_held{backend="held", instance="a"}', values: 1x30}
+      - {series: 'muster_backend_inventory_held{backend="settled", instance="a"}', values: 0x14 1x5 0x10}
+      - {series: 'muster_gpus{backend="sick", state="unavailable", instance="a"}', values: 16x30}
+      - {series: 'muster_gpus{backend="sick", state="unavailable", instance="b"}', values: 16x30}
+      - {series: 'muster_gpus{backend="sick", state="available", instance="a"}', values: 48x30}
+      - {series: 'muster_gpus{backend="sick", state="available", instance="b"}', values: 48x30}
+      - {series: 'muster_gpus{backend="serviced", state="unavailable", instance="a"}', values: 8x30}
+      - {series: 'muster_gpus{backend="serviced", state="cordoned", instance="a"}', values: 800x30}
+      - {series: 'muster_gpus{backend="cpus", state="unavailable", instance="a"}', values: 0x30}
+      - {series: 'muster_webhook_deliveries{state="retrying", instance="a"}', values: 0 2x29}
+      - {series: 'muster_webhook_deliveries{state="failed", instance="a"}', values: 0x30}
+    alert_rule_test:
+      - alertname: MusterBackendOffline
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, backend: dark}
+            exp_annotations: {summary: "Nothing is heard from dark. Check its agent, or retire it if it is gone."}
+      - alertname: MusterGPUsUnavailable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, backend: sick}
+            exp_annotations: {summary: 25% of the GPUs in sick are unavailable. Run muster incidents.}
+      - alertname: MusterInventoryHeld
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, backend: held}
+            exp_annotations: {summary: An inventory that would remove most of held waits for a decision. Run muster backends.}
+      - {alertname: MusterWebhookFailing, eval_time: 10m, exp_alerts: []}
+      - alertname: MusterWebhookFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: News of an incident has not reached a webhook. Run muster webhooks.}

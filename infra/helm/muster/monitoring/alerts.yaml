@@ -63,3 +63,40 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.component }} has set reports aside. Run muster dead-letters list."
+
+  # Every replica of api exports the same figures, so each rule takes one of them.
+  - name: muster-fleet
+    rules:
+      - alert: MusterBackendOffline
+        expr: |
+          max by (namespace, backend) (muster_backend_online) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Nothing is heard from {{ $labels.backend }}. Check its agent, or retire it if it is gone.
+
+      - alert: MusterGPUsUnavailable
+        expr: |
+          max by (namespace, backend) (muster_gpus{state="unavailable"})
+            / sum by (namespace, backend) (max by (namespace, backend, state) (muster_gpus)) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the GPUs in {{ $labels.backend }} are unavailable. Run muster incidents."
+
+      - alert: MusterInventoryHeld
+        # A later inventory may settle it after 5 minutes.
+        expr: |
+          max by (namespace, backend) (muster_backend_inventory_held) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An inventory that would remove most of {{ $labels.backend }} waits for a decision. Run muster backends.
+
+      - alert: MusterWebhookFailing
+        expr: |
+          max by (namespace) (muster_webhook_deliveries) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: News of an incident has not reached a webhook. Run muster webhooks.

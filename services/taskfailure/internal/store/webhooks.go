@@ -15,7 +15,7 @@ import (
 	"example.com/muster/services/taskfailure/internal/webhook"
 )
 
-// MaxWebhooks also bounds the requests in flight, and the series in metrics.
+// MaxWebhooks also bounds the requests in flight.
 const MaxWebhooks = 100
 
 const (

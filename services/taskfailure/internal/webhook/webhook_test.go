@@ -1,0 +1,112 @@
+package webhook
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+)
+
+// The example that the Standard Webhooks libraries test themselves with.
+func TestTheSignatureIsTheStandardOne(t *testing.T) {
+	got, err := sign("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", []byte(`{"test": 2432232314}`))
+	if want := "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="; got != want || err != nil {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+// Nothing is dialled here.
+func TestWhichAddressesMayBeDialled(t *testing.T) {
+	for address, allowed := range map[string]bool{
+		"127.0.0.1:80": true, "10.1.2.3:443": true, "[::1]:80": true, "192.0.2.1:443": true, "[64:ff9b::c000:201]:80": true,
+		"169.254.7.7:80": false, "[::ffff:169.254.7.7]:80": false, "[64:ff9b::a9fe:707]:80": false, "[fe80::1%eth0]:80": false,
+		"[fd00:ec2::254]:80": false, "0.0.0.0:80": false, "224.0.0.1:80": false, "a-name:80": false,
+	} {
+		if err := checkDial(address); (err == nil) != allowed {
+			t.Errorf("%s: got %v, want allowed=%v", address, err, allowed)
+		}
+	}
+}
+
+func TestOnlyTheOriginOfAURLIsShown(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://me:TOKEN@example.com:8443/TOKEN?k=TOKEN#TOKEN": "https://example.com:8443",
+		"example.com/TOKEN":                                   "",
+		"ftp://example.com/TOKEN":                             "",
+		"https://example.com/%TOKEN":                          "",
+		"https://example.com:0/TOKEN":                         "",
+		"http://169.254.7.7/TOKEN":                            "",
+		"https://example.com/\nTOKEN":                         "",
+		"https://example.com/" + strings.Repeat("TOKEN", 500): "",
+	} {
+		if got, err := Origin(text); got != want || (err == nil) != (want != "") || strings.Contains(fmt.Sprint(err), "TOKEN") {
+			t.Errorf("%.60q: got %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
+func TestAFailureSaysWhyWithoutQuotingTheURL(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/moved":
+			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+		case "/gone":
+			w.WriteHeader(http.StatusGone)
+		case "/broken":
+			http.Error(w, r.URL.String(), http.StatusInternalServerError)
+		case "/echo":
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			fmt.Fprint(conn, r.URL, "\r\n\r\n")
+			_ = conn.Close()
+		case "/endless":
+			for r.Context().Err() == nil {
+				_, _ = w.Write(make([]byte, 4096))
+			}
+		default:
+			t.Errorf("%s was asked for", r.URL)
+		}
+	}))
+	defer server.Close()
+	for path, want := range map[string]string{
+		"/moved": "redirects are not followed", "/gone": "410", "/broken": "500", "/echo": "valid HTTP answer", "/endless": "<nil>",
+	} {
+		got := fmt.Sprint(Endpoint{URL: server.URL + path + "?TOKEN", Secret: NewSecret()}.Send(t.Context(), "id", Example()))
+		if !strings.Contains(got, want) || strings.Contains(got, "TOKEN") {
+			t.Errorf("%s: got %q, want %q", path, got, want)
+		}
+	}
+}
+
+func TestReportedTextMentionsNobodyInAChat(t *testing.T) {
+	body, err := render(Slack, Opened(&musterv1.Incident{Backend: "<!channel>", Teams: []string{"@here\nforged & <https://example.com|link>"}}))
+	var message struct{ Text string }
+	if err := errors.Join(err, json.Unmarshal(body, &message)); err != nil {
+		t.Fatal(err)
+	}
+	for _, active := range []string{"<", ">", "@here", "\nforged"} {
+		if strings.Contains(message.Text, active) {
+			t.Errorf("%q has %q", message.Text, active)
+		}
+	}
+	if !strings.Contains(message.Text, "forged &amp; &lt;https") {
+		t.Errorf("%q has lost the team", message.Text)
+	}
+}
+
+func TestRetriesBackOffAndEnd(t *testing.T) {
+	r, failed := Retries{First: 5 * time.Second, For: 24 * time.Hour}, errors.New("no")
+	for attempts, least := range map[int]time.Duration{1: 5 * time.Second, 3: 20 * time.Second, 500: time.Hour} {
+		if got := r.Wait(failed, attempts, time.Hour); got < least || got > least+least/4 {
+			t.Errorf("after %d attempts: got %s, want about %s", attempts, got, least)
+		}
+	}
+	if r.Wait(nil, 1, 0) != 0 || r.Wait(ErrGone, 1, 0) != 0 || r.Wait(failed, 30, r.For) != 0 {
+		t.Error("a message that is done with would be retried")
+	}
+}
