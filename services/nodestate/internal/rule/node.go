@@ -31,6 +31,8 @@ type Node struct {
 	Removals []Removal
 	// LastReceived is the receipt of the last report of any age. A removed node is remembered from then.
 	LastReceived time.Time
+	// Cordon is nil for most nodes. No report changes it.
+	Cordon *Cordon
 }
 
 // A Removal is a moment at which the node was gone.
@@ -50,11 +52,14 @@ type Change struct {
 	Removal *Removal
 	// Restated is for a change that only repeats what has been published, and so is not history.
 	Restated bool
+	// Decision is set for a cordon, drain or uncordon.
+	Decision *Decision
 
 	// The node after the change.
 	Reported    report.Stamp
 	Description Description
 	EndedBy     *Removal
+	Cordon      *Cordon
 }
 
 // Exists says whether the node was there after the change.
@@ -156,7 +161,7 @@ func (n *Node) restate(kind string, at time.Time, removal *Removal) *Change {
 }
 
 func (n *Node) change(kind string, at time.Time, removal *Removal) *Change {
-	return &Change{Kind: kind, Time: at, Removal: removal, Reported: n.Reported, Description: n.Description, EndedBy: n.EndedBy()}
+	return &Change{Kind: kind, Time: at, Removal: removal, Reported: n.Reported, Description: n.Description, EndedBy: n.EndedBy(), Cordon: n.Cordon}
 }
 
 func sameTime(a, b *Removal) bool {

@@ -46,6 +46,9 @@ func (s *Server) GetDirectives(ctx context.Context, _ *musterv1.GetDirectivesReq
 	if err != nil {
 		return nil, service.Unavailable(err)
 	}
+	if resp.Cordons, err = store.CordonsToEnforce(ctx, s.Outbox.DB); err != nil {
+		return nil, service.Unavailable(err)
+	}
 	resp.ResyncAt = record.Timestamp(resyncAt)
 	for _, b := range all {
 		resp.ConditionRules[b.Backend] = &operatorpb.NodeConditionsMessage{Rules: b.Rules}

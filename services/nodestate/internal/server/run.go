@@ -17,6 +17,7 @@ import (
 	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/service"
 	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/watch"
 	"example.com/muster/services/nodestate/internal/rule"
 	"example.com/muster/services/nodestate/internal/store"
 )
@@ -47,6 +48,7 @@ type Server struct {
 	musterv1.UnimplementedNodeStateServiceServer
 	musterv1.UnimplementedFleetServiceServer
 	*owner.Owner
+	feed     *watch.Feed
 	settings *Settings
 	log      *slog.Logger
 }
@@ -57,10 +59,11 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if err != nil {
 		return err
 	}
-	server := &Server{Owner: o, settings: s, log: env.Log}
+	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, kafka.NodeChanges), settings: s, log: env.Log}
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterNodeStateServiceServer(rpcs, server)
 	musterv1.RegisterFleetServiceServer(rpcs, server)
+	musterv1.RegisterTimelineServiceServer(rpcs, timelines{db: env.DB})
 
 	tables := store.Store{Guard: s.Guard, Log: env.Log, Inventories: loop.NewSignal()}
 	judge := inventory.Judge{Outbox: o.Outbox, Log: env.Log, CatchUp: server.catchUp, Apply: tables.JudgeInventory}

@@ -31,12 +31,12 @@ func Register(ctx context.Context, q database.Querier, body *operatorpb.InitBody
 	text := func(s string) string { return record.Shorten(record.CleanText(s), report.MaxNameBytes) }
 	uid := text(body.GetK8SUid())
 	registered, err := q.Exec(ctx, `
-		INSERT INTO nodestate.backends AS b (name, k8s_uid, k8s_namespace, agent_version, node_condition_prefix)
-		VALUES ($1, $2, $3, $4, $5)
+		INSERT INTO nodestate.backends AS b (name, k8s_uid, k8s_namespace, agent_version, node_condition_prefix, enforces_cordons)
+		VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (name) DO UPDATE SET k8s_uid = $2, k8s_namespace = $3, agent_version = $4, node_condition_prefix = $5,
-			last_heard_at = greatest(b.last_heard_at, now()), retired_at = NULL
+			enforces_cordons = $6, last_heard_at = greatest(b.last_heard_at, now()), retired_at = NULL
 		WHERE b.k8s_uid IN ('', $2)`,
-		body.GetName(), uid, text(body.GetK8SNamespace()), text(body.GetVersion()), text(body.GetNodeConditionPrefix()))
+		body.GetName(), uid, text(body.GetK8SNamespace()), text(body.GetVersion()), text(body.GetNodeConditionPrefix()), body.GetEnforcesCordons())
 	if err != nil || registered.RowsAffected() == 1 {
 		return "", err
 	}

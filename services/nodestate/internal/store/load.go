@@ -27,6 +27,7 @@ type node struct {
 	revision    int64
 	absences    []rule.Removal
 	changes     []*rule.Change
+	sightings   sightings
 }
 
 func (n *node) note(change *rule.Change) {
@@ -73,14 +74,14 @@ func hostnameOf(n *node) string { return n.Hostname }
 func (s nodeSet) load(ctx context.Context, q database.Querier) error {
 	nodes := s.sorted()
 	var (
-		row         rule.Node
-		hasRemovals bool
-		revision    int64
-		details     []byte
+		row             rule.Node
+		hasRemovals     bool
+		revision        int64
+		details, cordon []byte
 	)
 	err := database.Each(ctx, q, `
 		SELECT n.backend, n.hostname, n.reported_at, n.received_at, n.last_received_at, n.available, n.unready,
-			n.digest, n.has_removals, n.revision, CASE WHEN k.want_details THEN n.details END
+			n.digest, n.has_removals, n.revision, CASE WHEN k.want_details THEN n.details END, n.cordon
 		FROM unnest($1::text[], $2::text[], $3::bool[]) k (backend, hostname, want_details)
 		JOIN nodestate.nodes n USING (backend, hostname)`,
 		[]any{
@@ -90,11 +91,16 @@ func (s nodeSet) load(ctx context.Context, q database.Querier) error {
 		[]any{
 			&row.Backend, &row.Hostname, database.TimeInto(&row.Reported.Time), database.TimeInto(&row.Reported.Received),
 			database.TimeInto(&row.LastReceived), &row.Description.Available, &row.Description.Unready,
-			&row.Description.Digest, &hasRemovals, &revision, &details,
+			&row.Description.Digest, &hasRemovals, &revision, &details, &cordon,
 		},
 		func() error {
 			n := s[row.NodeKey]
 			n.Node, n.stored, n.hasRemovals, n.revision = row, true, hasRemovals, revision
+			if cordon != nil {
+				if err := json.Unmarshal(cordon, &n.Cordon); err != nil {
+					return err
+				}
+			}
 			if details == nil {
 				return nil
 			}

@@ -10,11 +10,13 @@ import (
 // Sweeps say what is pruned.
 func Sweeps(keepHistory time.Duration) []owner.Sweep {
 	return []owner.Sweep{
-		{Table: "nodes", Expired: "NOT present AND last_received_at < cutoff"},
+		{Table: "nodes", Expired: "NOT present AND cordon IS NULL AND last_received_at < cutoff"},
 		// The removal that ended a node stays as long as the node's row.
 		{Table: "removals", Expired: `recorded_at < cutoff AND NOT EXISTS (
 			SELECT FROM nodestate.nodes n WHERE (n.backend, n.hostname) = (t.backend, t.hostname) AND n.removed_at <= t.removed_at)`},
 		{Table: "history", Expired: "recorded_at < cutoff", Keep: keepHistory},
+		phaseSweep(keepHistory),
+		{Table: "offline_periods", Expired: "ended_at < cutoff", Keep: keepHistory},
 		{Table: "gateways", Expired: "last_seen_at < cutoff", Keep: 24 * time.Hour},
 		inventory.AbandonedParts,
 	}

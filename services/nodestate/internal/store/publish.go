@@ -20,12 +20,15 @@ func publish(tx *outbox.Tx, c numberedChange) error {
 	state := &musterv1.NodeState{
 		Backend: c.Backend, Hostname: c.Hostname,
 		Exists: c.Exists(), Available: c.Exists() && c.Description.Available,
-		ReportedAt: record.Timestamp(c.Reported.Time), Removal: removalProto(c.EndedBy),
+		ReportedAt: record.Timestamp(c.Reported.Time), Removal: removalProto(c.EndedBy), Cordon: cordonProto(c.Cordon),
 	}
 	change := &musterv1.NodeChange{Revision: c.revision, Kind: c.Kind, Node: state, Removal: removalProto(c.Removal)}
 	switch c.Kind {
 	case rule.Removed:
 		change.Id = record.ChangeID(key, c.Kind, c.Time.UnixMicro())
+	case rule.Cordoned, rule.Draining, rule.Uncordoned:
+		change.Kind, change.CordonChangedAt = rule.Changed, timestamppb.New(c.Time)
+		change.Id = record.ChangeID(key, c.Kind, c.revision)
 	case rule.Snapshot:
 		change.Id = record.ChangeID(key, c.Kind, c.revision)
 	default:

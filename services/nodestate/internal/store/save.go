@@ -58,6 +58,9 @@ func (s nodeSet) save(ctx context.Context, tx *outbox.Tx) error {
 	queueChanged(&statements, changed)
 	queueTouched(&statements, touched)
 	queueRemovals(&statements, removals)
+	if err := s.queuePhases(ctx, tx, &statements, removals); err != nil {
+		return err
+	}
 	if err := queueHistory(&statements, history); err != nil {
 		return err
 	}
@@ -143,7 +146,11 @@ func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
 		return nil
 	}
 	summaries := make([][]byte, len(changes))
+	actors, reasons := make([]*string, len(changes)), make([]*string, len(changes))
 	for i, c := range changes {
+		if c.Decision != nil {
+			actors[i], reasons[i] = &c.Decision.By, &c.Decision.Reason
+		}
 		d := detailsOf(c.Description)
 		var err error
 		summaries[i], err = json.Marshal(rule.Details{Conditions: d.Conditions, ConditionDetails: d.ConditionDetails, Allocatable: d.Allocatable})
@@ -152,9 +159,10 @@ func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
 		}
 	}
 	statements.Queue(`
-		INSERT INTO nodestate.history (backend, hostname, changed_at, revision, kind, removal_reason, available, unready, scaling_down, summary)
+		INSERT INTO nodestate.history (backend, hostname, changed_at, revision, kind, removal_reason, available, unready, scaling_down, summary,
+			actor, reason)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bigint[], $5::text[], $6::text[],
-			$7::bool[], $8::bool[], $9::bool[], $10::jsonb[])`,
+			$7::bool[], $8::bool[], $9::bool[], $10::jsonb[], $11::text[], $12::text[])`,
 		database.Column(changes, func(c numberedChange) string { return c.Backend }),
 		database.Column(changes, func(c numberedChange) string { return c.Hostname }),
 		database.Column(changes, func(c numberedChange) database.Time { return database.Time(c.Time) }),
@@ -166,10 +174,12 @@ func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
 			}
 			return &c.Removal.Reason
 		}),
-		database.Column(changes, func(c numberedChange) bool { return c.Description.Available && c.Removal == nil }),
+		database.Column(changes, func(c numberedChange) bool {
+			return c.Description.Available && c.Removal == nil && (c.Decision == nil || c.Exists())
+		}),
 		database.Column(changes, func(c numberedChange) bool { return c.Description.Unready }),
 		database.Column(changes, func(c numberedChange) bool { return detailsOf(c.Description).ScalingDown }),
-		summaries)
+		summaries, actors, reasons)
 	return nil
 }
 
