@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/openapi"
 	routes "example.com/muster/services/api/internal/routes"
 	"example.com/muster/services/internal/service"
 	"example.com/muster/services/internal/tracing"
@@ -34,11 +35,24 @@ func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...
 	if err := routes.RegisterFleetServiceHandler(ctx, mux, conn); err != nil {
 		return nil, err
 	}
+	if err := routes.RegisterReportServiceHandler(ctx, mux, conn); err != nil {
+		return nil, err
+	}
+	if err := routes.RegisterIncidentServiceHandler(ctx, mux, conn); err != nil {
+		return nil, err
+	}
+	if err := routes.RegisterPipelineServiceHandler(ctx, mux, conn); err != nil {
+		return nil, err
+	}
+	env.Routes.HandleFunc("GET /v1/openapi.json", openapi.Serve)
 	hosts := server.settings.AllowedHosts
 	env.Routes.Handle("/v1/", &shield{next: mux, hosts: hosts, checkHost: env.ServiceTokens == nil && (env.RoutesOnLoopback || len(hosts) > 0)})
 
 	inner := grpc.NewServer(append(opts, tracing.ServerOption())...)
 	musterv1.RegisterFleetServiceServer(inner, server)
+	musterv1.RegisterIncidentServiceServer(inner, newIncidentServer(env))
+	musterv1.RegisterReportServiceServer(inner, server.reports)
+	musterv1.RegisterPipelineServiceServer(inner, server.pipeline)
 	go func() { _ = inner.Serve(pipe) }() // A pipe fails only by being closed.
 	return func() {
 		service.Drain(inner)

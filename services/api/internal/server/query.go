@@ -30,10 +30,22 @@ type filter struct {
 func (f *filter) add(condition string, values ...any) {
 	placeholders := make([]any, len(values))
 	for i, v := range values {
-		f.args = append(f.args, v)
-		placeholders[i] = fmt.Sprintf("$%d", len(f.args))
+		placeholders[i] = f.param(v)
 	}
 	f.conditions = append(f.conditions, "("+fmt.Sprintf(condition, placeholders...)+")")
+}
+
+// param adds a value, and returns its placeholder.
+func (f *filter) param(value any) string {
+	f.args = append(f.args, value)
+	return fmt.Sprintf("$%d", len(f.args))
+}
+
+// search requires one of the columns to contain the text, in either case, unless that is empty.
+func (f *filter) search(text string, columns ...string) {
+	if text = strings.TrimSpace(record.CleanText(text)); text != "" {
+		f.add(`strpos(lower(concat_ws(E'\n', `+strings.Join(columns, ", ")+`) COLLATE "default"), lower(%s)) > 0`, text)
+	}
 }
 
 // equal requires a column to have the value, unless that is empty.
@@ -52,6 +64,7 @@ type list[M proto.Message] struct {
 	name, from string
 	// key holds the columns that order the rows, and types their types in PostgreSQL.
 	key, types []string
+	descending bool
 	columns    string
 	scan       func(scanFunc) (M, error)
 }
@@ -87,13 +100,17 @@ func (l list[M]) page(ctx context.Context, db *database.DB, f filter, req pageRe
 		return nil, "", err
 	}
 	order := strings.Join(l.key, ", ")
+	beyond, sorted := ">", order
+	if l.descending {
+		beyond, sorted = "<", strings.Join(l.key, " DESC, ")+" DESC"
+	}
 	if after != nil {
-		f.add("("+order+") > (%s::text::"+strings.Join(l.types, ", %s::text::")+")", database.Column(after, func(s string) any { return s })...)
+		f.add("("+order+") "+beyond+" (%s::text::"+strings.Join(l.types, ", %s::text::")+")", database.Column(after, func(s string) any { return s })...)
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	rows, _ := db.Query(ctx, fmt.Sprintf("SELECT %s, ARRAY[%s::text] FROM %s %s ORDER BY %s LIMIT %d",
-		l.columns, strings.Join(l.key, "::text, "), l.from, f.where(), order, size+1), f.args...)
+		l.columns, strings.Join(l.key, "::text, "), l.from, f.where(), sorted, size+1), f.args...)
 	defer rows.Close()
 	var last []string
 	for bytes := 0; rows.Next(); {

@@ -9,7 +9,12 @@ import (
 	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/capacity"
+	"example.com/muster/services/api/internal/fleetmetrics"
+	"example.com/muster/services/api/internal/pipeline"
+	"example.com/muster/services/api/internal/reports"
 	"example.com/muster/services/api/internal/sso"
+	"example.com/muster/services/api/internal/web"
 	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/service"
@@ -36,6 +41,11 @@ type Server struct {
 	musterv1.UnimplementedFleetServiceServer
 	settings *Settings
 	db       *database.DB
+	reports  *reports.Server
+	// life ends when the service stops, and every watch with it.
+	life     context.Context
+	fleet    capacity.Cache
+	pipeline *pipeline.Server
 	// The owners, to which commands are forwarded.
 	nodeState, taskFailure musterv1.FleetServiceClient
 }
@@ -43,10 +53,12 @@ type Server struct {
 // Run serves until ctx ends.
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	server := &Server{
-		settings: s, db: env.DB,
+		settings: s, db: env.DB, reports: reports.New(env.DB), life: ctx,
 		nodeState:   musterv1.NewFleetServiceClient(env.Peers[service.NodeState]),
 		taskFailure: musterv1.NewFleetServiceClient(env.Peers[service.TaskFailure]),
 	}
+	server.pipeline = pipeline.New(env.Kafka)
+	defer server.pipeline.Close()
 	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState])
 	tokens := auth.NewTokens(nodeState)
 	authenticate, err := s.authenticator(env, tokens)
@@ -63,11 +75,18 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	guard := auth.Guard{Authenticate: authenticate, Audit: auditor{nodeState, env.Log}.open}
 	rpcs := env.NewGRPCServer(guard, grpc.MaxRecvMsgSize(maxRequestBytes))
 	musterv1.RegisterFleetServiceServer(rpcs, server)
+	musterv1.RegisterIncidentServiceServer(rpcs, newIncidentServer(env))
+	env.Metrics.MustRegister(&fleetmetrics.Collector{DB: env.DB, Log: env.Log})
+	musterv1.RegisterReportServiceServer(rpcs, server.reports)
+	musterv1.RegisterPipelineServiceServer(rpcs, server.pipeline)
 	closeRoutes, err := mountRoutes(ctx, env, server, guard.ServerOptions()...)
 	if err != nil {
 		return err
 	}
 	defer closeRoutes()
+	if err := web.Mount(env.Routes); err != nil {
+		return err
+	}
 	env.Health.Ready("api views", func(ctx context.Context) error {
 		_, err := env.DB.Exec(ctx, `SELECT FROM nodestate.v1_nodes, usage.v1_node_usage, taskfailure.v1_tasks LIMIT 0`)
 		return err

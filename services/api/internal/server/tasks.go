@@ -16,7 +16,8 @@ import (
 var taskList = list[*musterv1.Task]{
 	name: "tasks", key: []string{"backend", "task_uuid", "retry_id"}, types: []string{"text", "text", "int"}, scan: scanTask,
 	columns: `backend, workflow_uuid, task_uuid, retry_id, node, status, exit_code, message, cause, container, pod_ip,
-		namespace, pod_name, owner_kind, owner_name, team, requests, first_reported_at, started_at, finished_at`,
+		namespace, pod_name, owner_kind, owner_name, team, requests, first_reported_at, started_at, finished_at,
+		coalesce(failure_class, ''), coalesce(incident_id, ''), coalesce(node_event, ''), node_event_at`,
 	from: "taskfailure.v1_tasks",
 }
 
@@ -26,7 +27,12 @@ func (s *Server) ListTasks(ctx context.Context, req *musterv1.ListTasksRequest) 
 	if err != nil {
 		return nil, err
 	}
-	tasks, next, err := taskList.page(ctx, s.db, f, req)
+	ordered := taskList
+	if req.GetNewestFirst() {
+		ordered.name, ordered.descending = "tasks-newest-first", true
+		ordered.key, ordered.types = append([]string{"first_reported_at"}, taskList.key...), append([]string{"timestamptz"}, taskList.types...)
+	}
+	tasks, next, err := ordered.page(ctx, s.db, f, req)
 	return &musterv1.ListTasksResponse{Tasks: tasks, NextPageToken: next}, err
 }
 
@@ -35,6 +41,8 @@ func taskFilter(req *musterv1.ListTasksRequest) (f filter, err error) {
 	f.equal("node", req.GetNode())
 	f.equal("workflow_uuid", req.GetWorkflowUuid())
 	f.equal("task_uuid", req.GetTaskUuid())
+	f.equal("team", req.GetTeam())
+	f.search(req.GetSearch(), "task_uuid", "workflow_uuid", "pod_name", "owner_name", "node")
 
 	var statuses []string
 	for _, s := range req.GetStatus() {
@@ -51,14 +59,16 @@ func taskFilter(req *musterv1.ListTasksRequest) (f filter, err error) {
 			f.add("finished_at IS NULL")
 		}
 	}
-	return f, nil
+	err = filterByFailure(&f, req)
+	return f, err
 }
 
 func scanTask(scan scanFunc) (*musterv1.Task, error) {
 	var t musterv1.Task
 	return &t, scan(&t.Backend, &t.WorkflowUuid, &t.TaskUuid, &t.RetryId, &t.Node, &t.Status, &t.ExitCode, &t.Message, &t.Cause,
 		&t.Container, &t.PodIp, &t.Namespace, &t.PodName, &t.OwnerKind, &t.OwnerName, &t.Team, &t.Requests,
-		timestampInto(&t.FirstReportedAt), timestampInto(&t.StartedAt), timestampInto(&t.FinishedAt))
+		timestampInto(&t.FirstReportedAt), timestampInto(&t.StartedAt), timestampInto(&t.FinishedAt),
+		&t.FailureClass, &t.IncidentId, &t.NodeEvent, timestampInto(&t.NodeEventTime))
 }
 
 var taskEventList = list[*musterv1.TaskEvent]{

@@ -1,0 +1,104 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/service"
+)
+
+// ListPools returns every pool's definition.
+func (s *Server) ListPools(ctx context.Context, _ *musterv1.ListPoolsRequest) (*musterv1.ListPoolsResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	pools, err := pool.Read(ctx, s.db)
+	return &musterv1.ListPoolsResponse{Pools: pools}, queryError(err)
+}
+
+func (s *Server) ApplyPools(ctx context.Context, req *musterv1.ApplyPoolsRequest) (*musterv1.ApplyPoolsResponse, error) {
+	return forward(ctx, service.NodeState, s.nodeState.ApplyPools, req)
+}
+
+func (s *Server) DeletePool(ctx context.Context, req *musterv1.DeletePoolRequest) (*musterv1.DeletePoolResponse, error) {
+	return forward(ctx, service.NodeState, s.nodeState.DeletePool, req)
+}
+
+// A nodeSelection is the filters that every request about many nodes has.
+type nodeSelection interface {
+	GetBackend() string
+	GetPool() string
+	GetPlatform() string
+	GetGpuModel() string
+	GetSelector() string
+}
+
+type poolPlatform struct {
+	pool string
+	*musterv1.Platform
+}
+
+// selectNodes filters the view of nodes, named n. It also returns the platforms that were asked for.
+func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (f filter, platforms []poolPlatform, err error) {
+	f.equal("n.backend", req.GetBackend())
+	f.equal("n.gpu_model", req.GetGpuModel())
+	selector, err := pool.ParseSelector(req.GetSelector())
+	if err != nil {
+		return f, nil, status.Errorf(codes.InvalidArgument, "selector: %v", err)
+	}
+	if len(selector) > 0 {
+		f.add("n.labels @@ %s::text::jsonpath", pool.SelectorPath("$", selector))
+	}
+	if req.GetPool() == "" && req.GetPlatform() == "" {
+		return f, nil, nil
+	}
+	if platforms, err = s.platformsNamed(ctx, req.GetPool(), req.GetPlatform()); err != nil {
+		return f, nil, err
+	}
+	f.add(`EXISTS (SELECT FROM nodestate.v1_node_pools m
+		WHERE (m.backend, m.hostname) = (n.backend, n.hostname) AND m.pool = ANY (%s) AND m.platform = ANY (%s))`,
+		database.Column(platforms, func(p poolPlatform) string { return p.pool }), database.Column(platforms, poolPlatform.GetName))
+	return f, platforms, nil
+}
+
+// platformsNamed refuses a name that nothing has, lest a typo read as "nothing is free".
+func (s *Server) platformsNamed(ctx context.Context, poolName, platformName string) (platforms []poolPlatform, err error) {
+	all, err := s.ListPools(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	pools := slices.DeleteFunc(all.GetPools(), func(p *musterv1.Pool) bool { return poolName != "" && p.GetName() != poolName })
+	if len(pools) == 0 && poolName != "" {
+		return nil, status.Errorf(codes.NotFound, "no pool is named %.70q; `muster pools` lists them", poolName)
+	}
+	for _, p := range pools {
+		for _, platform := range pool.Platforms(p) {
+			if platformName == "" || platform.GetName() == platformName {
+				platforms = append(platforms, poolPlatform{p.GetName(), platform})
+			}
+		}
+	}
+	if len(platforms) == 0 {
+		return nil, status.Errorf(codes.NotFound, "no such pool has a platform named %.70q; `muster pools` lists them", platformName)
+	}
+	return platforms, nil
+}
+
+// poolPlatforms reads names of the form POOL/PLATFORM.
+func poolPlatforms(places []string) []*musterv1.PoolPlatform {
+	return database.Column(places, func(place string) *musterv1.PoolPlatform {
+		poolName, platform, _ := strings.Cut(place, "/")
+		return &musterv1.PoolPlatform{Pool: poolName, Platform: platform}
+	})
+}
+
+// commaSeparated lets a repeated query parameter also be given once, as a,b.
+func commaSeparated(values []string) []string {
+	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
+}
