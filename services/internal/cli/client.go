@@ -54,31 +54,40 @@ func (c *client) post(ctx context.Context, path string, req, resp proto.Message)
 	return c.call(ctx, http.MethodPost, path, body, resp)
 }
 
-func (c *client) call(ctx context.Context, method, path string, body []byte, into proto.Message) error {
+// send returns any response, whose body the caller closes.
+func (c *client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	base, err := connect.ParseURL("server", c.server)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if c.http == nil {
 		if c.http, err = c.HTTPClient(); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(base.String(), "/")+path, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
 	resp, err := c.http.Do(req)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return &command.ExitError{Code: command.ExitUnreachable, Err: fmt.Errorf("%w\nName a private authority with %s", err, settings.Name("ca-file"))}
+		return nil, &command.ExitError{Code: command.ExitUnreachable, Err: fmt.Errorf("%w\nName a private authority with %s", err, settings.Name("ca-file"))}
 	} else if err != nil {
-		return &command.ExitError{Code: command.ExitUnreachable, Err: fmt.Errorf(
+		return nil, &command.ExitError{Code: command.ExitUnreachable, Err: fmt.Errorf(
 			"cannot reach the API: %w\nStart a trial with 'muster dev', or name a server with %s", err, settings.Name("server"))}
+	}
+	return resp, nil
+}
+
+func (c *client) call(ctx context.Context, method, path string, body []byte, into proto.Message) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	resp, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return err
 	}
 	defer resp.Body.Close()
 	answer, err := io.ReadAll(resp.Body)
@@ -89,7 +98,7 @@ func (c *client) call(ctx context.Context, method, path string, body []byte, int
 		return errorOf(resp, answer)
 	}
 	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(answer, into); err != nil {
-		return fmt.Errorf("%s does not answer like Muster's API: %w", base.Redacted(), err)
+		return fmt.Errorf("%s does not answer like Muster's API: %w", resp.Request.URL.Host, err)
 	}
 	return nil
 }

@@ -22,9 +22,10 @@ import (
 // A format is the value of --output.
 type format string
 
-func (f *format) bind(flags *pflag.FlagSet) {
+// bind offers the usual formats, and any more that the command has.
+func (f *format) bind(flags *pflag.FlagSet, more ...format) {
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
-	settings.Choice(own, f, "output", []format{"table", "json", "csv"}, "form of the output")
+	settings.Choice(own, f, "output", append([]format{"table", "json", "csv"}, more...), "form of the output")
 	flag := own.Lookup("output")
 	flag.Shorthand = "o"
 	flags.AddFlag(flag)
@@ -35,6 +36,8 @@ type column[T any] struct {
 	name  string
 	value func(T) string
 }
+
+func (c column[T]) header() string { return strings.ToUpper(strings.ReplaceAll(c.name, "_", "-")) }
 
 // A listing is one result in all its forms. Tables are for people; CSV has exact values.
 type listing[T any] struct {
@@ -79,7 +82,7 @@ func printTable[T any](out io.Writer, columns []column[T], rows []T) error {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	line(func(c column[T]) string { return strings.ToUpper(strings.ReplaceAll(c.name, "_", "-")) })
+	line(column[T].header)
 	for _, row := range rows {
 		line(func(c column[T]) string { return c.value(row) })
 	}
@@ -87,12 +90,19 @@ func printTable[T any](out io.Writer, columns []column[T], rows []T) error {
 }
 
 func printCSV[T any](out io.Writer, columns []column[T], rows []T) error {
+	return printCSVRows(out, columns, rows, true)
+}
+
+func printCSVRows[T any](out io.Writer, columns []column[T], rows []T, withHeader bool) error {
 	records := make([][]string, 1+len(rows))
 	for _, c := range columns {
 		records[0] = append(records[0], c.name)
 		for i, row := range rows {
 			records[1+i] = append(records[1+i], spreadsheetText(c.value(row)))
 		}
+	}
+	if !withHeader {
+		records = records[1:]
 	}
 	return csv.NewWriter(out).WriteAll(records)
 }

@@ -27,6 +27,10 @@ To look around, run 'muster dev --demo'.`,
 		}
 	}
 	group("The fleet", nodesCommand(), tasksCommand(), backendsCommand())
+	group("The past", reportCommand())
+	group("Capacity", capacityCommand(), resourcesCommand(), fitCommand(), poolsCommand(), applyCommand())
+	group("Maintenance", cordonCommand(), drainCommand(), uncordonCommand())
+	group("What broke", incidentsCommand(), silencesCommand(), webhooksCommand())
 	group("Trying it", trial.Command(), reporting(simulate.Command), reporting(replay.Command))
 	group("Running it", append(accessCommands(), databaseCommand(), republishCommand())...)
 	group("Debugging", debugCommands()...)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -22,10 +23,23 @@ func readable(resource, text string) string {
 	if !ok {
 		return text + "(invalid)"
 	}
-	if resource == "memory" || resource == "ephemeral-storage" {
-		return decimal(q.AsApproximateFloat64()/(1<<30), 1) + "Gi"
+	return readableAmount(resource, q.AsApproximateFloat64())
+}
+
+func readableAmount(resource string, amount float64) string {
+	if resource == "memory" || resource == "ephemeral-storage" || strings.HasPrefix(resource, "hugepages-") {
+		return decimal(amount/(1<<30), 1) + "Gi"
 	}
-	return decimal(q.AsApproximateFloat64(), 3)
+	return decimal(amount, 3)
+}
+
+// gpuResourceOf names the resource that is a node's whole GPUs.
+func gpuResourceOf(allocatable map[string]string) string {
+	const amd = "amd.com/gpu"
+	if _, offered := allocatable[amd]; offered && cmp.Or(allocatable[gpu], "0") == "0" {
+		return amd
+	}
+	return gpu
 }
 
 func decimal(value float64, places int) string {

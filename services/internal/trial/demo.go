@@ -37,6 +37,9 @@ func (t *trial) runDemo(ctx context.Context, out io.Writer) error {
 	}
 	defer conn.Close()
 
+	if err := t.applyDemoPools(ctx); err != nil && ctx.Err() == nil {
+		t.process.Log.Warn("the demo has no pools", "error", err)
+	}
 	fleet := simulate.Demo()
 	n := narrator{out: out, cluster: &cluster, removed: map[record.NodeKey]bool{}}
 	n.say("%d simulated nodes in %d clusters are reporting in", fleet.Nodes, fleet.Backends)
