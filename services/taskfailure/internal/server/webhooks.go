@@ -110,6 +110,12 @@ func problemOf(err error) string {
 
 // deliver is a pass that makes one attempt at each message that is due.
 func (s *incidentServer) deliver(ctx context.Context) (bool, error) {
+	if ctx.Err() != nil {
+		return false, ctx.Err()
+	}
+	// A replica that is told to stop finishes its attempts, so that the next does not repeat them.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*webhook.Timeout)
+	defer cancel()
 	due, err := store.ClaimDeliveries(ctx, s.Outbox.DB, deliveryLease)
 	var attempts errgroup.Group
 	for _, d := range due {
@@ -126,9 +132,6 @@ func (s *incidentServer) attempt(ctx context.Context, d store.Delivery) error {
 	} else if err != nil {
 		return err
 	}
-	// A replica that is told to stop finishes its attempts, so that the next does not repeat them.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*webhook.Timeout)
-	defer cancel()
 	err = d.Send(ctx, "msg_"+d.ID, webhook.Opened(subject))
 	wait := s.retries.Wait(err, d.Attempt, d.Age)
 	if err != nil {
