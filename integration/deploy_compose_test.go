@@ -1,0 +1,201 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/muster/integration/internal/servers"
+	"example.com/muster/integration/internal/stack"
+)
+
+// A composeService is what `docker-compose config` says of a service.
+type composeService struct {
+	Image       string
+	Build       struct{ Args map[string]string }
+	Command     []string
+	Environment map[string]string
+	Profiles    []string
+	Healthcheck struct{ Test []string }
+	Volumes     []struct{ Type, Source string }
+	Ports       []struct {
+		HostIP    string `json:"host_ip"`
+		Published string
+		Target    int
+	}
+}
+
+func (s composeService) container(name string) stack.Container {
+	return stack.Container{Name: name, Program: s.Build.Args["PROGRAM"], Args: s.Command, Env: s.Environment}
+}
+
+func composeServices(t *testing.T, overlays ...string) map[string]composeService {
+	t.Helper()
+	args := []string{"--profile=*", "--file=compose.yaml"}
+	for _, overlay := range overlays {
+		args = append(args, "--file="+overlay)
+	}
+	output, err := deployTool(t, "docker-compose", append(args, "config", "--format=json")...)
+	must(t, err)
+	var project struct{ Services map[string]composeService }
+	must(t, json.Unmarshal(output, &project))
+	return project.Services
+}
+
+func TestComposeFile(t *testing.T) {
+	t.Parallel()
+	services := composeServices(t)
+	for name, service := range services {
+		if c := service.container(name); c.Program != "" {
+			expectKnownSettings(t, c)
+		} else if !regexp.MustCompile(`:v?\d+\.\d+`).MatchString(service.Image) || service.Healthcheck.Test == nil {
+			t.Errorf("%s, from %s, needs a pinned version and a health check", name, service.Image)
+		}
+		for _, port := range service.Ports {
+			expect(t, name+" is published on", port.HostIP, "127.0.0.1")
+		}
+		for _, volume := range service.Volumes {
+			if _, err := os.Stat(volume.Source); volume.Type == "bind" && err != nil {
+				t.Errorf("%s mounts what is not there: %v", name, err)
+			}
+		}
+	}
+	for _, consumer := range stack.Consumers {
+		expect(t, "host ports, which would keep "+string(consumer)+" from scaling", len(services[string(consumer)].Ports), 0)
+	}
+	_, kafkaVersion, _ := strings.Cut(services["kafka"].Image, ":")
+	if !strings.Contains(string(repositoryFile(t, "infra/scripts/kafka.pom.xml")), ">"+kafkaVersion+"<") {
+		t.Errorf("compose.yaml has Kafka %s, which is not the one that the tests run", kafkaVersion)
+	}
+	for name, service := range composeServices(t, "infra/compose.credentials.yaml") {
+		if c := service.container(name); c.Program != "" {
+			expectKnownSettings(t, c)
+			if c.Env["MUSTER_ALLOW_UNAUTHENTICATED"] == "true" {
+				t.Errorf("compose.credentials.yaml leaves %s open", name)
+			}
+		}
+	}
+}
+
+// TestDeploymentsRun starts Muster's containers as processes, changing nothing but addresses.
+func TestDeploymentsRun(t *testing.T) {
+	t.Parallel()
+	services, network := composeServices(t), containerNetwork{}
+	// The names of topics and roles are the deployments' own, so the shared servers will not do.
+	broker := startComposeKafka(t, network, services["kafka"])
+	t.Run("compose", func(t *testing.T) { testComposeRuns(t, services, network, broker) })
+	t.Run("chart", func(t *testing.T) { testChartRuns(t, broker) })
+}
+
+func testComposeRuns(t *testing.T, services map[string]composeService, network containerNetwork, broker string) {
+	startComposePostgres(t, network, services["postgres"])
+	for name, service := range services {
+		network.listen(t, name, service.container(name))
+		for _, port := range service.Ports {
+			network[port.HostIP+":"+port.Published] = network[fmt.Sprint(name, ":", port.Target)]
+		}
+	}
+	container := func(name string) stack.Container { return network.onLoopback(t, name, services[name].container(name)) }
+
+	setup := container("database-setup")
+	_, err := outputOrComplaint(setup.Command(t, setup.Args...))
+	must(t, err)
+
+	// Prometheus is told of services by name and port, so those are where the test finds them.
+	scraped, port := scrapeTargets(t)
+	var running []*stack.Process
+	var probes []func() error
+	launch := func(name string) {
+		c, check := container(name), services[name].Healthcheck.Test
+		expect(t, name+"'s health check", check, []string{"CMD", "/muster", "probe"})
+		if !slices.Contains(scraped, name) {
+			t.Errorf("Prometheus does not scrape %s", name)
+		}
+		probe := func() error { _, err := outputOrComplaint(c.Command(t, "probe")); return err }
+		if probe() == nil {
+			t.Errorf("%s is healthy before it has started", name)
+		}
+		running, probes = append(running, c.Launch(t, network[fmt.Sprint(name, ":", port)])), append(probes, probe)
+	}
+	for name, service := range services {
+		if service.Image == "" && service.Command == nil {
+			launch(name)
+		}
+	}
+	for range 2 { // as --scale usage=3
+		network.listen(t, "usage", services["usage"].container("usage"))
+		launch("usage")
+	}
+	for i, p := range running {
+		p.AwaitReady(t)
+		must(t, probes[i]())
+	}
+
+	client := stack.NewClient(t, network["127.0.0.1:50051"], "http://"+network["127.0.0.1:8080"])
+	client.Send(t, "b1", smallStory()...)
+	awaitTables(t, client, "b1", smallStory()...)
+
+	reader, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.ConsumeTopics("muster.nodes", "muster.task-changes"))
+	must(t, err)
+	defer reader.Close()
+	for seen := map[string]bool{}; len(seen) < 2; {
+		fetches := reader.PollFetches(stack.Context(t))
+		must(t, fetches.Err())
+		for r := range fetches.RecordsAll() {
+			seen[r.Topic] = true
+			expect(t, "a record of "+r.Topic+" is JSON", json.Valid(r.Value), true)
+		}
+	}
+
+	container("simulator").Launch(t, "")
+	stack.Eventually(t, "the simulated fleet shows", func() error {
+		nodes, err := client.ListNodes(url.Values{})
+		if err == nil && len(nodes) < 10 {
+			err = fmt.Errorf("there are %d nodes", len(nodes))
+		}
+		return err
+	})
+	expectMonitoredMetrics(t, running)
+}
+
+// startComposePostgres does with its variables what the image does.
+func startComposePostgres(t *testing.T, network containerNetwork, service composeService) {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), servers.NewPostgres(t, map[string]string{"fsync": "off"}).URL())
+	must(t, err)
+	defer conn.Close(t.Context())
+	env := service.Environment
+	_, err = conn.Exec(t.Context(), fmt.Sprintf("CREATE ROLE %q SUPERUSER LOGIN PASSWORD '%s'", env["POSTGRES_USER"], env["POSTGRES_PASSWORD"]))
+	must(t, err)
+	_, err = conn.Exec(t.Context(), fmt.Sprintf("CREATE DATABASE %q OWNER %q", env["POSTGRES_DB"], env["POSTGRES_USER"]))
+	must(t, err)
+	network["postgres:5432"] = fmt.Sprint(conn.Config().Host, ":", conn.Config().Port)
+}
+
+// startComposeKafka gives a broker the container's properties, but for those that say where it is.
+func startComposeKafka(t *testing.T, network containerNetwork, service composeService) (broker string) {
+	t.Helper()
+	place := regexp.MustCompile(`listener|voters|node\.id|log\.dirs`)
+	properties := map[string]string{}
+	for variable, value := range service.Environment {
+		name, isProperty := strings.CutPrefix(variable, "KAFKA_")
+		if name = strings.ToLower(strings.ReplaceAll(name, "_", ".")); isProperty && !place.MatchString(name) {
+			properties[name] = value
+		}
+	}
+	broker = servers.NewKafka(t, 1, properties).Brokers()[0]
+	for _, advertised := range addrInText.FindAllString(service.Environment["KAFKA_ADVERTISED_LISTENERS"], -1) {
+		if strings.HasPrefix(advertised, "kafka:") {
+			network[advertised] = broker
+		}
+	}
+	return broker
+}
