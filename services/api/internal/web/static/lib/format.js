@@ -11,13 +11,25 @@ const moments = new Intl.DateTimeFormat(undefined, {
 });
 
 /** @param {number | string} value The API writes 64-bit integers as strings. */
-export const count = (value) => numbers.format(Number(value));
+export const count = (value) =>
+  Number(value) > 0 && Number(value) < 0.05 ? `<${numbers.format(0.1)}` : numbers.format(Number(value));
 
 /** @param {number | string} value @param {string} noun */
 export const plural = (value, noun) => `${count(value)} ${noun}${Number(value) === 1 ? "" : "s"}`;
 
 /** @param {string | Date} time */
 export const moment = (time) => moments.format(new Date(time));
+
+/** A label on a time axis, as precise as its step needs. @param {number} unixSeconds @param {number} stepSeconds */
+export function tick(unixSeconds, stepSeconds) {
+  const time = new Date(unixSeconds * 1000);
+  if (stepSeconds >= 86_400) return time.toLocaleDateString(undefined, { month: "short", day: "numeric" });
+  const [second, weekday] = /** @type {const} */ ([
+    stepSeconds < 60 ? "2-digit" : undefined,
+    stepSeconds >= 21_600 ? "short" : undefined,
+  ]);
+  return time.toLocaleTimeString(undefined, { weekday, hour: "2-digit", minute: "2-digit", second, hourCycle: "h23" });
+}
 
 /** @param {number} ms */
 export const before = (ms) => new Date(Date.now() - ms).toISOString();

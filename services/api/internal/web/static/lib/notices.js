@@ -14,6 +14,8 @@ const namesShown = 3;
 /** @type {Child} */
 let offline;
 /** @type {Child} */
+let held;
+/** @type {Child} */
 let lagging;
 
 function draw() {
@@ -22,21 +24,40 @@ function draw() {
   update(byId("notices"), [
     oldest && h("p", { class: "bad" }, h("strong", {}, "Not updating: "), `${oldest.reason}.${asOf}`),
     offline && h("p", { class: "warn" }, offline),
+    held && h("p", { class: "warn" }, held),
     lagging && h("p", { class: "warn" }, lagging, " ", link(address("pipeline"), "See the pipeline")),
   ]);
   update(byId("pulse"), oldest ? badge("Stale", "bad") : lagging ? badge("Behind", "warn") : badge("● Live", "good"));
 }
 
+/** @param {string} trouble @param {Backend[]} backends @param {string} consequence */
+function aboutBackends(trouble, backends, consequence) {
+  const names = backends
+    .slice(0, namesShown)
+    .map(({ name }) => name)
+    .join(", ");
+  const more = backends.length > namesShown ? ` and ${count(backends.length - namesShown)} more` : "";
+  const text = [
+    h("strong", {}, `${trouble}: ${names}${more}. `),
+    `${consequence} `,
+    link(address("backends"), "See the backends"),
+  ];
+  return backends.length > 0 && text;
+}
+
 async function checkBackends() {
   const { backends } = await get("backends", { page_size: 5000 });
   // One that has never reported has no nodes to be stale.
-  const names = backends.filter((backend) => !backend.online && backend.nodes > 0).map((backend) => backend.name);
-  const more = names.length > namesShown ? ` and ${count(names.length - namesShown)} more` : "";
-  offline = names.length > 0 && [
-    h("strong", {}, `Offline: ${names.slice(0, namesShown).join(", ")}${more}. `),
-    "Nodes and tasks there are as last heard. ",
-    link(address("backends"), "See the backends"),
-  ];
+  offline = aboutBackends(
+    "Offline",
+    backends.filter(({ online, nodes }) => !online && nodes > 0),
+    "Nodes and tasks there are as last heard.",
+  );
+  held = aboutBackends(
+    "Inventory held",
+    backends.filter(({ held_inventory }) => held_inventory),
+    "Nodes that are gone may still be counted.",
+  );
   draw();
 }
 

@@ -48,10 +48,11 @@ export const incidentsPage = (signal) => [
   }),
 ];
 
-/** @param {string} backend @param {IncidentEvent} event @returns {Step} */
-function step(backend, event) {
+/** @param {string} backend @param {IncidentEvent} event @param {Task[]} tasks These have their pods' names. @returns {Step} */
+function step(backend, event, tasks) {
+  const task = tasks.find(({ task_uuid, retry_id }) => task_uuid === event.task_uuid && retry_id === event.retry_id);
   const { time, kind, node, detail } = event;
-  if (kind === "task_failed") return { time, what: ["Task failed: ", taskLink(backend, event)], detail, tone: "warn" };
+  if (kind === "task_failed") return { time, what: ["Task failed: ", taskLink(backend, task ?? event)], detail, tone: "warn" };
   return { time, what: [`${words(kind)}: `, nodeLink(backend, node)], detail, tone: kind === "node_recovered" ? "good" : "bad" };
 }
 
@@ -108,7 +109,7 @@ export const incidentPage = (signal, { id }) =>
         ),
         card(
           "Timeline",
-          timeline(events.map((event) => step(backend, event))),
+          timeline(events.map((event) => step(backend, event, tasks))),
           timeline_truncated && `The first ${count(events.length)} steps`,
         ),
       ),

@@ -62,7 +62,7 @@ function warnings({ cordon, cordon_enforced, drain_tasks_left, removal, state, o
     state === "stale" && callout("warn", "Its backend is offline, so this is only the last that was heard."),
     cordon &&
       callout("warn", [
-        h("strong", {}, `${cordon.drain ? "Drained" : "Cordoned"} by ${cordon.by} `, ago(cordon.time), ": "),
+        h("strong", {}, `${cordon.drain ? "Drain ordered" : "Cordoned"} by ${cordon.by} `, ago(cordon.time), ": "),
         `“${cordon.reason}”. ${reach}`,
         left,
       ]),
@@ -174,7 +174,7 @@ async function content(backend, hostname) {
         card("Latest tasks", work, link(address("tasks", { backend, node: hostname }), "All its tasks")),
         card("Details", details(node, fleet)),
       ),
-      past,
+      stack(past),
     ),
   );
 }

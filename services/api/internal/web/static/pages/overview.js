@@ -8,7 +8,7 @@ import { address, amended } from "../lib/router.js";
 import { incidentLink, nodeLink } from "../ui/cells.js";
 import { gpuChart } from "../ui/chart.js";
 import { nodeMap } from "../ui/map.js";
-import { ago, badge, bar, callout, card, columns, empty, link, muted, noNodesYet, stats, tabs } from "../ui/parts.js";
+import { ago, badge, bar, card, columns, empty, link, muted, noNodesYet, stats, tabs } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 const dayMs = 86_400_000;
@@ -136,19 +136,6 @@ async function worstNodes() {
   );
 }
 
-async function heldInventories() {
-  const held = (await get("backends", { page_size: 5000 })).backends.filter((backend) => backend.held_inventory);
-  const names = held.map(({ name }) => name).join(", ");
-  return (
-    held.length > 0 &&
-    callout(
-      "warn",
-      `An inventory is held for ${names}. Nodes that are gone may still be counted.`,
-      link(address("backends"), "Review"),
-    )
-  );
-}
-
 /** @type {Page} */
 export function overviewPage(signal, { by: wanted = "", range = "1h", all }) {
   const by = Object.hasOwn(groupings, wanted) ? wanted : "backend";
@@ -161,7 +148,6 @@ export function overviewPage(signal, { by: wanted = "", range = "1h", all }) {
   });
   return [
     h("h1", { class: "unseen" }, "Overview"),
-    region(signal, heldInventories, 10_000),
     totals,
     columns(
       card(

@@ -2,12 +2,12 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, moment } from "../lib/format.js";
+import { count, moment, tick } from "../lib/format.js";
 import { liveElement } from "../lib/live.js";
 import { colour } from "../lib/theme.js";
 import { empty, padded } from "./parts.js";
 
-const height = 230;
+const height = 250;
 const periodMs = 10_000;
 
 /** From the bottom up. What is left between them and the installed line is a gap in the record. @type {[keyof GPUFigures, string, string][]} */
@@ -56,17 +56,23 @@ function options(width, points) {
     label,
     points: { show: false },
     paths: uPlot.paths.stepped?.({ align: 1 }),
-    value: (_chart, _value, _series, index) => count(shown(index)?.gpus[figure] ?? 0),
+    value: (_chart, _value, _series, index) => count(Math.round(shown(index)?.gpus[figure] ?? 0)),
   });
   return {
     width,
     height,
-    padding: [8, 12, 0, 0],
+    padding: [8, 24, 0, 0],
     // Zooming would be undone by the next update.
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     scales: { y: { range: (_chart, _least, most) => [0, Math.max(1, most * 1.05)] } },
     axes: [
-      { ...axis, space: 90, grid: { show: false } },
+      {
+        ...axis,
+        space: 100,
+        size: 30,
+        grid: { show: false },
+        values: (_chart, ticks, _axis, _space, step) => ticks.map((at) => tick(at, step)),
+      },
       { ...axis, size: 58, incrs: [1, 2, 5].flatMap((n) => [0, 1, 2, 3, 4, 5, 6].map((e) => n * 10 ** e)).sort((a, b) => a - b) },
     ],
     series: [

@@ -3,11 +3,10 @@
 import { count } from "../lib/format.js";
 import { colour } from "../lib/theme.js";
 
-const cellSizes = [44, 32, 24, 16, 11, 8, 6, 4, 3, 2];
+const cellSizes = [48, 40, 32, 24, 16, 11, 8, 6, 4, 3, 2];
 const wantedHeight = 440;
-const narrowestBlock = 96;
+const narrowestBlock = 88;
 const labelHeight = 22;
-const gutter = 14;
 // Smaller cells have no room for a mark. They are sorted by state instead, so that place says what colour does.
 const smallestMarked = 8;
 const smallestNumbered = 24;
@@ -30,6 +29,7 @@ function rank({ states, gpus, gpus_used: used }, i) {
  */
 export function layOut(maps, width) {
   const columns = Math.max(1, Math.min(maps.length, Math.ceil(1.5 * Math.sqrt(maps.length)), Math.floor(width / narrowestBlock)));
+  const gutter = width / columns > 2 * narrowestBlock ? 32 : 12;
   const blockWidth = Math.floor((width + gutter) / columns) - gutter;
   /** @param {number} size */
   const withCells = (size) => {
@@ -102,8 +102,9 @@ export function surface(canvas, width, height) {
  * @param {{x: number, y: number}} corner
  * @param {number} side
  * @param {string} state @param {number} gpus @param {number} used
+ * @param {number} [run] How many such cells touch in a line.
  */
-export function paintCell(pen, colours, { x, y }, side, state, gpus, used) {
+export function paintCell(pen, colours, { x, y }, side, state, gpus, used, run = 1) {
   const isGauge = state === "a" && gpus > 0 && used >= 0;
   let [fill, mark] = [colours.free, ""];
   if (state === "u") [fill, mark] = [colours.down, "×"];
@@ -124,11 +125,11 @@ export function paintCell(pen, colours, { x, y }, side, state, gpus, used) {
   const level = isGauge ? (used >= gpus ? side : Math.min(side - 1, Math.round((side * used) / gpus))) : 0;
   if (level < side) {
     pen.fillStyle = fill;
-    pen.fillRect(x, y, side, side - level);
+    pen.fillRect(x, y, side * run, side - level);
   }
   if (level > 0) {
     pen.fillStyle = colours.used;
-    pen.fillRect(x, y + side - level, side, level);
+    pen.fillRect(x, y + side - level, side * run, level);
   }
   if (isRounded) pen.restore();
   if (mark && side >= smallestMarked - 1) {
@@ -172,7 +173,15 @@ export function paint(canvas, layout, width) {
   for (const block of layout.blocks) {
     const { states, gpus, gpus_used: used } = block.map;
     paintLabel(pen, colours, block, layout.blockWidth);
-    for (const [place, i] of block.order.entries())
-      paintCell(pen, colours, cornerOf(layout, block, place), layout.side, states[i], gpus[i], used[i]);
+    /** @param {number} a @param {number} b */
+    const alike = (a, b) => states[a] === states[b] && gpus[a] === gpus[b] && used[a] === used[b];
+    const { order } = block;
+    for (let place = 0, run = 1; place < order.length; place += run) {
+      const i = order[place];
+      // The smallest cells touch, so neighbours that look alike take one stroke.
+      run = 1;
+      while (layout.side === layout.size && (place + run) % layout.perLine > 0 && alike(i, order[place + run])) run++;
+      paintCell(pen, colours, cornerOf(layout, block, place), layout.side, states[i], gpus[i], used[i], run);
+    }
   }
 }

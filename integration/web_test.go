@@ -1,0 +1,293 @@
+package integration
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"google.golang.org/grpc/metadata"
+
+	"example.com/muster/integration/internal/browser"
+	"example.com/muster/integration/internal/stack"
+	operatorpb "example.com/muster/proto/operator"
+)
+
+const (
+	webAdminToken   = "admin-token-of-the-web-page-tests"
+	webServiceToken = "service-token-of-the-web-page-tests"
+	// Names may not hold a slash.
+	markup = `<img src=x onerror="alert(1)"> & #?%41`
+)
+
+// webVisit is one person's visit to one trial. Each step builds on those before it.
+type webVisit struct {
+	*browser.Tab
+	trial *stack.Trial
+}
+
+func TestWebPage(t *testing.T) {
+	t.Parallel()
+	secrets := t.TempDir()
+	flags := []string{"--offline-after", "1h"}
+	for name, secret := range map[string]string{"admin": webAdminToken, "service": webServiceToken} {
+		must(t, os.WriteFile(filepath.Join(secrets, name), []byte(secret), 0o600))
+		flags = append(flags, "--"+name+"-token-file", filepath.Join(secrets, name))
+	}
+	trial := stack.NewTrial(t, stack.TrialConfig{Flags: flags})
+	trial.Launch(t)
+	v := webVisit{browser.Open(t, trial.ServerURL), trial}
+	trial.AwaitReady(t)
+
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"asks for a token", v.signsIn},
+		{"says what to do while it is empty", v.isEmpty},
+		{"updates by itself", v.updatesLive},
+		{"shows resources as reported", v.showsResources},
+		{"leads from an incident to its task and node", v.followsAnIncident},
+		{"shows reported text as text", v.showsTextAsText},
+		{"searches, pages and goes back", v.searchesAndPages},
+		{"works from the keyboard", v.usesTheKeyboard},
+		{"offers a viewer no changes", v.restrainsAViewer},
+		{"cordons, drains and uncordons", v.cordons},
+		{"drops and confirms a held inventory", v.decidesOnInventories},
+		{"has made no error and asked no other origin", v.hasNoProblems},
+		{"has a browser that refuses markup", v.refusesMarkup},
+		{"says when the API is away", v.goesStale},
+		{"says when a backend is offline or the pipeline lags", v.noticesTrouble},
+	} {
+		if !t.Run(step.name, step.run) {
+			return
+		}
+	}
+}
+
+func (v webVisit) report(t *testing.T, backend string, messages ...*stack.Message) {
+	t.Helper()
+	ctx := metadata.AppendToOutgoingContext(stack.As(t, backend), "authorization", "Bearer "+webServiceToken)
+	_, err := v.trial.Deliver(ctx, stack.Stream, messages...)
+	must(t, err)
+}
+
+func (v webVisit) signIn(t *testing.T, token string) {
+	t.Helper()
+	v.Await(t, `document.activeElement.name === "token" && (document.activeElement.value = "`+token+`")`)
+	v.Type(t, kb.Enter)
+}
+
+// seeSoon is See for what a report has yet to cause. It presses the key that refreshes.
+func (v webVisit) seeSoon(t *testing.T, texts ...string) {
+	t.Helper()
+	v.Await(t, `window.hurry = setInterval(() => document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "r", bubbles: true})), 300)`)
+	v.See(t, texts...)
+	v.Await(t, `!clearInterval(window.hurry)`)
+}
+
+func (v webVisit) signsIn(t *testing.T) {
+	v.Visit(t, "/backends")
+	v.signIn(t, "wrong")
+	v.See(t, "That token was refused")
+	v.signIn(t, webAdminToken)
+	v.See(t, "No backends yet", "Sign out")
+}
+
+func (v webVisit) isEmpty(t *testing.T) {
+	for _, page := range [][]string{
+		{"Nodes", "muster backends add NAME"},
+		{"Tasks", "No tasks yet"},
+		{"Incidents", "No incidents"},
+		{"Reliability", "No faults in this period"},
+		{"Pipeline", "No dead letters", "node-state muster.nodes", "usage muster.usage", "task-failure muster.tasks"},
+		{"Overview", "No nodes yet", "Nothing broke", "No history yet", "No faults", "Free GPUs 0"},
+	} {
+		v.Click(t, page[0])
+		v.See(t, page[1:]...)
+	}
+}
+
+func (v webVisit) updatesLive(t *testing.T) {
+	h100 := stack.Label("nvidia.com/gpu.product", "H100")
+	v.report(t, "east",
+		stack.Node(1, "half", "8", h100), stack.Use(2, "half", "3"),
+		stack.Node(1, "shrunk", "6", h100), stack.Use(2, "shrunk", "8"),
+		stack.Node(1, "silent", "8", h100),
+		stack.Node(1, "sliced", "0", stack.Label("nvidia.com/gpu.count", "1"), func(node *operatorpb.UpdateNodeBody) {
+			node.AllocatableFields["nvidia.com/mig-1g.10gb"] = "7"
+			node.Taints = []*operatorpb.Taint{{Key: "k", Value: "v", Effect: "PreferNoSchedule"}}
+		}),
+		stack.Node(1, "doomed", "8", h100), stack.Pod(2, "trainer", "doomed", "RUNNING"), stack.Delete(60, "doomed"))
+	v.See(t, "Free GPUs 5 of 22; 8 not known", "east H100 5", "1 node lost")
+	v.Await(t, `document.querySelector(".map canvas")?.ariaLabel === "Map of 4 nodes"`)
+	v.seeSoon(t, "Installed", "1 fault")
+	v.Await(t, `document.querySelector(".uplot canvas")`)
+}
+
+func (v webVisit) showsResources(t *testing.T) {
+	v.Click(t, "Nodes")
+	v.See(t, "H100 5 3 / 8", "shrunk east Available Overcommitted", "H100 0 8 / 6", "H100 – ? / 8")
+	v.Click(t, "sliced")
+	v.See(t, "nvidia.com/gpu 0", "nvidia.com/mig-1g.10gb ? / 7", "k=v:PreferNoSchedule", "Available")
+}
+
+func (v webVisit) followsAnIncident(t *testing.T) {
+	v.Click(t, "Incidents")
+	v.seeSoon(t, "1 node lost, 1 task failed")
+	v.Click(t, "1 node lost, 1 task failed")
+	v.See(t, "Node removed: doomed", "Task failed: trainer")
+	v.Click(t, "trainer")
+	v.See(t, "Failed: node lost", "Exit code 3001", "See the incident")
+	v.Click(t, "doomed")
+	v.See(t, "This is its last description", "Added", "Deleted", "1 fault")
+	v.Click(t, "Reliability")
+	v.See(t, "doomed Down east")
+}
+
+func (v webVisit) showsTextAsText(t *testing.T) {
+	v.report(t, "odd",
+		stack.Node(1, markup, "8", stack.Label("note", markup)),
+		stack.Pod(2, "odd-task", markup, "FAILED", stack.Saying("it said "+markup)),
+		stack.Pod(2, "unusable", markup, "<b>"))
+	const noMarkup = `!document.querySelector("main img, main b")`
+	v.Visit(t, "/node?"+url.Values{"backend": {"odd"}, "hostname": {markup}}.Encode())
+	v.seeSoon(t, "note="+markup, "odd-task")
+	v.Await(t, noMarkup)
+	for _, page := range [][]string{{"odd-task", "it said " + markup}, {"Tasks", "it said " + markup}, {"Nodes", markup}, {markup, "note=" + markup}, {"Pipeline", "<b>"}} {
+		v.Click(t, page[0])
+		v.seeSoon(t, page[1])
+		v.Await(t, noMarkup)
+	}
+}
+
+func (v webVisit) searchesAndPages(t *testing.T) {
+	var reports []*stack.Message
+	for i := range 60 {
+		reports = append(reports, stack.Node(1, fmt.Sprintf("gpu-%02d", i), "8"))
+	}
+	v.report(t, "west", reports...)
+	v.Click(t, "Backends")
+	v.seeSoon(t, "west Online 60")
+	v.Click(t, "60")
+	v.See(t, "gpu-49", "50 nodes on this page")
+	v.Click(t, "Next page")
+	v.See(t, "gpu-59", "10 nodes on this page")
+	v.Do(t, chromedp.Evaluate[chromedp.Void]("history.back()"))
+	v.See(t, "gpu-00")
+	// Unlike a keyboard, chromedp types a character even when the page has taken its key.
+	v.Type(t, "/"+kb.Backspace+"gpu-07")
+	v.Await(t, `location.search === "?backend=west&search=gpu-07"`)
+	v.Do(t, chromedp.Reload())
+	v.See(t, "gpu-07", "1 node")
+	v.Type(t, "/zz")
+	v.See(t, "No nodes match")
+}
+
+func (v webVisit) usesTheKeyboard(t *testing.T) {
+	v.Type(t, kb.Escape+"gb")
+	v.See(t, "The clusters that report")
+	v.Type(t, "jjk"+kb.Enter)
+	v.See(t, "Nothing logged", "4 of 4 available")
+	v.Do(t, chromedp.Focus(chromedp.CSS(".map canvas")))
+	v.Type(t, kb.ArrowRight+kb.ArrowRight)
+	v.See(t, "shrunk in east: 0 of 6 GPUs free")
+	v.Type(t, kb.Enter)
+	v.See(t, "Pods request more than is allocatable")
+
+	v.Await(t, `window.before = getComputedStyle(document.body).backgroundColor`)
+	v.Type(t, "t?")
+	v.Await(t, `window.before !== getComputedStyle(document.body).backgroundColor`)
+	v.See(t, "Keyboard shortcuts")
+	v.Type(t, kb.Escape)
+}
+
+func (v webVisit) restrainsAViewer(t *testing.T) {
+	v.report(t, "west", stack.Inventory(10, "gpu-00"))
+	request, err := http.NewRequestWithContext(stack.Context(t), http.MethodPost, v.trial.ServerURL+"/v1/tokens", strings.NewReader(`{"name": "guest", "role": "viewer"}`))
+	must(t, err)
+	request.Header = http.Header{"Authorization": {"Bearer " + webAdminToken}, "Content-Type": {"application/json"}}
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	var created struct{ Secret string }
+	must(t, errors.Join(json.NewDecoder(response.Body).Decode(&created), response.Body.Close()))
+
+	v.Click(t, "Sign out")
+	v.signIn(t, created.Secret)
+	v.See(t, "viewer", "Resources")
+	v.Await(t, `!document.querySelector("main button")`)
+	v.Click(t, "Backends")
+	v.seeSoon(t, "Inventory held: west.", "would remove 59")
+	v.Await(t, `!document.querySelector("main button")`)
+	v.Click(t, "Sign out")
+	v.signIn(t, webAdminToken)
+}
+
+func (v webVisit) cordons(t *testing.T) {
+	v.Click(t, "Nodes")
+	v.Click(t, markup)
+	v.Click(t, "Cordon")
+	v.Type(t, "<b>fan"+kb.Enter)
+	v.See(t, "Cordoned by", "“<b>fan”", "binds only Muster")
+	v.Click(t, "Drain")
+	v.Type(t, "psu"+kb.Enter)
+	v.See(t, "“psu”", "0 tasks left")
+	v.Click(t, "Uncordon")
+	v.Click(t, "Uncordon")
+	v.See(t, "Uncordoned by", "Available")
+}
+
+func (v webVisit) decidesOnInventories(t *testing.T) {
+	v.Click(t, "Backends")
+	v.Click(t, "Drop inventory")
+	v.Click(t, "Drop inventory")
+	v.See(t, "west Online 60")
+	v.report(t, "west", stack.Inventory(20, "gpu-00", "gpu-01"))
+	v.seeSoon(t, "would remove 58")
+	v.Click(t, "Confirm inventory")
+	v.See(t, "Remove 58 nodes from west?")
+	v.Click(t, "Confirm inventory")
+	v.See(t, "west Online 2")
+}
+
+func (v webVisit) hasNoProblems(t *testing.T) {
+	isSignIn := func(problem string) bool {
+		return strings.Contains(problem, "401") && strings.Contains(problem, "/v1/whoami")
+	}
+	problems := slices.Clone(v.Problems())
+	if !slices.ContainsFunc(problems, isSignIn) {
+		t.Error("the refused token left no error, so the console is not being heard")
+	}
+	expect(t, "problems", slices.DeleteFunc(problems, isSignIn), nil)
+}
+
+func (v webVisit) refusesMarkup(t *testing.T) {
+	v.Await(t, `(() => { try { document.createElement("p").innerHTML = "<b>" } catch { return true } })()`)
+}
+
+func (v webVisit) goesStale(t *testing.T) {
+	v.See(t, "Live")
+	v.trial.Stop(t)
+	v.seeSoon(t, "Not updating", "This is how things stood at", "Stale", "west Online 2")
+	v.trial.Start(t)
+	v.seeSoon(t, "Live")
+}
+
+// noticesTrouble edits the API's answers on their way in, as the real states take minutes to reach.
+func (v webVisit) noticesTrouble(t *testing.T) {
+	v.Await(t, `(real => window.fetch = async (...request) => {
+		const answer = await (await real(...request)).json()
+		for (const backend of answer.backends ?? []) backend.online = backend.name !== "east"
+		for (const lag of answer.lags ?? []) if (lag.topic === "muster.usage") lag.age = "300s"
+		return Response.json(answer)
+	})(window.fetch)`)
+	v.seeSoon(t, "Offline: east.", "usage is 5m behind", "Behind")
+}
