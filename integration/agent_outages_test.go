@@ -27,16 +27,20 @@ const (
 
 func TestAgent(t *testing.T) {
 	t.Parallel()
-	s, cluster := stack.Start(t, stack.Config{}), kube.New(t)
+	s := stack.Start(t, stack.Config{Flags: map[stack.Service][]string{stack.Gateway: {"--agent-heartbeat=200ms"}}})
+	cluster := kube.New(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *site){
-			"describes the cluster":   testAgentDescribes,
-			"follows the rules":       testAgentFollowsRules,
-			"is stopped":              testAgentStopped,
-			"loses its gateway":       testAgentLosesGateway,
-			"has its stream reset":    testAgentStreamReset,
-			"hands over to a standby": testAgentFailover,
-			"checks itself":           testAgentCheck,
+			"describes the cluster":     testAgentDescribes,
+			"follows the rules":         testAgentFollowsRules,
+			"is stopped":                testAgentStopped,
+			"loses its gateway":         testAgentLosesGateway,
+			"has its stream reset":      testAgentStreamReset,
+			"hands over to a standby":   testAgentFailover,
+			"checks itself":             testAgentCheck,
+			"keeps quiet streams open":  testAgentKeepsQuietStreamsOpen,
+			"returns after idle resets": testAgentReturnsAfterIdleResets,
+			"enforces cordons":          testAgentEnforcesCordons,
 		} {
 			withBackend(t, name, func(t *testing.T, backend string) { test(t, newSite(t, s, cluster, backend)) })
 		}

@@ -6,6 +6,9 @@ tokenSecret: "" # Key: token, from `muster backends add`.
 caSecret: "" # Key: ca.crt, if the gateway's certificate is from a private authority.
 clientCertSecret: "" # Keys: tls.crt, tls.key, if the gateway asks for a certificate.
 
+# Carry Muster's cordons and drains out in this cluster. It grants the rights to patch nodes and evict pods.
+enforceCordons: false
+
 image:
   # The image is REGISTRY/muster-agent:TAG, as `make images` names it.
   registry: ""

@@ -4,6 +4,7 @@ gateway: https://gateway.example.com:443
 tokenSecret: muster-agent
 caSecret: muster-ca
 clientCertSecret: muster-agent-tls
+enforceCordons: true
 image: {registry: registry.example.com/muster, tag: 1.2.3, pullSecrets: [registry]}
 settings: {task-selector: "team in (a, b)", task-namespaces: [a, b], team-label: team}
 env: [{name: GOMEMLIMIT, value: 1800MiB}]

@@ -17,6 +17,10 @@ rules:
   # What pods belong to.
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [get]}
+  {{- if .Values.enforceCordons }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strings"
 	"time"
 
@@ -51,20 +52,24 @@ func (c *checklist) rights(ctx context.Context, s *setup) {
 	if s.election != nil {
 		rights = append(rights, s.election.Rights()...)
 	}
+	if s.enforceCordons {
+		rights = append(rights, kubeapi.CordonRights()...)
+	}
 	for _, right := range rights {
 		allowed, err := s.cluster.Has(ctx, right)
 		if err != nil {
 			c.note("reach the Kubernetes API", err, "Check --kubeconfig or the pod's service account, and the network to the API server.")
 			return
 		}
-		what, role := strings.TrimSpace(right.Verb+" "+right.Resource+" "+right.Name), "ClusterRole"
+		resource := path.Join(right.Resource, right.Subresource)
+		what, role := strings.TrimSpace(right.Verb+" "+resource+" "+right.Name), "ClusterRole"
 		if right.Namespace != "" {
 			what, role = what+" in "+right.Namespace, "Role in "+right.Namespace
 		}
 		if !allowed {
 			err = errForbidden
 		}
-		c.note(what, err, fmt.Sprintf("Add to the agent's %s: {apiGroups: [%q], resources: [%s], verbs: [%s]}", role, right.Group, right.Resource, right.Verb))
+		c.note(what, err, fmt.Sprintf("Add to the agent's %s: {apiGroups: [%q], resources: [%s], verbs: [%s]}", role, right.Group, resource, right.Verb))
 	}
 }
 

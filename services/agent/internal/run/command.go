@@ -36,7 +36,7 @@ type options struct {
 	credentials                    connect.Options
 	taskSelector, teamLabel        string
 	taskNamespaces                 []string
-	leaderElect                    bool
+	leaderElect, enforceCordons    bool
 	leaseNamespace, httpAddr       string
 	inventoryEvery, heartbeatEvery time.Duration
 	logs                           command.Logs
@@ -77,6 +77,7 @@ func (o *options) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.taskSelector, "task-selector", "", "label selector for pods that are tasks, beside those with OSMO's labels")
 	flags.StringSliceVar(&o.taskNamespaces, "task-namespaces", nil, "namespaces in which pods can be tasks (default: all)")
 	flags.StringVar(&o.teamLabel, "team-label", "", "pod label that names a task's team")
+	flags.BoolVar(&o.enforceCordons, "enforce-cordons", false, "cordon and drain nodes in Kubernetes when that is done in Muster; needs the rights to patch nodes and evict pods")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "report only while holding the backend's Lease, so that several agents can run")
 	flags.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "namespace of the Lease (default: the pod's own, or the kubeconfig's)")
 	flags.StringVar(&o.httpAddr, "http-addr", "127.0.0.1:9106", "address to serve /healthz, /readyz and /metrics on")

@@ -38,6 +38,9 @@ func (a *agent) lead(ctx context.Context) {
 	// An event means nothing until its pod is known.
 	followEvents := sync.OnceFunc(func() { background.Go(func() { events.Run(ctx) }) })
 	watching := func() bool { return nodes.Live() && pods.Live() && (a.election == nil || a.election.Leading()) }
+	if a.cordons != nil {
+		background.Go(func() { a.cordons.Run(ctx, watching) })
+	}
 
 	// While the agent cannot see, it says nothing at all, heartbeats included. The backend then goes
 	// offline, and no timer ends a task on the strength of a stale report.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/agent/internal/cordon"
 	"example.com/muster/services/agent/internal/outbox"
 	"example.com/muster/services/agent/internal/tracker"
 	"example.com/muster/services/agent/internal/uplink"
@@ -33,10 +34,12 @@ const gcPercent = 35
 // so that losing the API server loses nothing that waits for the gateway.
 type agent struct {
 	*setup
-	outbox     *outbox.Outbox
-	tracker    *tracker.Tracker
-	uplink     *uplink.Uplink
-	metrics    *metrics
+	outbox  *outbox.Outbox
+	tracker *tracker.Tracker
+	uplink  *uplink.Uplink
+	metrics *metrics
+	// cordons is nil without --enforce-cordons.
+	cordons    *cordon.Enforcer
 	heartbeats chan struct{}
 
 	registered, inTerm atomic.Bool
@@ -53,6 +56,10 @@ func newAgent(s *setup) *agent {
 	a.uplink = &uplink.Uplink{
 		Conn: s.conn, Backend: s.backend, Clock: clock, Outbox: a.outbox, Log: a.log, Heartbeats: a.heartbeats,
 		OnRules: a.tracker.SetRules, OnBreak: a.tracker.RepeatAll, OnAck: a.metrics.acked,
+	}
+	if s.enforceCordons {
+		a.cordons = &cordon.Enforcer{Client: s.cluster, Backend: s.backend, Picker: s.picker, Log: a.log}
+		a.uplink.OnCordons = a.cordons.Want
 	}
 	return a
 }
@@ -116,6 +123,7 @@ func (a *agent) run(ctx context.Context) error {
 func (s *setup) initBody(clusterUID string) *operatorpb.InitBody {
 	return &operatorpb.InitBody{
 		Name: s.backend, K8SUid: clusterUID, K8SNamespace: strings.Join(s.picker.Namespaces, ","), Version: version.Version,
+		EnforcesCordons: s.enforceCordons,
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
@@ -26,6 +27,8 @@ const (
 	drainTimeout = 5 * time.Second
 	// window matches the gateway's own.
 	window = 512
+	// maxDirectiveBytes has room for a cordon on each of 100,000 nodes.
+	maxDirectiveBytes = 128 << 20
 )
 
 // DialOptions notice a dead connection within a minute, and reconnect within seconds.
@@ -52,6 +55,8 @@ type Uplink struct {
 	OnAck      func(rejected bool)
 	// OnBreak is called when a stream that was working ends, as the gateway ends it to ask for everything again.
 	OnBreak func()
+	// OnCordons, if set, is given the backend's cordons whenever they change, and nil when they can no longer be heard.
+	OnCordons func(*operatorpb.CordonsMessage)
 }
 
 // Register binds the backend's name to its cluster, and sets the clock. It waits out passing faults.
@@ -132,7 +137,11 @@ func (u *Uplink) FollowRules(ctx context.Context) error {
 func (u *Uplink) streamRules(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := operatorpb.NewListenerServiceClient(u.Conn).NodeConditionStream(ctx)
+	if u.OnCordons != nil {
+		ctx = metadata.AppendToOutgoingContext(ctx, "muster-cordons", "true")
+		defer u.OnCordons(nil)
+	}
+	stream, err := operatorpb.NewListenerServiceClient(u.Conn).NodeConditionStream(ctx, grpc.MaxCallRecvMsgSize(maxDirectiveBytes))
 	if err != nil {
 		return err
 	}
@@ -143,6 +152,9 @@ func (u *Uplink) streamRules(ctx context.Context) error {
 			return err
 		}
 		u.Clock.Observe(response.GetHeartbeat().GetPreciseTime())
+		if cordons := response.GetCordons(); cordons != nil && u.OnCordons != nil {
+			u.OnCordons(cordons)
+		}
 		if sent := response.GetNodeConditions(); sent != nil {
 			rules, err := conditions.Compile(sent.GetRules())
 			if err != nil {

@@ -4,6 +4,7 @@ package directives
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/conditions"
 	"example.com/muster/services/internal/loop"
 )
@@ -41,7 +43,7 @@ func (c *Cache) Loop() loop.Loop {
 func (c *Cache) poll(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	latest, err := c.nodeState.GetDirectives(ctx, &musterv1.GetDirectivesRequest{}, grpc.WaitForReady(true))
+	latest, err := c.nodeState.GetDirectives(ctx, &musterv1.GetDirectivesRequest{}, grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return false, err
 	}
@@ -72,6 +74,14 @@ func (c *Cache) ConditionRules(backend string) (map[string]string, <-chan struct
 		return rules, c.changed
 	}
 	return conditions.Default().Patterns(), c.changed
+}
+
+// Cordons returns those that a backend's agent is to carry out. It is nil, not empty, while they are
+// unknown: the agent would undo the ones that it has made.
+func (c *Cache) Cordons(backend string) *operatorpb.CordonsMessage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current.GetCordons()[backend]
 }
 
 // ResyncAt is the time before which whatever agents sent may have been lost; zero if nothing was.

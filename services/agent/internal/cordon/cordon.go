@@ -1,0 +1,197 @@
+// Package cordon carries Muster's cordons and drains out in Kubernetes. It marks the nodes that it
+// has cordoned with an annotation, and uncordons no others.
+package cordon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/agent/internal/describe"
+	"example.com/muster/services/agent/internal/kubeapi"
+	"example.com/muster/services/internal/retry"
+)
+
+const (
+	// backendAnnotation says for which backend the node was cordoned.
+	backendAnnotation = "muster/cordoned-for"
+	noteAnnotation    = "muster/cordon-reason"
+
+	passEvery = 500 * time.Millisecond
+	// retryEvery is also how often a drain that has pods left looks again.
+	retryEvery = 5 * time.Second
+	// recheckEvery finds pods that have come to a drained node by tolerating its cordon.
+	recheckEvery = 5 * time.Minute
+)
+
+// An Enforcer keeps one cluster's nodes as Muster wants them.
+type Enforcer struct {
+	Client  *kubeapi.Client
+	Backend string
+	Picker  describe.Picker
+	Log     *slog.Logger
+
+	// wanted is nil until the gateway has said, and until then nothing is changed.
+	wanted atomic.Pointer[map[string]*operatorpb.NodeCordon]
+}
+
+// Want replaces the cordons. Nil stops all changes: what was last heard may have been called off since.
+func (e *Enforcer) Want(cordons *operatorpb.CordonsMessage) {
+	if cordons == nil {
+		e.wanted.Store(nil)
+		return
+	}
+	wanted := map[string]*operatorpb.NodeCordon{}
+	for _, c := range cordons.GetNodes() {
+		wanted[c.GetHostname()] = c
+	}
+	e.wanted.Store(&wanted)
+}
+
+type node struct {
+	name, version, cordonedFor, note string
+	unschedulable                    bool
+}
+
+func trim(n *corev1.Node) node {
+	return node{n.Name, n.ResourceVersion, n.Annotations[backendAnnotation], n.Annotations[noteAnnotation], n.Spec.Unschedulable}
+}
+
+type action int
+
+const (
+	leave action = iota
+	cordon
+	uncordon
+	evict
+)
+
+// next is the rule. wanted is nil for a node that Muster has not cordoned.
+func next(n node, backend string, wanted *operatorpb.NodeCordon) action {
+	ours := n.cordonedFor == backend
+	switch {
+	case wanted == nil && ours:
+		return uncordon
+	case wanted == nil:
+		return leave
+	case !n.unschedulable, ours && n.note != wanted.GetNote():
+		return cordon
+	case wanted.GetDrain():
+		return evict
+	}
+	return leave
+}
+
+// An attempt is the last that was done to a node, so that it is not repeated too soon.
+type attempt struct {
+	action  action
+	again   time.Time
+	problem string
+}
+
+// Run enforces, whenever leading says so, until ctx ends.
+func (e *Enforcer) Run(ctx context.Context, leading func() bool) {
+	var nodes sync.Map
+	put := func(n node) { nodes.Store(n.name, n) }
+	mirror := kubeapi.MirrorNodes(e.Client, e.Log, trim, kubeapi.Sink[node]{
+		Put: put, Delete: func(n node) { nodes.Delete(n.name) },
+		Replace: func(all []node) {
+			nodes.Clear()
+			for _, n := range all {
+				put(n)
+			}
+		},
+	})
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { mirror.Run(ctx) })
+
+	for last := map[string]attempt{}; retry.Sleep(ctx, passEvery) == nil; {
+		attempts := map[string]attempt{}
+		for _, value := range nodes.Range {
+			wanted := e.wanted.Load()
+			if wanted == nil || ctx.Err() != nil || !mirror.Live() || !leading() {
+				break
+			}
+			n := value.(node)
+			if act := next(n, e.Backend, (*wanted)[n.name]); act != leave {
+				attempts[n.name] = e.attempt(ctx, act, n, (*wanted)[n.name].GetNote(), last[n.name])
+			}
+		}
+		last = attempts
+	}
+}
+
+func (e *Enforcer) attempt(ctx context.Context, act action, n node, note string, last attempt) attempt {
+	if last.action == act && time.Now().Before(last.again) {
+		return last
+	}
+	var (
+		pause time.Duration
+		err   error
+	)
+	if act == evict {
+		pause, err = e.evictTasks(ctx, n.name)
+	} else {
+		err = e.setCordon(ctx, n, act == cordon, note)
+	}
+	if err == nil || ctx.Err() != nil {
+		return attempt{action: act, again: time.Now().Add(pause)}
+	}
+	if err.Error() != last.problem {
+		e.Log.Warn("cannot carry out a cordon or a drain; will retry", "node", n.name, "error", err)
+	}
+	return attempt{act, time.Now().Add(retryEvery), err.Error()}
+}
+
+func (e *Enforcer) setCordon(ctx context.Context, n node, on bool, note string) error {
+	annotations := map[string]*string{backendAnnotation: nil, noteAnnotation: nil}
+	if on {
+		annotations = map[string]*string{backendAnnotation: &e.Backend, noteAnnotation: &note}
+	}
+	err := e.Client.SetUnschedulable(ctx, n.name, n.version, on, annotations)
+	if err == nil {
+		e.Log.Info("changed a node's cordon", "node", n.name, "unschedulable", on, "reason", note)
+	}
+	return unlessOvertaken(err)
+}
+
+// evictTasks returns how long to wait before looking again.
+func (e *Enforcer) evictTasks(ctx context.Context, node string) (time.Duration, error) {
+	pods, err := e.Client.PodsOn(ctx, node)
+	pause := recheckEvery
+	for i := range pods {
+		pod := &pods[i]
+		if !e.evictable(pod) {
+			continue
+		}
+		pause = retryEvery
+		if refusal := unlessOvertaken(e.Client.Evict(ctx, pod)); refusal != nil {
+			err = errors.Join(err, fmt.Errorf("evict %s/%s: %w", pod.Namespace, pod.Name, refusal))
+		}
+	}
+	return pause, err
+}
+
+// evictable picks unfinished tasks, apart from those that their node or DaemonSet would only start again.
+func (e *Enforcer) evictable(pod *corev1.Pod) bool {
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	owner := describe.OwnerOf(pod).Kind
+	return !finished && pod.DeletionTimestamp == nil && owner != "DaemonSet" && owner != "Node" && e.Picker.TrimPod(pod).Task != nil
+}
+
+// unlessOvertaken drops the errors which say that the object has changed. The next pass will see how.
+func unlessOvertaken(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
