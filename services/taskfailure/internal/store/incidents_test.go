@@ -137,7 +137,12 @@ func TestIncidents(t *testing.T) {
 			s.node(2000, "added", "n", "Ready"), s.pod(2990, "e", "n", "FAILED_EVICTED"),
 			s.node(3000, "changed", "n", "Ready", "DiskPressure"), s.node(3100, "changed", "n", "Ready"),
 		}
-		for _, batch := range slices.Concat(batches, batches) {
+		var together consume.Batch
+		for _, batch := range batches {
+			together.NodeChanges = append(together.NodeChanges, batch.NodeChanges...)
+		}
+		together.NodeChanges = slices.Repeat(together.NodeChanges, 2)
+		for _, batch := range append([]consume.Batch{together}, batches...) {
 			s.tell(batch)
 		}
 		s.expect("incidents", s.incidents(), "200 {n} {node_lost} 1 1 0.5", "2990 {n} {evicted} 0 1 0")

@@ -22,12 +22,37 @@ type watched struct {
 	rule.Health
 	quarantined    bool
 	cordonRevision int64
+	nextRound      int
 }
 
 // nodeEvents is the writing that a batch of node-changes calls for. For most batches there is none.
 type nodeEvents struct {
-	writes   pgx.Batch
 	backends []string
+	// A node's first change of health is in the first round, its second in the second, and so on.
+	rounds   []round
+	removals []nodeEvent
+	cordons  pgx.Batch
+}
+
+// A round is written by two statements, however many nodes a rack's failure has put in it.
+type round struct {
+	healths []healthChange
+	events  []nodeEvent
+}
+
+type healthChange struct {
+	Backend  string    `json:"backend"`
+	Hostname string    `json:"hostname"`
+	Since    time.Time `json:"since"`
+	Troubles []string  `json:"troubles"`
+	Present  bool      `json:"present"`
+}
+
+type nodeEvent struct {
+	record.NodeKey
+	at           time.Time
+	kind, detail string
+	isLoss       bool
 }
 
 // planNodeEvents only reads, so it can tell which backends to lock.
@@ -47,8 +72,7 @@ func planNodeEvents(ctx context.Context, q database.Querier, changes []*musterv1
 			e.removed(key, change)
 		}
 		if health, changed := node.After(change); changed {
-			e.healthChanged(key, node.Health, health, change.GetNode().GetExists())
-			node.Health = health
+			e.healthChanged(key, &node, health, change.GetNode().GetExists())
 		}
 		if node.quarantined {
 			e.followCordon(key, &node, change)
@@ -64,7 +88,13 @@ func saveNodeEvents(ctx context.Context, tx pgx.Tx, changes []*musterv1.NodeChan
 	if err != nil {
 		return err
 	}
-	return tx.SendBatch(ctx, &e.writes).Close()
+	writes := &e.cordons
+	for _, r := range e.rounds {
+		queueHealths(writes, r.healths)
+		queueEvents(writes, r.events)
+	}
+	queueEvents(writes, e.removals)
+	return tx.SendBatch(ctx, writes).Close()
 }
 
 func loadWatched(ctx context.Context, q database.Querier, keys []record.NodeKey) (map[record.NodeKey]watched, error) {
@@ -89,59 +119,87 @@ func loadWatched(ctx context.Context, q database.Querier, keys []record.NodeKey)
 		})
 }
 
-// queue adds a statement whose first two parameters are the node's.
-func (e *nodeEvents) queue(key record.NodeKey, sql string, args ...any) {
-	e.backends = append(e.backends, key.Backend)
-	e.writes.Queue(sql, append([]any{key.Backend, key.Hostname}, args...)...)
-}
-
 func (e *nodeEvents) removed(key record.NodeKey, change *musterv1.NodeChange) {
 	removal := change.GetRemoval()
 	planned := removal.GetReason() == report.RemovedByRetiring || rule.ScalingDown(change.GetNode())
-	e.began(key, removal.GetTime().AsTime().Truncate(time.Microsecond), "node_removed", removal.GetReason(), !planned)
+	e.backends = append(e.backends, key.Backend)
+	e.removals = append(e.removals, nodeEvent{key, removal.GetTime().AsTime().Truncate(time.Microsecond), "node_removed", removal.GetReason(), !planned})
 }
 
-// began records an event. A node that is removed while it is not ready has been lost only once.
-func (e *nodeEvents) began(key record.NodeKey, at time.Time, kind, detail string, isLoss bool) {
-	e.queue(key, `
-		WITH new AS (
-			INSERT INTO taskfailure.node_events (backend, hostname, began_at, kind, detail, ended_at)
-			VALUES ($1, $2, $3::timestamptz, $4::text, $5, CASE WHEN $4 = 'node_removed' THEN $3 END)
-			ON CONFLICT DO NOTHING RETURNING *
-		), unsettled AS (
-			UPDATE taskfailure.failures f SET settled = false FROM new
-			WHERE (f.backend, f.node) = (new.backend, new.hostname) AND f.failed_at >= new.began_at - $7::interval
-		)
-		INSERT INTO taskfailure.failures (backend, node, failed_at, class, grave)
-		SELECT backend, hostname, began_at, 'node_lost', true FROM new
-		WHERE $6 AND NOT EXISTS (
-			SELECT FROM taskfailure.node_events e
-			WHERE (e.backend, e.hostname, e.kind) = (new.backend, new.hostname, 'node_not_ready')
-				AND new.began_at BETWEEN e.began_at AND coalesce(e.ended_at, 'infinity'))`,
-		at, kind, detail, isLoss, tieSlack)
-}
-
-func (e *nodeEvents) healthChanged(key record.NodeKey, before, after rule.Health, exists bool) {
-	e.queue(key, `
-		WITH health AS (
-			INSERT INTO taskfailure.node_health (backend, hostname, since, troubles) VALUES ($1, $2, $3, $4)
-			ON CONFLICT (backend, hostname) DO UPDATE SET since = $3, troubles = $4, recorded_at = now()
-		), ended AS (
-			UPDATE taskfailure.node_events SET ended_at = $3, recovered = $5
-			WHERE backend = $1 AND hostname = $2 AND ended_at IS NULL AND detail <> ALL($4) RETURNING 1
-		)
-		UPDATE taskfailure.failures SET settled = false
-		WHERE backend = $1 AND node = $2 AND failed_at >= $3 AND EXISTS (SELECT FROM ended)`,
-		after.Since, after.Troubles, exists)
+func (e *nodeEvents) healthChanged(key record.NodeKey, node *watched, after rule.Health, exists bool) {
+	if node.nextRound == len(e.rounds) {
+		e.rounds = append(e.rounds, round{})
+	}
+	r := &e.rounds[node.nextRound]
+	r.healths = append(r.healths, healthChange{key.Backend, key.Hostname, after.Since, after.Troubles, exists})
 	for _, trouble := range after.Troubles {
 		switch {
-		case trouble == rule.Joining || slices.Contains(before.Troubles, trouble):
+		case trouble == rule.Joining || slices.Contains(node.Troubles, trouble):
 		case trouble == rule.NotReady:
-			e.began(key, after.Since, "node_not_ready", trouble, true)
+			r.events = append(r.events, nodeEvent{key, after.Since, "node_not_ready", trouble, true})
 		default:
-			e.began(key, after.Since, "node_pressure", trouble, false)
+			r.events = append(r.events, nodeEvent{key, after.Since, "node_pressure", trouble, false})
 		}
 	}
+	e.backends = append(e.backends, key.Backend)
+	node.Health = after
+	node.nextRound++
+}
+
+// queueEvents records those that are new. A node that is removed while it is not ready has been lost only once.
+func queueEvents(writes *pgx.Batch, events []nodeEvent) {
+	if len(events) == 0 {
+		return
+	}
+	writes.Queue(`
+		WITH heard AS (
+			SELECT DISTINCT ON (1, 2, 3, 5) * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::text[], $5::text[], $6::bool[])
+				k (backend, hostname, began_at, kind, detail, is_loss)
+		), unknown AS MATERIALIZED (
+			SELECT * FROM heard h WHERE (
+				SELECT true FROM taskfailure.node_events e
+				WHERE (e.backend, e.hostname, e.began_at, e.detail) = (h.backend, h.hostname, h.began_at, h.detail)) IS NULL
+		), recorded AS (
+			INSERT INTO taskfailure.node_events (backend, hostname, began_at, kind, detail, ended_at)
+			SELECT backend, hostname, began_at, kind, detail, CASE WHEN kind = 'node_removed' THEN began_at END FROM unknown
+		), unsettled AS (
+			UPDATE taskfailure.failures f SET settled = false FROM unknown u
+			WHERE (f.backend, f.node) = (u.backend, u.hostname) AND f.failed_at >= u.began_at - $7::interval
+		)
+		INSERT INTO taskfailure.failures (backend, node, failed_at, class, grave)
+		SELECT backend, hostname, began_at, 'node_lost', true FROM unknown u
+		WHERE is_loss AND NOT EXISTS (
+			SELECT FROM taskfailure.node_events e
+			WHERE (e.backend, e.hostname, e.kind) = (u.backend, u.hostname, 'node_not_ready')
+				AND u.began_at BETWEEN e.began_at AND coalesce(e.ended_at, 'infinity'))`,
+		database.Column(events, func(e nodeEvent) string { return e.Backend }),
+		database.Column(events, func(e nodeEvent) string { return e.Hostname }),
+		database.Column(events, func(e nodeEvent) time.Time { return e.at }),
+		database.Column(events, func(e nodeEvent) string { return e.kind }),
+		database.Column(events, func(e nodeEvent) string { return e.detail }),
+		database.Column(events, func(e nodeEvent) bool { return e.isLoss }), tieSlack)
+}
+
+// queueHealths also ends the spells of the troubles that are over.
+func queueHealths(writes *pgx.Batch, changes []healthChange) {
+	writes.Queue(`
+		WITH changed AS (
+			SELECT * FROM jsonb_to_recordset($1) k (backend text, hostname text, since timestamptz, troubles text[], present boolean)
+		), health AS (
+			INSERT INTO taskfailure.node_health (backend, hostname, since, troubles) SELECT backend, hostname, since, troubles FROM changed
+			ON CONFLICT (backend, hostname) DO UPDATE SET since = excluded.since, troubles = excluded.troubles, recorded_at = now()
+		), ended AS (
+			UPDATE taskfailure.node_events e SET ended_at = c.since, recovered = c.present FROM changed c
+			WHERE (e.backend, e.hostname) = (c.backend, c.hostname) AND e.ended_at IS NULL AND e.detail <> ALL(c.troubles)
+			RETURNING e.backend, e.hostname, e.ended_at
+		)
+		UPDATE taskfailure.failures f SET settled = false FROM ended e
+		WHERE (f.backend, f.node) = (e.backend, e.hostname) AND f.failed_at >= e.ended_at`, changes)
+}
+
+func (e *nodeEvents) queueCordon(key record.NodeKey, sql string, args ...any) {
+	e.backends = append(e.backends, key.Backend)
+	e.cordons.Queue(sql, append([]any{key.Backend, key.Hostname}, args...)...)
 }
 
 // followCordon notices a person ending a quarantine. Changes from before its cordon say nothing of that.
@@ -149,9 +207,9 @@ func (e *nodeEvents) followCordon(key record.NodeKey, node *watched, change *mus
 	switch ours := change.GetNode().GetCordon().GetBy() == Quarantiner; {
 	case ours && node.cordonRevision == 0:
 		node.cordonRevision = change.GetRevision()
-		e.queue(key, `UPDATE taskfailure.flags SET cordon_revision = $3 WHERE backend = $1 AND hostname = $2`, node.cordonRevision)
+		e.queueCordon(key, `UPDATE taskfailure.flags SET cordon_revision = $3 WHERE backend = $1 AND hostname = $2`, node.cordonRevision)
 	case !ours && node.cordonRevision != 0 && change.GetRevision() > node.cordonRevision:
 		node.quarantined = false
-		e.queue(key, `UPDATE taskfailure.flags SET quarantine = 'lifted' WHERE backend = $1 AND hostname = $2`)
+		e.queueCordon(key, `UPDATE taskfailure.flags SET quarantine = 'lifted' WHERE backend = $1 AND hostname = $2`)
 	}
 }
