@@ -52,17 +52,22 @@ type change struct {
 	Lag float64
 }
 
-// changes reads the ledger. An offline period moves every step before its end to the state offline:
-// from the step or the period's start, whichever is later, until the period's end.
+// changes reads the ledger, first merging the steps that no period or gap divides. A gap then moves
+// every step before its end to the state offline, from the later of the two's starts until that end.
 func (w window) changes(ctx context.Context, q database.Querier, g grouping) ([]change, error) {
 	return database.Collect[change](ctx, q, `
 		WITH gaps AS MATERIALIZED (
 			SELECT backend, greatest(began_at, $1) AS since, least(ended_at, $2) AS until FROM nodestate.v1_offline_periods
 			WHERE began_at < $2 AND coalesce(ended_at, $2) > $1
+		), edges AS (
+			SELECT backend, array_agg(edge ORDER BY edge) AS times FROM gaps, unnest(ARRAY[since, until]) edge GROUP BY backend
 		), steps AS MATERIALIZED (
-			SELECT backend, `+g.names+` AS names, state, greatest(began_at, $1) AS began_at, sum(gpus) AS gpus,
-				coalesce(sum(lag_gpu_seconds) FILTER (WHERE began_at >= $1), 0) AS lag
-			FROM `+g.source+` s WHERE began_at < $2 AND ($4 = '' OR backend = $4) GROUP BY 1, 2, 3, 4
+			SELECT backend, `+g.names+` AS names, state, start AS began_at, sum(gpus) AS gpus,
+				coalesce(sum(lag_gpu_seconds + gpus * extract(epoch FROM began_at - start)) FILTER (WHERE began_at >= $1), 0) AS lag
+			FROM (
+				SELECT *, greatest($1, date_bin($3, began_at, $1), times[width_bucket(began_at, times)]) AS start
+				FROM `+g.source+` s LEFT JOIN edges USING (backend) WHERE began_at < $2 AND ($4 = '' OR backend = $4)
+			) binned GROUP BY 1, 2, 3, 4
 		), unheard AS (
 			SELECT names, state, greatest(began_at, since) AS began_at, until, sum(gpus) AS gpus,
 				coalesce(sum(lag) FILTER (WHERE began_at >= since), 0) AS lag

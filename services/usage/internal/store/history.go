@@ -43,7 +43,7 @@ func (h History) Sweeps() []owner.Sweep {
 
 // lockHistory makes replicas take turns. Reports do not wait for it.
 func lockHistory(ctx context.Context, q database.Querier) error {
-	_, err := q.Exec(ctx, `SELECT FROM usage.following FOR UPDATE`)
+	_, err := q.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('muster.usage.history'))`)
 	return err
 }
 

@@ -70,7 +70,12 @@ func (h History) Follow(ctx context.Context) (more bool, err error) {
 			req   musterv1.ListTimelinesRequest
 			since time.Time
 		)
-		if err := tx.QueryRow(ctx, `SELECT changed_since, after_backend, after_hostname FROM usage.following FOR UPDATE`).
+		if err := lockHistory(ctx, tx); err != nil {
+			return err
+		}
+		if err := tx.QueryRow(ctx, `
+			WITH first AS (INSERT INTO usage.following SELECT WHERE NOT EXISTS (TABLE usage.following) RETURNING *)
+			SELECT changed_since, after_backend, after_hostname FROM (TABLE usage.following UNION ALL TABLE first) place`).
 			Scan(&since, &req.AfterBackend, &req.AfterHostname); err != nil {
 			return err
 		}

@@ -42,7 +42,7 @@ CREATE TABLE usage.timelines (
     PRIMARY KEY (backend, hostname)
 );
 
--- One row: how far node-state's timelines have been followed. Whoever enters history locks it.
+-- One row: how far node-state's timelines have been followed.
 CREATE TABLE usage.following (
     changed_since  timestamptz NOT NULL DEFAULT 'epoch',
     -- What changed_since becomes after the last page. NULL before the first.
@@ -50,7 +50,6 @@ CREATE TABLE usage.following (
     after_backend  text NOT NULL DEFAULT '',
     after_hostname text NOT NULL DEFAULT ''
 ) WITH (fillfactor = 10);
-INSERT INTO usage.following DEFAULT VALUES;
 
 -- The ledger. Rows have no key: any number of them may add to one account at one time.
 CREATE TABLE usage.steps (
