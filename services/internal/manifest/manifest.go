@@ -69,7 +69,11 @@ func (s *Set) Read(file string, in io.Reader) error {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s: not YAML in UTF-8 or UTF-16: %s", file, strings.TrimPrefix(err.Error(), "yaml: "))
+			problem := strings.TrimPrefix(err.Error(), "yaml: ")
+			if strings.ContainsAny(source, "\t\u00a0") {
+				problem += "; the file has tabs or non-breaking spaces, which YAML does not take for spaces"
+			}
+			return fmt.Errorf("%s: not valid YAML: %s", file, problem)
 		}
 		if root := document.Content[0]; !isNull(root) {
 			if err := s.add(&d, root); err != nil {

@@ -2,13 +2,12 @@ package trial
 
 import (
 	"context"
-	"slices"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/connect"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/api"
 )
 
 func demoPools() []*musterv1.Pool {
@@ -23,18 +22,22 @@ func demoPools() []*musterv1.Pool {
 	}
 }
 
-// applyDemoPools does nothing if there are pools already, which may be the user's own.
+// applyDemoPools does nothing if there are pools already, which may be the user's own, or if the API
+// asks for a token, which the demo lacks.
 func (t *trial) applyDemoPools(ctx context.Context) error {
-	conn, err := (&connect.Options{TokenFile: t.process.Security.TokenFile}).DialGateway(t.process.PeerAddrs[service.NodeState], grpc.WithNoProxy())
+	if t.process.Security.TokenFile != "" {
+		return nil
+	}
+	conn, err := grpc.NewClient(t.process.PeerAddrs[api.Service.Name], grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	nodeState := musterv1.NewFleetServiceClient(conn)
-	rehearsal, err := nodeState.ApplyPools(ctx, &musterv1.ApplyPoolsRequest{Pools: demoPools(), Prune: true, DryRun: true})
-	if err != nil || slices.ContainsFunc(rehearsal.GetChanges(), func(c *musterv1.PoolChange) bool { return c.GetBefore() != nil }) {
+	fleet := musterv1.NewFleetServiceClient(conn)
+	existing, err := fleet.ListPools(ctx, &musterv1.ListPoolsRequest{})
+	if err != nil || len(existing.GetPools()) > 0 {
 		return err
 	}
-	_, err = nodeState.ApplyPools(ctx, &musterv1.ApplyPoolsRequest{Pools: demoPools()})
+	_, err = fleet.ApplyPools(ctx, &musterv1.ApplyPoolsRequest{Pools: demoPools()})
 	return err
 }
