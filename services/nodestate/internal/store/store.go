@@ -83,6 +83,7 @@ func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Repor
 		if err != nil {
 			return err
 		}
+		n.sight(r.Stamp, description)
 		n.note(n.Update(r.Stamp, description, n.absences))
 	}
 	return set.save(ctx, tx)
