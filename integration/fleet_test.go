@@ -32,13 +32,13 @@ func TestFleet(t *testing.T) {
 			"slices are not GPUs":   testSlices,
 			"a drain":               testDrain,
 			"filters and order":     testFilters,
-			"the CLI watches":       testCLIWatch,
 			"a task watch resumes":  testTaskWatch,
 			"OpenAPI is of the API": testOpenAPI,
 		} {
 			withBackend(t, name, func(t *testing.T, backend string) { test(t, s, backend) })
 		}
 	})
+	t.Run("the CLI watches through a restart", func(t *testing.T) { testCLIWatch(t, s, "watched") })
 	t.Run("a node watch says when it is too old", func(t *testing.T) { testWatchTooOld(t, s) })
 }
 
@@ -229,7 +229,10 @@ func testCLIWatch(t *testing.T, s *stack.Stack, backend string) {
 	s.Settle(t)
 	nodes, failures := watch("nodes", "-l", "zone=a"), watch("tasks", "--status=FAILED")
 	expectMention(t, nodes(), "n1 Available")
+	s.Process(stack.API).Stop(t)
 	s.Send(t, backend, stack.Node(2, "n2", "4"), stack.Pod(2, "t2", "n2", "RUNNING"), stack.Delete(3, "n1"))
+	s.Settle(t)
+	s.Process(stack.API).Start(t)
 	expectMention(t, nodes(), "n1 Removed")
 	expectMention(t, failures(), "t1 0 n1 FAILED_BACKEND_ERROR")
 }

@@ -17,7 +17,7 @@ import (
 func TestOnlyADecisionEndsACordon(t *testing.T) {
 	tables := newTables(t)
 	decide := func(d rule.Decision) (outcome store.CordonOutcome) {
-		ownertest.Must(t, tables.Outbox.InTx(t.Context(), func(tx *outbox.Tx) (err error) {
+		ownertest.Must(t, tables.InTx(t.Context(), func(tx *outbox.Tx) (err error) {
 			outcome, err = store.Decide(t.Context(), tx, record.NodeKey{Backend: "b", Hostname: "n"}, d)
 			return err
 		}))
@@ -37,7 +37,7 @@ func TestOnlyADecisionEndsACordon(t *testing.T) {
 	// Everything that can expire has.
 	prune := owner.Prune(-100*365*24*time.Hour, store.Sweeps(time.Hour))
 	for cursor, first := []string(nil), true; first || len(cursor) > 0; first = false {
-		ownertest.Must(t, tables.Outbox.InTx(t.Context(), func(tx *outbox.Tx) (err error) {
+		ownertest.Must(t, tables.InTx(t.Context(), func(tx *outbox.Tx) (err error) {
 			cursor, err = prune(t.Context(), tx, cursor)
 			return err
 		}))

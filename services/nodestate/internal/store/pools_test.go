@@ -25,7 +25,7 @@ import (
 func membersOf(t ownertest.T, tables *ownertest.Tables, p *musterv1.Pool) []string {
 	t.Helper()
 	ownertest.Must(t, pool.Check(p))
-	ownertest.Must(t, tables.Outbox.InTx(t.Context(), func(tx *outbox.Tx) error {
+	ownertest.Must(t, tables.InTx(t.Context(), func(tx *outbox.Tx) error {
 		_, err := store.ApplyPools(t.Context(), tx, &musterv1.ApplyPoolsRequest{Pools: []*musterv1.Pool{p}, Prune: true}, "test")
 		return err
 	}))
