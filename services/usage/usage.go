@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/loop"
 	"example.com/muster/services/internal/owner"
 	"example.com/muster/services/internal/service"
@@ -19,7 +18,7 @@ import (
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
-	Name:         "usage",
+	Name:         service.Usage,
 	Summary:      "Keep the table of what is in use on each node, and the history of GPUs",
 	HTTPAddr:     "127.0.0.1:9103",
 	UsesKafka:    true,
@@ -39,7 +38,7 @@ func bind(flags *pflag.FlagSet) service.RunFunc {
 	settings.Duration(flags, &keep, "keep-history", 400*settings.Day, "how long history is kept")
 	settings.Duration(flags, &rollUpEvery, "roll-up-every", time.Minute, "how often the history of GPUs is rolled up, and changes of pool are noticed")
 	return func(ctx context.Context, env *service.Env) error {
-		o, err := owner.New(env, common, kafka.Usage, kafka.NodeChanges, kafka.TaskChanges)
+		o, err := owner.New(env, common)
 		if err != nil {
 			return err
 		}

@@ -1425,9 +1425,7 @@ type CordonNodeRequest struct {
 	// Also have the node's tasks evicted.
 	Drain bool `protobuf:"varint,4,opt,name=drain,proto3" json:"drain,omitempty"`
 	// If the node already has a cordon, leave that as it is.
-	KeepExisting bool `protobuf:"varint,5,opt,name=keep_existing,json=keepExisting,proto3" json:"keep_existing,omitempty"`
-	// For Muster's own services, which name themselves. The API records its caller instead.
-	By            string `protobuf:"bytes,6,opt,name=by,proto3" json:"by,omitempty"`
+	KeepExisting  bool `protobuf:"varint,5,opt,name=keep_existing,json=keepExisting,proto3" json:"keep_existing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1497,13 +1495,6 @@ func (x *CordonNodeRequest) GetKeepExisting() bool {
 	return false
 }
 
-func (x *CordonNodeRequest) GetBy() string {
-	if x != nil {
-		return x.By
-	}
-	return ""
-}
-
 type CordonNodeResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cordon  *Cordon                `protobuf:"bytes,1,opt,name=cordon,proto3" json:"cordon,omitempty"`
@@ -1566,12 +1557,10 @@ func (x *CordonNodeResponse) GetEnforced() bool {
 }
 
 type UncordonNodeRequest struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Backend  string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
-	Hostname string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
-	Reason   string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// As in CordonNodeRequest.
-	By            string `protobuf:"bytes,4,opt,name=by,proto3" json:"by,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Backend       string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
+	Hostname      string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1623,13 +1612,6 @@ func (x *UncordonNodeRequest) GetHostname() string {
 func (x *UncordonNodeRequest) GetReason() string {
 	if x != nil {
 		return x.Reason
-	}
-	return ""
-}
-
-func (x *UncordonNodeRequest) GetBy() string {
-	if x != nil {
-		return x.By
 	}
 	return ""
 }
@@ -1903,23 +1885,21 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rworkflow_uuid\x18\x04 \x01(\tR\fworkflowUuid\"h\n" +
 	"\x12WatchTasksResponse\x12/\n" +
 	"\achanges\x18\x01 \x03(\v2\x15.muster.v1.TaskChangeR\achanges\x12!\n" +
-	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\xac\x01\n" +
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\x9c\x01\n" +
 	"\x11CordonNodeRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05drain\x18\x04 \x01(\bR\x05drain\x12#\n" +
-	"\rkeep_existing\x18\x05 \x01(\bR\fkeepExisting\x12\x0e\n" +
-	"\x02by\x18\x06 \x01(\tR\x02by\"u\n" +
+	"\rkeep_existing\x18\x05 \x01(\bR\fkeepExisting\"u\n" +
 	"\x12CordonNodeResponse\x12)\n" +
 	"\x06cordon\x18\x01 \x01(\v2\x11.muster.v1.CordonR\x06cordon\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\bR\achanged\x12\x1a\n" +
-	"\benforced\x18\x03 \x01(\bR\benforced\"s\n" +
+	"\benforced\x18\x03 \x01(\bR\benforced\"c\n" +
 	"\x13UncordonNodeRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x0e\n" +
-	"\x02by\x18\x04 \x01(\tR\x02by\"0\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"0\n" +
 	"\x14UncordonNodeResponse\x12\x18\n" +
 	"\achanged\x18\x01 \x01(\bR\achanged\"\x12\n" +
 	"\x10RepublishRequest\"\x13\n" +

@@ -16,6 +16,7 @@ import (
 	"example.com/muster/services/internal/inspect"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/service"
 	"example.com/muster/services/internal/settings"
 	"example.com/muster/services/nodestate"
 	"example.com/muster/services/taskfailure"
@@ -28,9 +29,9 @@ func debugCommands() []*cobra.Command {
 }
 
 var owners = []inspect.Owner{
-	{Definition: nodestate.Service, Topics: []kafka.Topic{kafka.Nodes, kafka.Backends}},
-	{Definition: usage.Service, Topics: []kafka.Topic{kafka.Usage, kafka.NodeChanges, kafka.TaskChanges}},
-	{Definition: taskfailure.Service, Topics: []kafka.Topic{kafka.Tasks, kafka.NodeChanges}},
+	{Definition: nodestate.Service, Topics: service.Reads[service.NodeState]},
+	{Definition: usage.Service, Topics: service.Reads[service.Usage]},
+	{Definition: taskfailure.Service, Topics: service.Reads[service.TaskFailure]},
 }
 
 func ownerNames() (names []string) {

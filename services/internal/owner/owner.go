@@ -54,7 +54,7 @@ type Owner struct {
 }
 
 // New wires an owner up. Nothing runs until Run.
-func New(env *service.Env, s Settings, topics ...kafka.Topic) (*Owner, error) {
+func New(env *service.Env, s Settings) (*Owner, error) {
 	if s.KeepEnded <= env.Kafka.Retention {
 		return nil, fmt.Errorf("%s must be longer than %s, or a late report could revive what has ended",
 			settings.Name("keep-ended"), settings.Name("topic-retention"))
@@ -70,7 +70,7 @@ func New(env *service.Env, s Settings, topics ...kafka.Topic) (*Owner, error) {
 	deadLetters := env.DeadLetterCounter()
 	o.relay = &outbox.Relay{Service: env.Name, Outbox: o.Outbox, Cluster: env.Kafka, Producer: producer, DeadLetters: deadLetters}
 	o.Consumer = &consume.Consumer{
-		Settings: s.Settings, Service: env.Name, Topics: topics, MaxAhead: env.MaxAhead, Prepare: o.prepare,
+		Settings: s.Settings, Service: env.Name, Topics: service.Reads[env.Name], MaxAhead: env.MaxAhead, Prepare: o.prepare,
 		Cluster: env.Kafka, Admin: producer.Client(), Outbox: o.Outbox, Log: env.Log, DeadLetters: deadLetters,
 	}
 	o.Consumer.Register(env.Health, env.Metrics)

@@ -21,11 +21,19 @@ import (
 	"example.com/muster/services/internal/kafka"
 )
 
-// The names of the services that others call.
+// The names of the services that own tables.
 const (
 	NodeState   = "node-state"
+	Usage       = "usage"
 	TaskFailure = "task-failure"
 )
+
+// Reads holds the topics that each owner consumes.
+var Reads = map[string][]kafka.Topic{
+	NodeState:   {kafka.Nodes, kafka.Backends},
+	Usage:       {kafka.Usage, kafka.NodeChanges, kafka.TaskChanges},
+	TaskFailure: {kafka.Tasks, kafka.NodeChanges},
+}
 
 // A Definition says what a service needs and how to run it.
 type Definition struct {

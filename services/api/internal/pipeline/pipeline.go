@@ -3,6 +3,8 @@ package pipeline
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,15 +27,6 @@ const (
 	askTimeout    = 10 * time.Second
 	recentLetters = 100
 )
-
-var consumers = []struct {
-	service string
-	topics  []kafka.Topic
-}{
-	{service.NodeState, []kafka.Topic{kafka.Nodes, kafka.Backends}},
-	{"usage", []kafka.Topic{kafka.Usage, kafka.NodeChanges, kafka.TaskChanges}},
-	{service.TaskFailure, []kafka.Topic{kafka.Tasks, kafka.NodeChanges}},
-}
 
 // Server must be closed.
 type Server struct {
@@ -69,14 +62,14 @@ func (s *Server) Close() {
 func (s *Server) GetLag(ctx context.Context, _ *musterv1.GetLagRequest) (*musterv1.GetLagResponse, error) {
 	return ask(ctx, s, "lag", func(ctx context.Context, in *inspect.Inspector) (*musterv1.GetLagResponse, error) {
 		var response musterv1.GetLagResponse
-		for _, c := range consumers {
-			partitions, err := in.GroupLag(ctx, s.cluster.Group(c.service), s.cluster.Names(c.topics...)...)
+		for _, owner := range slices.Sorted(maps.Keys(service.Reads)) {
+			partitions, err := in.GroupLag(ctx, s.cluster.Group(owner), s.cluster.Names(service.Reads[owner]...)...)
 			if err != nil {
 				return nil, err
 			}
 			for _, lag := range inspect.ByTopic(partitions) {
 				response.Lags = append(response.Lags, &musterv1.ConsumerLag{
-					Service: c.service, Topic: lag.Topic, Members: int32(lag.Members),
+					Service: owner, Topic: lag.Topic, Members: int32(lag.Members),
 					UnreadRecords: lag.Records, Age: durationpb.New(lag.Age()),
 				})
 			}

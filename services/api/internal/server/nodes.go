@@ -107,18 +107,10 @@ func (s *Server) ListNodeHistory(ctx context.Context, req *musterv1.ListNodeHist
 	return &musterv1.ListNodeHistoryResponse{Events: events, NextPageToken: next}, err
 }
 
-var errByIsNotYours = status.Error(codes.InvalidArgument, "by cannot be set: the API records its caller")
-
 func (s *Server) CordonNode(ctx context.Context, req *musterv1.CordonNodeRequest) (*musterv1.CordonNodeResponse, error) {
-	if req.GetBy() != "" {
-		return nil, errByIsNotYours
-	}
 	return forward(ctx, service.NodeState, s.nodeState.CordonNode, req)
 }
 
 func (s *Server) UncordonNode(ctx context.Context, req *musterv1.UncordonNodeRequest) (*musterv1.UncordonNodeResponse, error) {
-	if req.GetBy() != "" {
-		return nil, errByIsNotYours
-	}
 	return forward(ctx, service.NodeState, s.nodeState.UncordonNode, req)
 }

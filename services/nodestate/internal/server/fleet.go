@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -62,7 +61,6 @@ type cordonRequest interface {
 	GetBackend() string
 	GetHostname() string
 	GetReason() string
-	GetBy() string
 }
 
 // decide runs a cordon, drain or uncordon.
@@ -70,7 +68,7 @@ func (s *Server) decide(ctx context.Context, req cordonRequest, d rule.Decision)
 	if err := report.CheckName("hostname", req.GetHostname()); err != nil {
 		return outcome, status.Error(codes.InvalidArgument, err.Error())
 	}
-	d.By, d.Reason = record.CleanText(cmp.Or(req.GetBy(), auth.CallerOf(ctx).Name)), strings.TrimSpace(record.CleanText(req.GetReason()))
+	d.By, d.Reason = record.CleanText(auth.CallerOf(ctx).Name), strings.TrimSpace(record.CleanText(req.GetReason()))
 	switch {
 	case len(d.Reason) > maxReasonBytes:
 		return outcome, status.Errorf(codes.InvalidArgument, "reason may have at most %d bytes", maxReasonBytes)

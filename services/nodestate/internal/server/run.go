@@ -55,7 +55,7 @@ type Server struct {
 
 // Run runs until ctx ends.
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
-	o, err := owner.New(env, s.Settings, kafka.Nodes, kafka.Backends)
+	o, err := owner.New(env, s.Settings)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (s *incidentServer) cordon(ctx context.Context, flag store.Flag) (bool, err
 	defer cancel()
 	caller := auth.Caller{Name: store.Quarantiner, Role: auth.Service}
 	req := &musterv1.CordonNodeRequest{
-		Backend: flag.Backend, Hostname: flag.Hostname, Reason: "quarantined: " + flag.Reason, KeepExisting: true, By: caller.Name,
+		Backend: flag.Backend, Hostname: flag.Hostname, Reason: "quarantined: " + flag.Reason, KeepExisting: true,
 	}
 	request, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(req)
 	if err != nil {
@@ -76,11 +76,10 @@ func (s *incidentServer) ClearNodeFlag(ctx context.Context, req *musterv1.ClearN
 	}
 	var uncordoned bool
 	flagged, err := store.ClearFlag(ctx, s.Outbox, node, func() error {
-		caller := auth.CallerOf(ctx)
-		ctx, cancel := context.WithTimeout(auth.OnBehalfOf(ctx, caller), cordonTimeout)
+		ctx, cancel := context.WithTimeout(auth.OnBehalfOf(ctx, auth.CallerOf(ctx)), cordonTimeout)
 		defer cancel()
 		resp, err := s.cordons.UncordonNode(ctx, &musterv1.UncordonNodeRequest{
-			Backend: node.Backend, Hostname: node.Hostname, Reason: "its flag was cleared", By: caller.Name,
+			Backend: node.Backend, Hostname: node.Hostname, Reason: "its flag was cleared",
 		})
 		uncordoned = resp.GetChanged()
 		return err

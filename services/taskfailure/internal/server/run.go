@@ -48,7 +48,7 @@ func (s *Server) catchUp(ctx context.Context) error { return s.Consumer.CatchUp(
 
 // Run runs until ctx ends.
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
-	o, err := owner.New(env, s.Settings, kafka.Tasks, kafka.NodeChanges)
+	o, err := owner.New(env, s.Settings)
 	if err != nil {
 		return err
 	}
