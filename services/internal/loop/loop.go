@@ -34,6 +34,8 @@ type Loop struct {
 	Interval time.Duration
 	// Wake may be nil.
 	Wake Signal
+	// Yields is for a pass that holds locks which reports wait for. It then takes a tenth of the time at most.
+	Yields bool
 	// Pass does a bounded amount of work, and says whether more is waiting.
 	Pass func(context.Context) (more bool, err error)
 }
@@ -42,14 +44,22 @@ type Loop struct {
 func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry) {
 	turned := checks.Loop(l.Action)
 	for {
-		var more bool
+		var (
+			more bool
+			took time.Duration
+		)
 		err := retry.Forever(ctx, log, l.Action, func() (err error) {
 			turned()
 			ctx, cancel := context.WithTimeout(ctx, passTimeout)
 			defer cancel()
+			began := time.Now()
 			more, err = l.Pass(ctx)
+			took = time.Since(began)
 			return err
 		})
+		if err == nil && l.Yields {
+			err = retry.Sleep(ctx, min(9*took, passTimeout/4))
+		}
 		if err != nil || (!more && !l.wait(ctx, turned)) {
 			return
 		}
