@@ -105,9 +105,9 @@ func testPools(t *testing.T, s *stack.Stack, backend string) {
 	narrow := strings.Replace(big, "value: v", "value: v, effect: NoExecute", 1)
 	expect(t, "the dry run", apply(narrow, "--prune", "--dry-run").Output(t),
 		"pool big would be changed\n  - toleration: k=v\n  + toleration: k=v:NoExecute\npool soft would be deleted\n  - toleration: *:NoSchedule\n")
-	typo := apply(narrow+"platfroms: []\n", "--prune")
+	typo := apply(narrow+"platformz: []\n", "--prune")
 	expect(t, "exit codes for a typo and for no documents", []int{typo.ExitCode, apply("# none\n", "--prune").ExitCode}, []int{2, 2})
-	expectMention(t, typo.Stderr, `pools.yaml:6: unknown field "platfroms"`)
+	expectMention(t, typo.Stderr, `pools.yaml:6: unknown field "platformz"`)
 	expect(t, "applying the same again", apply(big).Output(t), "pool big unchanged\n")
 	expect(t, "pruning", apply(narrow, "--prune").Output(t), "pool big changed\npool soft deleted\n")
 	expect(t, "pools", tableRows(s.CLI(t, "pools").Output(t)), []string{"big default 1 4 3 " + backend + " nvidia.com/gpu.product k=v:NoExecute"})
@@ -241,7 +241,7 @@ func testCLIWatch(t *testing.T, s *stack.Stack, backend string) {
 func openWatch(t *testing.T, s *stack.Stack, path string, query url.Values) func() ([]byte, error) {
 	req, err := http.NewRequestWithContext(stack.Context(t), http.MethodGet, s.ServerURL+path+"?"+query.Encode(), nil)
 	must(t, err)
-	resp, err := http.DefaultClient.Do(req) //nolint:bodyclose // The cleanup does.
+	resp, err := http.DefaultClient.Do(req)
 	must(t, err)
 	t.Cleanup(func() { _ = resp.Body.Close() })
 	lines := json.NewDecoder(resp.Body)
