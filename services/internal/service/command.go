@@ -100,19 +100,20 @@ func newCommand(def Definition) *cobra.Command {
 	if def.Schema != "" {
 		cmd.AddCommand(&cobra.Command{
 			Use: "migrate", Short: "Bring the schema up to date, then exit", Args: cobra.NoArgs,
-			RunE: func(cmd *cobra.Command, _ []string) error { return migrate(cmd.Context(), def, member.Postgres) },
+			RunE: func(cmd *cobra.Command, _ []string) error { return member.Migrate(cmd.Context()) },
 		})
 	}
 	return cmd
 }
 
-func migrate(ctx context.Context, def Definition, config database.Config) error {
-	db, err := database.Open(ctx, config, def.Name, def.Schema)
+// Migrate brings the member's schema up to date.
+func (m Member) Migrate(ctx context.Context) error {
+	db, err := database.Open(ctx, m.Postgres, m.Name, m.Schema)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	return db.Migrate(ctx, def.Migrations)
+	return db.Migrate(ctx, m.Migrations)
 }
 
 // Listen opens the address that a flag gave, and names the flag if it cannot.

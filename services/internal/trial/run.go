@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -77,6 +78,9 @@ func (t *trial) run(ctx context.Context, out io.Writer) error {
 		})
 	}
 	if err := t.assignRoles(ctx); err != nil {
+		return err
+	}
+	if err := t.migrate(ctx); err != nil {
 		return err
 	}
 
@@ -163,6 +167,21 @@ func (t *trial) assignRoles(ctx context.Context) error {
 			m.Postgres.Role = database.DefaultRolePrefix + database.API
 		default:
 			m.Postgres.Role = database.DefaultRolePrefix + m.Schema
+		}
+	}
+	return nil
+}
+
+// migrate goes first, so that a first run does not open with services' warnings about each other's tables.
+func (t *trial) migrate(ctx context.Context) error {
+	if wanted, err := strconv.ParseBool(t.flags.Lookup("migrate").Value.String()); err != nil || !wanted {
+		return err
+	}
+	for _, m := range t.process.Members {
+		if m.Schema != "" {
+			if err := m.Migrate(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
