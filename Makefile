@@ -15,7 +15,7 @@ WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
 
 provided = "$$($(SCRIPTS)/provide-tool.sh $(1))/$(1)"
 
-.PHONY: help build install dist images run test test-unit test-integration chaos generate clean
+.PHONY: help build install dist images run test test-unit test-integration chaos bench generate clean
 .PHONY: lint lint-go lint-proto lint-scripts lint-monitoring lint-examples lint-web
 
 help: ## List these targets
@@ -57,6 +57,10 @@ FAULTS  ?= 200
 REPORTS ?= 2000000
 chaos: build ## Inject FAULTS faults over REPORTS reports, from SEED; takes over half an hour
 	$(GO_TEST) -v -timeout 0 ./integration/robustness -seed $(SEED) -faults $(FAULTS) -reports $(REPORTS)
+
+BENCH ?= .
+bench: build ## Measure the targets, or those that BENCH matches; takes half an hour
+	$(GO_TEST) -v -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./integration/benchmark
 
 generate: $(TOOLS)/buf ## Regenerate Go from the .proto files
 	cd proto && $(WITH_TOOLS) buf generate

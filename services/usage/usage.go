@@ -44,7 +44,7 @@ func bind(flags *pflag.FlagSet) service.RunFunc {
 		}
 		history := store.History{Outbox: o.Outbox, NodeState: musterv1.NewTimelineServiceClient(env.Peers[service.NodeState]), Keep: keep}
 		o.Run(ctx, store.Apply,
-			loop.Loop{Action: "enter use in the history", Interval: time.Second, Pass: history.Enter},
+			loop.Loop{Action: "enter use in the history", Interval: time.Second, Yields: o.Consumer.Busy, Pass: history.Enter},
 			loop.Loop{Action: "follow nodes' timelines", Interval: time.Second, Pass: history.Follow},
 			owner.Chore{Name: "follow pools", Period: rollUpEvery, Step: history.FollowPools}.Loop(o.Outbox),
 			owner.Chore{Name: "roll up", Period: rollUpEvery, Step: history.RollUp}.Loop(o.Outbox),

@@ -63,6 +63,9 @@ func startSharedKafka() (string, func() error, error) {
 // Brokers lists the HOST:PORT addresses, by id.
 func (k *Kafka) Brokers() []string { return slices.Clone(k.addresses) }
 
+// PID is the id of a broker's process.
+func (k *Kafka) PID(id int) int { return k.brokers[id].process.Pid }
+
 // Kill ends brokers with SIGKILL.
 func (k *Kafka) Kill(t testing.TB, ids ...int) {
 	t.Helper()

@@ -48,6 +48,12 @@ func startSharedPostgres() (string, func() error, error) {
 // URL is the superuser's address of an empty database.
 func (p *Postgres) URL() string { return p.url }
 
+// NewDatabase returns the superuser's address of another empty database, which lasts until the test ends.
+func (p *Postgres) NewDatabase(t testing.TB) string { return newDatabase(t, p.url) }
+
+// PID is the id of the server's first process.
+func (p *Postgres) PID() int { return p.server.process.Pid }
+
 // Kill crashes the server: all its processes exit at once, and the next Start recovers from the log.
 func (p *Postgres) Kill(t testing.TB) {
 	t.Helper()

@@ -68,7 +68,12 @@ func KafkaBrokers(t testing.TB) []string {
 // PostgreSQL, dropped when the test ends. Roles belong to the server, so tests share them.
 func NewDatabase(t testing.TB) string {
 	t.Helper()
-	server, name := sharedPostgres.get(t), UniqueName()
+	return newDatabase(t, sharedPostgres.get(t))
+}
+
+func newDatabase(t testing.TB, server string) string {
+	t.Helper()
+	name := UniqueName()
 	address, err := url.Parse(server)
 	if err != nil || address.Scheme == "" {
 		t.Fatalf("%s is not a postgres:// URL", sharedPostgres.variable)

@@ -50,6 +50,17 @@ func newProcess(t testing.TB, name string, own addresses, program string, args [
 	return p
 }
 
+// Command is one of the binaries, which is killed if it outlasts the test.
+func Command(t testing.TB, name string, args ...string) *exec.Cmd {
+	cmd := command(Binary(t, name), args...)
+	t.Cleanup(func() {
+		if cmd.Process != nil {
+			_ = cmd.Process.Kill() // It has usually ended.
+		}
+	})
+	return cmd
+}
+
 // command keeps the developer's own settings from the program.
 func command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)

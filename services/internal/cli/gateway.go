@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/bench"
 	"example.com/muster/services/internal/settings"
 )
 
@@ -15,18 +16,29 @@ type dialFunc = func(context.Context) (*grpc.ClientConn, error)
 
 // reporting gives a command that sends reports its way to a gateway.
 func reporting(build func(dialFunc) *cobra.Command) *cobra.Command {
-	var (
-		api     client
-		gateway string
-	)
+	return new(client).reporting(build)
+}
+
+func benchCommand() *cobra.Command {
+	var api client
+	return api.reporting(func(dial dialFunc) *cobra.Command {
+		return bench.Command(bench.Target{Dial: dial, ListNodes: func(ctx context.Context, req *musterv1.ListNodesRequest) (*musterv1.ListNodesResponse, error) {
+			var resp musterv1.ListNodesResponse
+			return &resp, api.get(ctx, "/v1/nodes", req, &resp)
+		}})
+	})
+}
+
+func (c *client) reporting(build func(dialFunc) *cobra.Command) *cobra.Command {
+	var gateway string
 	cmd := build(func(ctx context.Context) (*grpc.ClientConn, error) {
-		address, err := api.findGateway(ctx, gateway)
+		address, err := c.findGateway(ctx, gateway)
 		if err != nil {
 			return nil, err
 		}
-		return api.DialGateway(address)
+		return c.DialGateway(address)
 	})
-	api.bind(cmd.Flags())
+	c.bind(cmd.Flags())
 	cmd.Flags().StringVar(&gateway, "gateway", "", "URL or HOST:PORT of the gateway; by default the API is asked")
 	return cmd
 }

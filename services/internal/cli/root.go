@@ -31,7 +31,7 @@ To look around, run 'muster dev --demo'.`,
 	group("Capacity", capacityCommand(), resourcesCommand(), fitCommand(), poolsCommand(), applyCommand())
 	group("Maintenance", cordonCommand(), drainCommand(), uncordonCommand())
 	group("What broke", incidentsCommand(), silencesCommand(), webhooksCommand())
-	group("Trying it", trial.Command(), reporting(simulate.Command), reporting(replay.Command))
+	group("Trying it", trial.Command(), reporting(simulate.Command), reporting(replay.Command), benchCommand())
 	group("Running it", append(accessCommands(), databaseCommand(), republishCommand())...)
 	group("Debugging", debugCommands()...)
 	return root

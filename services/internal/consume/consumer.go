@@ -39,13 +39,14 @@ type ApplyFunc func(context.Context, *outbox.Tx, Batch) error
 
 // Settings tune a consumer.
 type Settings struct {
-	BatchRecords   int
-	SessionTimeout time.Duration
+	BatchRecords, Writers int
+	SessionTimeout        time.Duration
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	settings.Int(flags, &s.BatchRecords, "batch-records", 2000, 1, 100_000, "most records written in one transaction")
+	settings.Int(flags, &s.Writers, "writers", 2, 1, 48, "most transactions at once, each on partitions of its own, while there is a backlog")
 	settings.Duration(flags, &s.SessionTimeout, "group-session-timeout", 15*time.Second, "silence after which Kafka gives a replica's partitions to the others")
 }
 
@@ -69,7 +70,11 @@ type Consumer struct {
 	metrics *metrics
 	turned  func()
 	joined  atomic.Bool
+	busy    atomic.Bool
 }
+
+// Busy says whether records are coming faster than one writer would store them.
+func (c *Consumer) Busy() bool { return c.busy.Load() }
 
 // Register adds the consumer's checks and metrics. Call it before Run.
 func (c *Consumer) Register(checks *health.Registry, registerer prometheus.Registerer) {

@@ -66,8 +66,8 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		kgo.AutoCommitInterval(500*time.Millisecond),
 		// Transaction markers take up offsets, and would otherwise look like lost records.
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(2<<20),
-		kgo.FetchMaxPartitionBytes(512<<10),
+		kgo.FetchMaxBytes(1<<20),
+		kgo.FetchMaxPartitionBytes(128<<10),
 		kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.AdjustFetchOffsetsFn(s.chooseStart),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { c.joined.Store(true) }),
@@ -99,7 +99,7 @@ func (s *session) run(ctx context.Context) error {
 	for audited := time.Now(); ctx.Err() == nil; {
 		s.turned()
 		poll, cancel := context.WithTimeout(ctx, auditInterval)
-		fetches := s.client.PollRecords(poll, s.BatchRecords)
+		fetches := s.client.PollRecords(poll, s.Writers*s.BatchRecords)
 		cancel()
 		if err := s.consume(ctx, fetches); err != nil {
 			return err
@@ -127,6 +127,7 @@ func (s *session) consume(ctx context.Context, fetches kgo.Fetches) error {
 			replaced = fmt.Errorf("topic %s was replaced", t.Topic)
 		}
 	})
+	s.busy.Store(fetches.NumRecords() >= s.BatchRecords)
 	if replaced != nil || fetches.NumRecords() == 0 {
 		return replaced
 	}

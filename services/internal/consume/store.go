@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/errgroup"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/database"
@@ -49,6 +50,45 @@ func (s *session) decode(r *kgo.Record) entry {
 
 // store returns once the records are in the database, or the session must end.
 func (s *session) store(ctx context.Context, records []*kgo.Record) error {
+	s.metrics.working(records)
+	defer s.metrics.working(nil)
+	writers, ctx := errgroup.WithContext(ctx)
+	for _, share := range s.shareOut(records) {
+		writers.Go(func() error {
+			for batch := range slices.Chunk(share, s.BatchRecords) {
+				if err := s.storeBatch(ctx, batch); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return writers.Wait()
+}
+
+// shareOut divides a backlog by partition, as replicas would. The same index of every topic goes to
+// the same writer, since it holds the same keys.
+func (s *session) shareOut(records []*kgo.Record) [][]*kgo.Record {
+	if len(records) < s.BatchRecords/2 {
+		return [][]*kgo.Record{records}
+	}
+	shares, writerOf := make([][]*kgo.Record, s.Writers), map[int32]int{}
+	for _, r := range records {
+		w, ok := writerOf[r.Partition]
+		if !ok {
+			for i := range shares {
+				if len(shares[i]) < len(shares[w]) {
+					w = i
+				}
+			}
+			writerOf[r.Partition] = w
+		}
+		shares[w] = append(shares[w], r)
+	}
+	return shares
+}
+
+func (s *session) storeBatch(ctx context.Context, records []*kgo.Record) error {
 	entries := make([]entry, len(records))
 	for i, r := range records {
 		entries[i] = s.decode(r)
@@ -57,8 +97,6 @@ func (s *session) store(ctx context.Context, records []*kgo.Record) error {
 			defer span.End()
 		}
 	}
-	s.metrics.working(records)
-	defer s.metrics.working(nil)
 	return s.storeEntries(ctx, entries)
 }
 

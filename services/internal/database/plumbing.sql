@@ -26,17 +26,14 @@ INSERT INTO {schema}.horizon VALUES ('epoch');
 CREATE TABLE {schema}.outbox (
     id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     created_at timestamptz NOT NULL DEFAULT now(),
-    encoding   text    NOT NULL,
-    topics     text[]  NOT NULL,
-    keys       text[]  NOT NULL,
-    payloads   bytea[] NOT NULL,
-    -- W3C trace parents, empty where there is none.
-    traces     text[]  NOT NULL
+    encoding   text  NOT NULL,
+    count      int   NOT NULL,
+    -- Packed by package outbox.
+    records    bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
         toast.autovacuum_vacuum_scale_factor = 0, toast.autovacuum_vacuum_threshold = 1000);
--- Rows live for milliseconds, so compressing them is wasted work.
-ALTER TABLE {schema}.outbox ALTER payloads SET STORAGE EXTERNAL, ALTER keys SET STORAGE EXTERNAL,
-    ALTER topics SET STORAGE EXTERNAL;
+-- They are compressed already.
+ALTER TABLE {schema}.outbox ALTER records SET STORAGE EXTERNAL;
 
 -- Work that walks a table in steps, and that any replica may continue.
 CREATE TABLE {schema}.chores (

@@ -2,7 +2,6 @@ package database
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -54,11 +53,14 @@ func (t Time) TimestamptzValue() (pgtype.Timestamptz, error) {
 // TimeInto is a scan target that reads NULL as the zero time.
 func TimeInto(t *time.Time) *Time { return (*Time)(t) }
 
-// JSONObject encodes a map for a jsonb column, as an empty object even if it is nil.
-func JSONObject(m map[string]string) []byte {
-	if len(m) == 0 {
-		return []byte("{}")
-	}
-	encoded, _ := json.Marshal(m) // Strings always encode.
-	return encoded
+// UUID is 16 bytes in a uuid column, which pgx would otherwise convert by reflection.
+type UUID [16]byte
+
+// ScanUUID implements pgtype.UUIDScanner.
+func (u *UUID) ScanUUID(v pgtype.UUID) error {
+	*u = v.Bytes
+	return nil
 }
+
+// UUIDValue implements pgtype.UUIDValuer.
+func (u UUID) UUIDValue() (pgtype.UUID, error) { return pgtype.UUID{Bytes: u, Valid: true}, nil }

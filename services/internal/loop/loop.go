@@ -34,11 +34,14 @@ type Loop struct {
 	Interval time.Duration
 	// Wake may be nil.
 	Wake Signal
-	// Yields is for a pass that holds locks which reports wait for. It then takes a tenth of the time at most.
-	Yields bool
+	// Yields, which may be nil, says when reports come first. The loop then takes a tenth of the time at most.
+	Yields func() bool
 	// Pass does a bounded amount of work, and says whether more is waiting.
 	Pass func(context.Context) (more bool, err error)
 }
+
+// Always is Yields for a pass that holds locks which reports wait for.
+func Always() bool { return true }
 
 // Run repeats the pass until ctx ends. A pass that fails is retried with back-off.
 func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry) {
@@ -57,7 +60,7 @@ func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry
 			took = time.Since(began)
 			return err
 		})
-		if err == nil && l.Yields {
+		if err == nil && l.Yields != nil && l.Yields() {
 			err = retry.Sleep(ctx, min(9*took, passTimeout/4))
 		}
 		if err != nil || (!more && !l.wait(ctx, turned)) {

@@ -15,10 +15,6 @@ import (
 	"example.com/muster/services/internal/record"
 )
 
-// rowBytes is where a row is closed. Packing records into rows spares PostgreSQL an insert, a delete
-// and a vacuumed tuple for each.
-const rowBytes = 256 << 10
-
 // An Outbox is an owner's way to write.
 type Outbox struct {
 	DB       *database.DB
@@ -34,35 +30,23 @@ func New(db *database.DB, encoding record.Encoding) *Outbox {
 // A Tx is a transaction that can also publish.
 type Tx struct {
 	database.Tx
-	encoding    record.Encoding
+	Encoding    record.Encoding
 	rows        []*row
 	afterCommit []func()
 	// Traces holds, by key, the trace that records published under that key continue.
 	Traces map[string]string
 }
 
-type row struct {
-	encoding record.Encoding
-	topics   []string
-	keys     []string
-	payloads [][]byte
-	traces   []string
-	size     int
-}
-
 // Publish queues a record. To keep a key's records in order, hold the key's lock.
 func (tx *Tx) Publish(topic kafka.Topic, key string, m proto.Message) error {
-	payload, err := tx.encoding.Marshal(m)
+	if len(tx.rows) == 0 || tx.rows[len(tx.rows)-1].full() {
+		tx.rows = append(tx.rows, newRow())
+	}
+	payload, err := tx.Encoding.Marshal(m)
 	if err != nil {
 		return fmt.Errorf("encode a record for %s: %w", topic, err)
 	}
-	if len(tx.rows) == 0 || tx.rows[len(tx.rows)-1].size >= rowBytes {
-		tx.rows = append(tx.rows, &row{encoding: tx.encoding})
-	}
-	r := tx.rows[len(tx.rows)-1]
-	r.topics, r.keys, r.payloads = append(r.topics, string(topic)), append(r.keys, key), append(r.payloads, payload)
-	r.traces = append(r.traces, tx.Traces[key])
-	r.size += len(payload)
+	tx.rows[len(tx.rows)-1].add(Record{Topic: topic, Key: key, Trace: tx.Traces[key], Value: payload})
 	return nil
 }
 
@@ -73,15 +57,14 @@ func (tx *Tx) AfterCommit(fn func()) { tx.afterCommit = append(tx.afterCommit, f
 func (o *Outbox) InTx(ctx context.Context, fn func(*Tx) error) error {
 	var tx *Tx
 	err := o.DB.InTx(ctx, func(inner pgx.Tx) error {
-		tx = &Tx{Tx: database.Tx{Tx: inner, Schema: o.DB.Schema}, encoding: o.encoding}
+		tx = &Tx{Tx: database.Tx{Tx: inner, Schema: o.DB.Schema}, Encoding: o.encoding}
 		if err := fn(tx); err != nil || len(tx.rows) == 0 {
 			return err
 		}
 		tx.AfterCommit(o.written.Raise)
 		var inserts pgx.Batch
 		for _, r := range tx.rows {
-			inserts.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, topics, keys, payloads, traces) VALUES ($1, $2, $3, $4, $5)",
-				string(r.encoding), r.topics, r.keys, r.payloads, r.traces)
+			inserts.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, count, records) VALUES ($1, $2, $3)", string(tx.Encoding), r.count, r.pack())
 		}
 		return tx.SendBatch(ctx, &inserts).Close()
 	})

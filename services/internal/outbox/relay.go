@@ -44,20 +44,22 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 			return err
 		}
 		var (
-			ids     []int64
-			id      int64
-			stored  row
-			records []*kgo.Record
+			ids      []int64
+			id       int64
+			encoding record.Encoding
+			packed   []byte
+			records  []*kgo.Record
 		)
-		err := database.Each(ctx, tx, "SELECT id, encoding, topics, keys, payloads, traces FROM "+db.Schema+".outbox ORDER BY id LIMIT $1",
-			[]any{rowsPerPass}, []any{&id, &stored.encoding, &stored.topics, &stored.keys, &stored.payloads, &stored.traces}, func() error {
+		err := database.Each(ctx, tx, "SELECT id, encoding, records FROM "+db.Schema+".outbox ORDER BY id LIMIT $1",
+			[]any{rowsPerPass}, []any{&id, &encoding, &packed}, func() error {
 				ids = append(ids, id)
-				for i, payload := range stored.payloads {
-					rec := r.Cluster.NewRecord(kafka.Topic(stored.topics[i]), stored.keys[i], payload, stored.encoding)
-					tracing.SetParent(rec, stored.traces[i])
+				waiting, err := Unpack(packed)
+				for _, w := range waiting {
+					rec := r.Cluster.NewRecord(w.Topic, w.Key, w.Value, encoding)
+					tracing.SetParent(rec, w.Trace)
 					records = append(records, rec)
 				}
-				return nil
+				return err
 			})
 		// Another replica's wake-up is lost while this one holds the lock, so look again after any work.
 		if more = len(ids) > 0; err != nil || !more {
@@ -122,7 +124,7 @@ func (o *Outbox) DepthLoop(metrics prometheus.Registerer) loop.Loop {
 	return loop.Loop{Action: "measure the outbox", Interval: 5 * time.Second, Pass: func(ctx context.Context) (bool, error) {
 		var records, seconds float64
 		err := o.DB.QueryRow(ctx, `
-			SELECT coalesce(sum(cardinality(topics)), 0), coalesce(extract(epoch FROM now() - min(created_at)), 0)
+			SELECT coalesce(sum(count), 0), coalesce(extract(epoch FROM now() - min(created_at)), 0)
 			FROM `+o.DB.Schema+`.outbox`).Scan(&records, &seconds)
 		if err == nil {
 			depth.Set(records)

@@ -90,15 +90,19 @@ func Published[M any, P interface {
 	proto.Message
 }](t T, tb *Tables) []P {
 	t.Helper()
-	payloads, err := database.Values[[]byte](t.Context(), tb.DB, `
-		WITH taken AS (DELETE FROM `+tb.DB.Schema+`.outbox RETURNING id, payloads)
-		SELECT payload FROM taken, unnest(payloads) WITH ORDINALITY p (payload, n) ORDER BY id, n`)
+	rows, err := database.Values[[]byte](t.Context(), tb.DB, `
+		WITH taken AS (DELETE FROM `+tb.DB.Schema+`.outbox RETURNING id, records) SELECT records FROM taken ORDER BY id`)
 	Must(t, err)
-	return database.Column(payloads, func(payload []byte) P {
-		m := P(new(M))
-		Must(t, proto.Unmarshal(payload, m))
-		return m
-	})
+	var published []P
+	for _, row := range rows {
+		records, err := outbox.Unpack(row)
+		Must(t, err)
+		for _, r := range records {
+			published = append(published, new(M))
+			Must(t, proto.Unmarshal(r.Value, published[len(published)-1]))
+		}
+	}
+	return published
 }
 
 var (

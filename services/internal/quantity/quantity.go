@@ -17,7 +17,8 @@ var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2}`)
 func Parse(text string) (resource.Quantity, bool) {
 	const longest = 64
 	// The parser reads a bare suffix or sign as zero.
-	if len(text) > longest || !strings.ContainsAny(text[:numberEnd(text)], "0123456789") || hugeExponent.MatchString(text) {
+	if len(text) > longest || !strings.ContainsAny(text[:numberEnd(text)], "0123456789") ||
+		(strings.ContainsAny(text, "eE") && hugeExponent.MatchString(text)) {
 		return resource.Quantity{}, false
 	}
 	q, err := resource.ParseQuantity(text)

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
@@ -57,9 +59,30 @@ func (e Encoding) Marshal(m proto.Message) ([]byte, error) {
 	return compact.Bytes(), err
 }
 
+// SetMap gives a message, which is only going to be encoded, the map of the given number. For
+// protobuf it encodes the entries at once, since the library would allocate for each.
+func (e Encoding) SetMap(m proto.Message, number protowire.Number, field *map[string]string, entries map[string]string) {
+	if e == JSON || len(entries) == 0 {
+		*field = entries
+		return
+	}
+	const typicalEntry = 64
+	wire := slices.Grow(m.ProtoReflect().GetUnknown(), typicalEntry*len(entries))
+	for key, value := range entries {
+		size := 2 + protowire.SizeBytes(len(key)) + protowire.SizeBytes(len(value))
+		wire = protowire.AppendVarint(protowire.AppendTag(wire, number, protowire.BytesType), uint64(size))
+		wire = protowire.AppendString(protowire.AppendTag(wire, 1, protowire.BytesType), key)
+		wire = protowire.AppendString(protowire.AppendTag(wire, 2, protowire.BytesType), value)
+	}
+	m.ProtoReflect().SetUnknown(wire)
+}
+
 // EncodingOf reads a record's header, or without one looks at its value.
 func EncodingOf(r *kgo.Record) (Encoding, error) {
 	for _, h := range r.Headers {
+		if h.Key == contentTypeHeader && string(h.Value) == Protobuf.ContentType() {
+			return Protobuf, nil
+		}
 		if !strings.EqualFold(h.Key, contentTypeHeader) {
 			continue
 		}

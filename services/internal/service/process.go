@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/pprof"
+	"runtime"
 	"slices"
 	"time"
 
@@ -57,10 +59,14 @@ type Member struct {
 func (c *Common) Bind(flags *pflag.FlagSet) {
 	settings.Duration(flags, &c.MaxAhead, "max-clock-ahead", report.DefaultMaxAhead,
 		"how far a report's time may lead its receipt before the receipt replaces it")
+	flags.BoolVar(&c.Profiles, "profiles", false, "serve Go's profiles at /debug/pprof/, beside the metrics and like them without credentials")
 }
 
 // Run returns when ctx has ended and every member has stopped, or when one fails.
 func (p *Process) Run(ctx context.Context) error {
+	// Live heaps are small and garbage is plentiful, so the collector would run many times a second.
+	// This makes it wait for more. Its pages are never touched, and take no memory themselves.
+	defer runtime.KeepAlive(make([]byte, 40<<20))
 	stopTracing, err := p.Tracing.Start(ctx, p.Log, p.name())
 	if err != nil {
 		return err
@@ -72,6 +78,10 @@ func (p *Process) Run(ctx context.Context) error {
 		mux := http.NewServeMux()
 		mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 		p.Health.Mount(mux)
+		if p.Profiles {
+			mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+			mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		}
 		return mux
 	}
 	routes := probeRoutes()

@@ -90,6 +90,7 @@ type Env struct {
 // Common holds the settings that several services must agree on.
 type Common struct {
 	MaxAhead time.Duration
+	Profiles bool
 }
 
 // DeadLetterCounter registers the count of what this service has dead-lettered.

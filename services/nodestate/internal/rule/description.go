@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/quantity"
+	"example.com/muster/services/internal/timeline"
 )
 
 // A Description is what one report says of a node.
@@ -18,8 +20,11 @@ type Description struct {
 	Digest [16]byte
 	// Details is nil when it has not been loaded, or there has been no report.
 	Details *Details
-	// JSON is Details as it is stored. It is set only for a description that comes from a report.
-	JSON []byte
+	// FactsDigest tells whether a report begins a new phase without reading the last one.
+	FactsDigest int64
+	// These two are set only for a description that comes from a report. JSON is Details as it is stored.
+	JSON  []byte
+	Facts timeline.Facts
 }
 
 // Details are stored as JSON under these names, which the published view reads.
@@ -35,6 +40,32 @@ type Details struct {
 	InvalidQuantities []string                    `json:"invalid_quantities,omitempty"`
 }
 
+// Encode gives what json.Marshal would, but faster. Equal details give equal bytes.
+func (d Details) Encode() ([]byte, error) {
+	maps := []struct {
+		name    string
+		entries map[string]string
+	}{{"labels", d.Labels}, {"capacity", d.Capacity}, {"allocatable", d.Allocatable}}
+	const typicalEntry = 56
+	room := typicalEntry * (len(d.Labels) + len(d.Capacity) + len(d.Allocatable))
+	d.Labels, d.Capacity, d.Allocatable = nil, nil, nil
+	rest, err := json.Marshal(&d)
+	if err != nil {
+		return nil, err
+	}
+	encoded := append(make([]byte, 0, len(rest)+room), rest[:len(rest)-1]...)
+	for _, m := range maps {
+		if len(m.entries) == 0 {
+			continue
+		}
+		if len(encoded) > 1 {
+			encoded = append(encoded, ',')
+		}
+		encoded = database.AppendJSONObject(append(append(append(encoded, '"'), m.name...), `":`...), m.entries)
+	}
+	return append(encoded, '}'), nil
+}
+
 // Describe reads a report's body.
 func Describe(body *operatorpb.UpdateNodeBody) (Description, error) {
 	details := &Details{
@@ -48,8 +79,7 @@ func Describe(body *operatorpb.UpdateNodeBody) (Description, error) {
 		ScalingDown:       body.GetScalingDown(),
 		InvalidQuantities: quantity.Invalid(body.GetAllocatableFields(), body.GetCapacityFields()),
 	}
-	// Maps are encoded in key order, so equal details give equal bytes.
-	encoded, err := json.Marshal(details)
+	encoded, err := details.Encode()
 	if err != nil {
 		return Description{}, err
 	}
@@ -58,11 +88,14 @@ func Describe(body *operatorpb.UpdateNodeBody) (Description, error) {
 	if body.GetAvailable() {
 		hash.Write([]byte("available"))
 	}
-	return Description{
+	d := Description{
 		Available: body.GetAvailable(),
 		Unready:   !body.GetAvailable() && !slices.Contains(body.GetConditions(), "Ready"),
 		Digest:    [16]byte(hash.Sum(nil)),
 		Details:   details,
 		JSON:      encoded,
-	}, nil
+	}
+	d.Facts = factsOf(d)
+	d.FactsDigest = digestOf(d.Facts)
+	return d, nil
 }

@@ -1,6 +1,9 @@
 package rule
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -18,8 +21,8 @@ type Run struct {
 	timeline.Facts
 }
 
-// FactsOf picks from a report's description what is kept of it for the reports.
-func FactsOf(d Description) timeline.Facts {
+// factsOf picks from a report's description what is kept of it for the reports.
+func factsOf(d Description) timeline.Facts {
 	facts := timeline.Facts{
 		Available: d.Available, Unready: d.Unready, ScalingDown: d.Details.ScalingDown,
 		Model: record.Shorten(d.Details.Labels["nvidia.com/gpu.product"], report.MaxNameBytes),
@@ -34,6 +37,12 @@ func FactsOf(d Description) timeline.Facts {
 		facts.Sliced = facts.Sliced || (strings.HasPrefix(name, "nvidia.com/mig-") && amount != "0")
 	}
 	return facts
+}
+
+func digestOf(facts timeline.Facts) int64 {
+	encoded, _ := json.Marshal(&facts) // Plain fields always encode.
+	sum := sha256.Sum256(encoded)
+	return int64(binary.BigEndian.Uint64(sum[:]))
 }
 
 // MergeRuns puts reports and removals, each a run of its own, in their place among a node's latest

@@ -72,7 +72,7 @@ func hostnameOf(n *node) string { return n.Hostname }
 
 // load reads the nodes, which must be locked.
 func (s nodeSet) load(ctx context.Context, q database.Querier) error {
-	nodes := s.sorted()
+	nodes := slices.Collect(maps.Values(s))
 	var (
 		row             rule.Node
 		hasRemovals     bool
@@ -81,7 +81,7 @@ func (s nodeSet) load(ctx context.Context, q database.Querier) error {
 	)
 	err := database.Each(ctx, q, `
 		SELECT n.backend, n.hostname, n.reported_at, n.received_at, n.last_received_at, n.available, n.unready,
-			n.digest, n.has_removals, n.revision, CASE WHEN k.want_details THEN n.details END, n.cordon
+			n.digest, n.facts_digest, n.has_removals, n.revision, CASE WHEN k.want_details THEN n.details END, n.cordon
 		FROM unnest($1::text[], $2::text[], $3::bool[]) k (backend, hostname, want_details)
 		JOIN nodestate.nodes n USING (backend, hostname)`,
 		[]any{
@@ -91,7 +91,7 @@ func (s nodeSet) load(ctx context.Context, q database.Querier) error {
 		[]any{
 			&row.Backend, &row.Hostname, database.TimeInto(&row.Reported.Time), database.TimeInto(&row.Reported.Received),
 			database.TimeInto(&row.LastReceived), &row.Description.Available, &row.Description.Unready,
-			&row.Description.Digest, &hasRemovals, &revision, &details, &cordon,
+			(*database.UUID)(&row.Description.Digest), &row.Description.FactsDigest, &hasRemovals, &revision, &details, &cordon,
 		},
 		func() error {
 			n := s[row.NodeKey]

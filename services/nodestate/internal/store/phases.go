@@ -20,11 +20,15 @@ import (
 type sightings struct {
 	reports []rule.Run
 	anyLate bool
+	// anyBreak is for one that does not simply prolong the phase that the node is in.
+	anyBreak bool
 }
 
 // sight notes a report that is about to be applied.
 func (n *node) sight(stamp report.Stamp, description rule.Description) {
-	n.sightings.reports = append(n.sightings.reports, rule.Run{First: stamp, Facts: rule.FactsOf(description)})
+	n.sightings.reports = append(n.sightings.reports, rule.Run{First: stamp, Facts: description.Facts})
+	prolongs := n.Exists() && stamp.Time.After(n.Reported.Time) && description.FactsDigest == n.Description.FactsDigest
+	n.sightings.anyBreak = n.sightings.anyBreak || !prolongs
 	n.sightings.anyLate = n.sightings.anyLate || stamp.Compare(n.Reported) < 0
 }
 
@@ -35,8 +39,8 @@ type revisit struct {
 	since      time.Time
 }
 
-// queuePhases keeps the nodes' phases up to date. A report that is in order and changes nothing
-// costs nothing here, and one that changes no facts costs a read.
+// queuePhases keeps the nodes' phases up to date. A report that is in order and changes no facts
+// costs nothing here.
 func (s nodeSet) queuePhases(ctx context.Context, q database.Querier, statements *pgx.Batch, removals []keyedRemoval) error {
 	removed := map[record.NodeKey][]rule.Run{}
 	for _, r := range removals {
@@ -44,10 +48,10 @@ func (s nodeSet) queuePhases(ctx context.Context, q database.Querier, statements
 	}
 	var revisits []*revisit
 	for key, n := range s {
-		news := slices.Concat(n.sightings.reports, removed[key])
-		if len(news) == 0 || (len(n.changes) == 0 && !n.sightings.anyLate && removed[key] == nil) {
+		if removed[key] == nil && !n.sightings.anyLate && (len(n.changes) == 0 || !n.sightings.anyBreak) {
 			continue
 		}
+		news := slices.Concat(n.sightings.reports, removed[key])
 		r := &revisit{node: n, news: news}
 		for _, run := range news {
 			r.since = report.Earliest(r.since, run.First.Time)

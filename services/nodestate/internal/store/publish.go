@@ -1,7 +1,6 @@
 package store
 
 import (
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -14,6 +13,9 @@ import (
 // abridgeBytes keeps a node-change within Kafka's default limit in either encoding. If Kafka
 // refused a removal's record, the node's tasks would never be failed.
 const abridgeBytes = 256 << 10
+
+// Field numbers of NodeState.
+const labelsField, allocatableField, capacityField = 6, 8, 9
 
 func publish(tx *outbox.Tx, c numberedChange) error {
 	key := c.String()
@@ -36,23 +38,22 @@ func publish(tx *outbox.Tx, c numberedChange) error {
 	}
 
 	d := detailsOf(c.Description)
-	described := &musterv1.NodeState{
-		Conditions: d.Conditions, Labels: d.Labels, Taints: d.Taints, Allocatable: d.Allocatable, Capacity: d.Capacity,
-		ConditionDetails: d.ConditionDetails, ProviderId: d.ProviderID, ScalingDown: d.ScalingDown, InvalidQuantities: d.InvalidQuantities,
-	}
-	size := len(c.Description.JSON)
-	if size == 0 {
-		size = proto.Size(described)
-	}
-	if size > abridgeBytes {
-		change.Abridged = true
-		if !c.Description.Unready {
-			// Readers tell a dead node from a cordoned one by this.
-			state.Conditions = []string{"Ready"}
+	stored := c.Description.JSON
+	if stored == nil {
+		var err error
+		if stored, err = d.Encode(); err != nil {
+			return err
 		}
-	} else {
-		proto.Merge(described, state)
-		change.Node = described
+	}
+	if change.Abridged = len(stored) > abridgeBytes; !change.GetAbridged() {
+		state.Conditions, state.ConditionDetails, state.Taints = d.Conditions, d.ConditionDetails, d.Taints
+		state.ProviderId, state.ScalingDown, state.InvalidQuantities = d.ProviderID, d.ScalingDown, d.InvalidQuantities
+		tx.Encoding.SetMap(state, labelsField, &state.Labels, d.Labels)
+		tx.Encoding.SetMap(state, allocatableField, &state.Allocatable, d.Allocatable)
+		tx.Encoding.SetMap(state, capacityField, &state.Capacity, d.Capacity)
+	} else if !c.Description.Unready {
+		// Readers tell a dead node from a cordoned one by this.
+		state.Conditions = []string{"Ready"}
 	}
 	return tx.Publish(kafka.NodeChanges, key, change)
 }

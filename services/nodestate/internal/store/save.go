@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -83,20 +82,20 @@ func queueChanged(statements *pgx.Batch, nodes []*node) {
 	})
 	statements.Queue(`
 		INSERT INTO nodestate.nodes AS n (backend, hostname, present, available, unready, reported_at, received_at,
-			last_received_at, removed_at, removal_reason, has_removals, revision, digest, details)
+			last_received_at, removed_at, removal_reason, has_removals, revision, digest, details, facts_digest)
 		SELECT backend, hostname, removed_at IS NULL, available, unready, reported_at, received_at,
-			last_received_at, removed_at, nullif(reason, ''), has_removals, revision, digest, coalesce(details, '{}')
+			last_received_at, removed_at, nullif(reason, ''), has_removals, revision, digest, coalesce(details, '{}'), facts_digest
 		FROM unnest($1::text[], $2::text[], $3::bool[], $4::bool[], $5::timestamptz[], $6::timestamptz[],
-			$7::timestamptz[], $8::timestamptz[], $9::text[], $10::bool[], $11::bigint[], $12::uuid[], $13::jsonb[])
+			$7::timestamptz[], $8::timestamptz[], $9::text[], $10::bool[], $11::bigint[], $12::uuid[], $13::jsonb[], $14::bigint[])
 			k (backend, hostname, available, unready, reported_at, received_at,
-			last_received_at, removed_at, reason, has_removals, revision, digest, details)
+			last_received_at, removed_at, reason, has_removals, revision, digest, details, facts_digest)
 		ON CONFLICT (backend, hostname) DO UPDATE SET
 			state_since = CASE WHEN (n.present, n.unready) = (excluded.present, excluded.unready)
 				THEN n.state_since ELSE excluded.state_since END,
 			present = excluded.present, available = excluded.available, unready = excluded.unready,
 			reported_at = excluded.reported_at, received_at = excluded.received_at, last_received_at = excluded.last_received_at,
 			removed_at = excluded.removed_at, removal_reason = excluded.removal_reason, has_removals = excluded.has_removals,
-			revision = excluded.revision, digest = excluded.digest,
+			revision = excluded.revision, digest = excluded.digest, facts_digest = excluded.facts_digest,
 			details = CASE WHEN n.digest = excluded.digest THEN n.details ELSE excluded.details END`,
 		database.Column(nodes, backendOf), database.Column(nodes, hostnameOf),
 		database.Column(nodes, func(n *node) bool { return n.Description.Available }),
@@ -106,8 +105,9 @@ func queueChanged(statements *pgx.Batch, nodes []*node) {
 		database.Column(endings, func(r rule.Removal) string { return r.Reason }),
 		database.Column(nodes, func(n *node) bool { return n.hasRemovals || len(n.Removals) > 0 }),
 		database.Column(nodes, func(n *node) int64 { return n.revision }),
-		database.Column(nodes, func(n *node) [16]byte { return n.Description.Digest }),
-		database.Column(nodes, func(n *node) []byte { return n.Description.JSON }))
+		database.Column(nodes, func(n *node) database.UUID { return n.Description.Digest }),
+		database.Column(nodes, func(n *node) []byte { return n.Description.JSON }),
+		database.Column(nodes, func(n *node) int64 { return n.Description.FactsDigest }))
 }
 
 // queueTouched advances the times of nodes whose reports changed nothing else.
@@ -153,7 +153,7 @@ func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
 		}
 		d := detailsOf(c.Description)
 		var err error
-		summaries[i], err = json.Marshal(rule.Details{Conditions: d.Conditions, ConditionDetails: d.ConditionDetails, Allocatable: d.Allocatable})
+		summaries[i], err = rule.Details{Conditions: d.Conditions, ConditionDetails: d.ConditionDetails, Allocatable: d.Allocatable}.Encode()
 		if err != nil {
 			return err
 		}

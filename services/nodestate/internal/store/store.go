@@ -63,7 +63,7 @@ func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Repor
 	for _, r := range reports {
 		set.expect(r)
 	}
-	if err := tx.Lock(ctx, database.Column(set.sorted(), func(n *node) string { return n.String() })); err != nil {
+	if err := tx.Lock(ctx, database.Column(reports, func(r report.Report) string { return keyOf(r).String() })); err != nil {
 		return err
 	}
 	if err := set.load(ctx, tx); err != nil {

@@ -64,7 +64,7 @@ func (s *incidentServer) loops() []loop.Loop {
 		return false, s.flags.Review(ctx, s.Outbox, s.incidents.Gather)
 	}
 	loops := []loop.Loop{
-		{Action: "group failures", Interval: interval, Yields: true, Pass: s.incidents.Settle},
+		{Action: "group failures", Interval: interval, Yields: loop.Always, Pass: s.incidents.Settle},
 		{Action: "announce incidents", Interval: interval, Pass: s.incidents.Announce},
 		{Action: "deliver webhooks", Interval: interval, Pass: s.deliver},
 		{Action: "flag nodes", Interval: interval, Pass: review},

@@ -1,0 +1,112 @@
+package benchmark
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"text/tabwriter"
+)
+
+// The figures that targets are about.
+const (
+	nodesStored   = "node updates stored a second"
+	usageStored   = "usage updates stored a second"
+	nodeCeiling   = "node rows upserted a second, alone"
+	usageCeiling  = "usage rows upserted a second, alone"
+	acks          = "acks a second"
+	unaryAcks     = "unary acks a second"
+	produced      = "records produced a second, one at a time"
+	osmoNodes     = "OSMO: node updates stored a second"
+	osmoUsage     = "OSMO: usage updates stored a second"
+	osmoAcks      = "OSMO: acks a second"
+	visibleP99    = "report to visible, p99 in ms"
+	failureP99    = "node delete to task failure, p99 in ms"
+	massFailure   = "1,000 deletes to 8,000 failures, in s"
+	smallFleet    = "node updates stored a second, 10,000 nodes in 200 backends"
+	largeFleet    = "node updates stored a second, 100,000 nodes in 200 backends"
+	pageP95       = "slowest kind of page, p95 in ms"
+	memory        = "largest service, in MiB"
+	churnGrowth   = "largest growth in the second half of the churn, in %"
+	withOneWorker = ", 1 worker"
+	withThree     = ", 3 workers"
+)
+
+// A sheet holds every run of every figure.
+type sheet struct {
+	names []string
+	runs  map[string][]float64
+}
+
+var figures = sheet{runs: map[string][]float64{}}
+
+func (s *sheet) add(name string, value float64) {
+	if s.runs[name] == nil {
+		s.names = append(s.names, name)
+	}
+	s.runs[name] = append(s.runs[name], value)
+}
+
+// median is NaN for what was not measured.
+func (s *sheet) median(name string) float64 { return percentile(s.runs[name], 50) }
+
+func percentile(values []float64, p int) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	return slices.Sorted(slices.Values(values))[(len(values)-1)*p/100]
+}
+
+type target struct {
+	name           string
+	figure         float64
+	least, highest float64
+}
+
+func (s *sheet) targets() []target {
+	atLeast := func(name string, figure, least float64) target { return target{name, figure, least, math.Inf(1)} }
+	under := func(name string, figure, highest float64) target { return target{name, figure, math.Inf(-1), highest} }
+	m := s.median
+	best := func(name string) float64 { return max(m(name+withOneWorker), m(name+withThree)) }
+	return []target{
+		atLeast("node updates stored, times OSMO's best", m(nodesStored)/best(osmoNodes), 40),
+		atLeast("node updates stored, % of the ceiling", 100*m(nodesStored)/m(nodeCeiling), 100.0/3),
+		atLeast("usage updates stored, times OSMO's best", m(usageStored)/best(osmoUsage), 50),
+		atLeast("usage updates stored, % of the ceiling", 100*m(usageStored)/m(usageCeiling), 40),
+		atLeast("acks, times OSMO's listener", m(acks)/m(osmoAcks), 8),
+		atLeast("one unary sender, % of producing one at a time", 100*m(unaryAcks)/m(produced), 50),
+		under(visibleP99, m(visibleP99), 100),
+		under(failureP99, m(failureP99), 250),
+		under(massFailure, m(massFailure), 2),
+		under("fall in rate from 10,000 to 100,000 nodes, in %", 100*(1-m(largeFleet)/m(smallFleet)), 25),
+		under(pageP95, m(pageP95), 100),
+		under(memory, m(memory), 256),
+		under(churnGrowth, m(churnGrowth), 10),
+	}
+}
+
+func (s *sheet) print(out io.Writer) {
+	if len(s.names) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nFIGURE\tMEDIAN\tRANGE\tRUNS")
+	for _, name := range s.names {
+		runs := s.runs[name]
+		fmt.Fprintf(table, "%s\t%.1f\t%.1f to %.1f\t%d\n", name, s.median(name), slices.Min(runs), slices.Max(runs), len(runs))
+	}
+	fmt.Fprintln(table, "\nTARGET\tFIGURE\tWANTED\t")
+	for _, t := range s.targets() {
+		wanted, verdict := fmt.Sprintf("at least %.3g", t.least), "missed"
+		if math.IsInf(t.least, -1) {
+			wanted = fmt.Sprintf("under %g", t.highest)
+		}
+		if t.figure >= t.least && t.figure < t.highest {
+			verdict = "met"
+		}
+		if !math.IsNaN(t.figure) {
+			fmt.Fprintf(table, "%s\t%.1f\t%s\t%s\n", t.name, t.figure, wanted, verdict)
+		}
+	}
+	_ = table.Flush() // There is nowhere else to say so.
+}
