@@ -10,6 +10,7 @@ x-authenticated: &authenticated
 services:
   gateway: *authenticated
   node-state: *authenticated
+  usage: *authenticated
   task-failure: *authenticated
   api:
     secrets: [service-token, admin-token]

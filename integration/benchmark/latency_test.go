@@ -20,8 +20,7 @@ func milliseconds(since time.Time) float64 { return float64(time.Since(since).Mi
 
 func BenchmarkLatency(b *testing.B) {
 	in := newSite(b).install(b, stack.Protobuf, stack.All...)
-	in.load(b, "--kind=mixed --messages=60000")
-	in.awaitQuiet(b)
+	in.warmUp(b, 200_000)
 	b.Run("steady", func(b *testing.B) {
 		const lasts = 20
 		for run := range *runs {

@@ -36,6 +36,7 @@ func BenchmarkThroughput(b *testing.B) {
 		}
 		b.Run(string(encoding), func(b *testing.B) {
 			in := s.install(b, encoding, stack.All...)
+			in.warmUp(b, 200_000/scale)
 			stored := func(name, kind string, messages int, more ...string) {
 				b.Run(kind, func(b *testing.B) {
 					for range *runs {
@@ -53,6 +54,12 @@ func BenchmarkThroughput(b *testing.B) {
 		})
 	}
 	b.Run("OSMO", s.measureOSMO)
+}
+
+// warmUp lets the broker's JVM compile its code, which otherwise takes a sixth of the CPU.
+func (in installation) warmUp(b *testing.B, messages int) {
+	in.load(b, fmt.Sprint("--kind=mixed --messages=", messages))
+	in.awaitQuiet(b)
 }
 
 // awaitQuiet keeps one run's background work out of the next.

@@ -1,10 +1,13 @@
 package bench
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -107,7 +110,12 @@ type script struct {
 	body        []byte
 }
 
-func (s *script) uuid(i int) string { return fmt.Sprintf("%012x%08x%012x", s.run, s.stream, i) }
+func (s *script) uuid(i int) string {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:], uint64(s.run)<<16|uint64(s.stream))
+	binary.BigEndian.PutUint64(id[8:], uint64(i))
+	return hex.EncodeToString(id[:])
+}
 
 // next returns an encoded ListenerMessage.
 func (s *script) next() []byte {
@@ -129,7 +137,7 @@ func (s *script) next() []byte {
 	}
 	const envelope = 80
 	message := appendText(make([]byte, 0, envelope+len(s.body)), uuidField, s.uuid(s.sent))
-	message = appendText(message, timestampField, s.last.Format("2006-01-02T15:04:05.999999"))
+	message = appendText(message, timestampField, strings.TrimSuffix(s.last.Format(time.RFC3339Nano), "Z"))
 	s.sent++
 	return protowire.AppendBytes(protowire.AppendTag(message, field, protowire.BytesType), s.body)
 }

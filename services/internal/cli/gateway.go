@@ -36,7 +36,8 @@ func (c *client) reporting(build func(dialFunc) *cobra.Command) *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		return c.DialGateway(address)
+		// Fixed windows spare each answer the ping by which gRPC would size them.
+		return c.DialGateway(address, grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20))
 	})
 	c.bind(cmd.Flags())
 	cmd.Flags().StringVar(&gateway, "gateway", "", "URL or HOST:PORT of the gateway; by default the API is asked")

@@ -23,8 +23,9 @@ const (
 // A session is one membership of the group, during which the topics keep their ids.
 type session struct {
 	*Consumer
-	client *kgo.Client
-	topics map[kafka.Topic]kafka.TopicInfo
+	client   *kgo.Client
+	topics   map[kafka.Topic]kafka.TopicInfo
+	polledAt time.Time
 
 	mu sync.Mutex
 	// next holds, for each assigned partition, the offset below which the database should have everything.
@@ -66,8 +67,8 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		kgo.AutoCommitInterval(500*time.Millisecond),
 		// Transaction markers take up offsets, and would otherwise look like lost records.
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(1<<20),
-		kgo.FetchMaxPartitionBytes(128<<10),
+		kgo.FetchMaxBytes(2<<20),
+		kgo.FetchMaxPartitionBytes(256<<10),
 		kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.AdjustFetchOffsetsFn(s.chooseStart),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { c.joined.Store(true) }),
@@ -98,10 +99,7 @@ func (s *session) run(ctx context.Context) error {
 
 	for audited := time.Now(); ctx.Err() == nil; {
 		s.turned()
-		poll, cancel := context.WithTimeout(ctx, auditInterval)
-		fetches := s.client.PollRecords(poll, s.Writers*s.BatchRecords)
-		cancel()
-		if err := s.consume(ctx, fetches); err != nil {
+		if err := s.consume(ctx, s.poll(ctx)); err != nil {
 			return err
 		}
 		s.client.AllowRebalance()
@@ -113,6 +111,28 @@ func (s *session) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// poll lets a steady trickle gather, since a transaction costs as much as fifty records. After a
+// quiet spell, or with a backlog, it adds no delay.
+func (s *session) poll(ctx context.Context) kgo.Fetches {
+	const pace, fetchTime = 20 * time.Millisecond, 3 * time.Millisecond
+	within := func(patience time.Duration, most int) kgo.Fetches {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return s.client.PollRecords(ctx, most)
+	}
+	most := s.Writers * s.BatchRecords
+	if !s.Busy() {
+		time.Sleep(time.Until(s.polledAt.Add(pace)))
+	}
+	fetches := within(auditInterval, most)
+	// What was fetched during the pause is only its first record or two. Taking it starts the next fetch.
+	if got := fetches.NumRecords(); got > 0 && got < s.BatchRecords/4 && time.Since(s.polledAt) < 2*pace {
+		fetches = append(fetches, within(fetchTime, most-got)...)
+	}
+	s.polledAt = time.Now()
+	return fetches
 }
 
 func (s *session) consume(ctx context.Context, fetches kgo.Fetches) error {

@@ -55,15 +55,30 @@ func (s *session) store(ctx context.Context, records []*kgo.Record) error {
 	writers, ctx := errgroup.WithContext(ctx)
 	for _, share := range s.shareOut(records) {
 		writers.Go(func() error {
-			for batch := range slices.Chunk(share, s.BatchRecords) {
-				if err := s.storeBatch(ctx, batch); err != nil {
+			for len(share) > 0 {
+				size := s.batchSize(share)
+				if err := s.storeBatch(ctx, share[:size]); err != nil {
 					return err
 				}
+				share = share[size:]
 			}
 			return nil
 		})
 	}
 	return writers.Wait()
+}
+
+// batchBytes bounds memory, as a record takes ten times its size while it is being worked on.
+const batchBytes = 2 << 20
+
+// batchSize cuts records into as few batches as will do, all of one size.
+func (s *session) batchSize(records []*kgo.Record) int {
+	bytes := 0
+	for _, r := range records {
+		bytes += len(r.Value)
+	}
+	batches := 1 + max((len(records)-1)/s.BatchRecords, bytes/batchBytes)
+	return (len(records) + batches - 1) / batches
 }
 
 // shareOut divides a backlog by partition, as replicas would. The same index of every topic goes to

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -22,23 +23,29 @@ const (
 	bufferBytes    = 48 << 20
 	// How long Kafka may be away before a write fails.
 	deliveryTimeout = 15 * time.Second
+	// A request for each record would take most of a broker's CPU at a few thousand records a second.
+	linger = 4 * time.Millisecond
 )
 
 // partitioner hashes keys as Kafka's Java client does, so that a record typed into the console
 // producer lands beside the others of its key.
 func partitioner() kgo.Partitioner { return kgo.StickyKeyPartitioner(nil) }
 
+// byKey keeps no state for records that have keys. Making one seeds a random source, which is slow.
+var byKey = partitioner().ForTopic("")
+
 // PartitionOf is the partition that a key goes to.
 func PartitionOf(key string, partitions int) int {
-	return partitioner().ForTopic("").Partition(&kgo.Record{Key: []byte(key)}, partitions)
+	return byKey.Partition(&kgo.Record{Key: []byte(key)}, partitions)
 }
 
 // A Producer writes records in order, and reports success only once every in-sync replica has
 // them. Its memory is bounded: when Kafka is slow, Start blocks.
 type Producer struct {
 	cluster *Cluster
-	batched *kgo.Client
-	space   *semaphore.Weighted
+	// batched waits a moment for more records, and prompt does not.
+	batched, prompt *kgo.Client
+	space           *semaphore.Weighted
 
 	// Kafka refuses whole batches, so a record that may be too large travels alone.
 	alone     *kgo.Client
@@ -49,40 +56,40 @@ type Producer struct {
 }
 
 // NewProducer returns a producer, which must be closed.
-func (c *Cluster) NewProducer(extra ...kgo.Opt) (*Producer, error) {
+func (c *Cluster) NewProducer() (*Producer, error) {
 	opts := func(more ...kgo.Opt) []kgo.Opt {
 		return append(more,
 			kgo.RequiredAcks(kgo.AllISRAcks()),
 			kgo.RecordPartitioner(partitioner()),
-			// Batches still form behind the request in flight, and a lone sender never waits.
-			kgo.ProducerLinger(0),
 			kgo.RecordDeliveryTimeout(deliveryTimeout),
 			// Readers drop repeats, so a write of unknown fate may fail instead of hanging.
 			kgo.AllowIdempotentProduceCancellation(),
 			kgo.MaxBufferedRecords(bufferBytes/recordOverhead+1))
 	}
-	batched, err := c.NewClient(append(opts(kgo.ProducerBatchMaxBytes(batchBytes)), extra...)...)
-	if err != nil {
+	p := &Producer{cluster: c, space: semaphore.NewWeighted(bufferBytes), aloneTurn: semaphore.NewWeighted(1)}
+	var errs [3]error
+	p.batched, errs[0] = c.NewClient(opts(kgo.ProducerBatchMaxBytes(batchBytes), kgo.ProducerLinger(linger))...)
+	p.prompt, errs[1] = c.NewClient(opts(kgo.ProducerBatchMaxBytes(batchBytes), kgo.ProducerLinger(0))...)
+	p.alone, errs[2] = c.NewClient(opts(kgo.ProducerBatchMaxBytes(MaxRecordBytes), kgo.ProducerLinger(0))...)
+	if err := cmp.Or(errs[:]...); err != nil {
+		p.Close()
 		return nil, err
 	}
-	alone, err := c.NewClient(opts(kgo.ProducerBatchMaxBytes(MaxRecordBytes))...)
-	if err != nil {
-		batched.Close()
-		return nil, err
-	}
-	return &Producer{
-		cluster: c, batched: batched, alone: alone,
-		space: semaphore.NewWeighted(bufferBytes), aloneTurn: semaphore.NewWeighted(1),
-	}, nil
+	return p, nil
 }
+
+func (p *Producer) clients() []*kgo.Client { return []*kgo.Client{p.batched, p.prompt, p.alone} }
 
 // Client is for requests other than writes.
 func (p *Producer) Client() *kgo.Client { return p.batched }
 
 // Close fails whatever is still buffered.
 func (p *Producer) Close() {
-	p.batched.Close()
-	p.alone.Close()
+	for _, client := range p.clients() {
+		if client != nil {
+			client.Close()
+		}
+	}
 	p.repairs.Wait()
 }
 
@@ -122,6 +129,19 @@ func TravelsAlone(r *kgo.Record) bool { return len(r.Key)+len(r.Value) > batchBy
 // Start begins a write. Only the wait for buffer space heeds ctx: the client would fail other
 // callers' records along with a cancelled one.
 func (p *Producer) Start(ctx context.Context, r *kgo.Record) *Write {
+	return p.start(ctx, p.batched, r)
+}
+
+// StartNow is Start for a caller that sends nothing more until it is answered. Its writes keep no
+// order with those of Start.
+func (p *Producer) StartNow(ctx context.Context, r *kgo.Record) *Write {
+	return p.start(ctx, p.prompt, r)
+}
+
+// Flush sends what has been started without waiting for more. Each write has its own result.
+func (p *Producer) Flush(ctx context.Context) { _ = p.batched.Flush(ctx) }
+
+func (p *Producer) start(ctx context.Context, client *kgo.Client, r *kgo.Record) *Write {
 	w := &Write{producer: p, done: make(chan struct{})}
 	size := int64(len(r.Key) + len(r.Value) + recordOverhead)
 	if TravelsAlone(r) {
@@ -129,7 +149,7 @@ func (p *Producer) Start(ctx context.Context, r *kgo.Record) *Write {
 			w.refused = r
 		}
 	} else if w.err = p.space.Acquire(ctx, size); w.err == nil {
-		p.batched.Produce(context.Background(), r, func(r *kgo.Record, err error) {
+		client.Produce(context.Background(), r, func(r *kgo.Record, err error) {
 			p.space.Release(size)
 			if w.err = err; IsRefusal(err) {
 				w.refused, w.retryAlone = r, true
@@ -189,7 +209,8 @@ func (p *Producer) noteFailure(topic string, err error) {
 		if err := p.cluster.EnsureTopics(ctx, p.batched, p.cluster.Topic(topic)); err != nil {
 			p.cluster.Log.Warn("cannot restore a missing topic", "error", err)
 		}
-		p.batched.PurgeTopicsFromClient(topic)
-		p.alone.PurgeTopicsFromClient(topic)
+		for _, client := range p.clients() {
+			client.PurgeTopicsFromClient(topic)
+		}
 	})
 }

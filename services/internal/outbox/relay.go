@@ -78,6 +78,7 @@ func (r *Relay) publish(ctx context.Context, records []*kgo.Record) error {
 	var writes []*kafka.Write
 	settled := 0
 	settle := func() error {
+		r.Producer.Flush(ctx)
 		for ; settled < len(writes); settled++ {
 			err := writes[settled].Wait(ctx)
 			if kafka.IsRefusal(err) {

@@ -81,52 +81,52 @@ func (d *decoder) release() {
 	}
 }
 
-// A wireField is one field as it is on the wire. Its value is set if it has a length.
+// A wireField locates the first field of some bytes. Its value is wire[start:end], if it has a length.
 type wireField struct {
-	number            protowire.Number
-	sized             bool
-	tag, value, whole []byte
+	number              protowire.Number
+	sized               bool
+	tagSize, start, end int
 }
 
-func (f *wireField) read(wire []byte) error {
+func readField(wire []byte) (wireField, error) {
+	// Most fields are short text with a low number.
+	if len(wire) >= 2 && wire[0]&0x87 == byte(protowire.BytesType) && wire[0] >= 8 && wire[1] < 0x80 && int(wire[1])+2 <= len(wire) {
+		return wireField{protowire.Number(wire[0] >> 3), true, 1, 2, 2 + int(wire[1])}, nil
+	}
 	number, kind, tagSize := protowire.ConsumeTag(wire)
 	if tagSize < 0 {
-		return protowire.ParseError(tagSize)
+		return wireField{}, protowire.ParseError(tagSize)
 	}
-	var size int
-	if f.sized = kind == protowire.BytesType; f.sized {
-		f.value, size = protowire.ConsumeBytes(wire[tagSize:])
-	} else {
-		size = protowire.ConsumeFieldValue(number, kind, wire[tagSize:])
-	}
+	size := protowire.ConsumeFieldValue(number, kind, wire[tagSize:])
 	if size < 0 {
-		return protowire.ParseError(size)
+		return wireField{}, protowire.ParseError(size)
 	}
-	f.number, f.tag, f.whole = number, wire[:tagSize], wire[:tagSize+size]
-	return nil
+	_, lengthSize := protowire.ConsumeVarint(wire[tagSize:])
+	return wireField{number, kind == protowire.BytesType, tagSize, tagSize + lengthSize, tagSize + size}, nil
 }
 
-func (d *decoder) clean(wire []byte, p *plan) (err error) {
-	for f := (wireField{}); len(wire) > 0 && err == nil; wire = wire[len(f.whole):] {
-		if err := f.read(wire); err != nil {
+func (d *decoder) clean(wire []byte, p *plan) error {
+	for len(wire) > 0 {
+		f, err := readField(wire)
+		if err == nil && int(f.number) < len(p.fields) {
+			switch field := &p.fields[f.number]; {
+			case !field.known, field.isMap && d.depth == WithoutMaps:
+			case f.sized && field.goField != nil && d.ownMaps:
+				err = d.setAside(wire[f.start:f.end], p, f.number)
+			case f.sized && field.message != nil:
+				err = d.cleanNested(wire[:f.tagSize], wire[f.start:f.end], field.message)
+			case f.sized && field.text:
+				d.cleaned = protowire.AppendBytes(append(d.cleaned, wire[:f.tagSize]...), cleanBytes(wire[f.start:f.end]))
+			default:
+				d.cleaned = append(d.cleaned, wire[:f.end]...)
+			}
+		}
+		if err != nil {
 			return err
 		}
-		if int(f.number) >= len(p.fields) {
-			continue
-		}
-		switch field := &p.fields[f.number]; {
-		case !field.known, field.isMap && d.depth == WithoutMaps:
-		case f.sized && field.goField != nil && d.ownMaps:
-			err = d.setAside(f.value, p, f.number)
-		case f.sized && field.message != nil:
-			err = d.cleanNested(f.tag, f.value, field.message)
-		case f.sized && field.text:
-			d.cleaned = protowire.AppendBytes(append(d.cleaned, f.tag...), cleanBytes(f.value))
-		default:
-			d.cleaned = append(d.cleaned, f.whole...)
-		}
+		wire = wire[f.end:]
 	}
-	return err
+	return nil
 }
 
 func (d *decoder) cleanNested(tag, wire []byte, p *plan) error {
@@ -146,15 +146,17 @@ func (d *decoder) cleanNested(tag, wire []byte, p *plan) error {
 
 func (d *decoder) setAside(wire []byte, holder *plan, field protowire.Number) error {
 	var key, value []byte
-	for f := (wireField{}); len(wire) > 0; wire = wire[len(f.whole):] {
-		switch err := f.read(wire); {
+	for len(wire) > 0 {
+		f, err := readField(wire)
+		switch {
 		case err != nil:
 			return err
 		case f.sized && f.number == 1:
-			key = f.value
+			key = wire[f.start:f.end]
 		case f.sized && f.number == 2:
-			value = f.value
+			value = wire[f.start:f.end]
 		}
+		wire = wire[f.end:]
 	}
 	e := entry{holder: holder, field: field, start: len(d.text)}
 	d.text = append(d.text, cleanBytes(key)...)

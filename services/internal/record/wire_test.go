@@ -72,7 +72,20 @@ func TestShortenKeepsWholeCharacters(t *testing.T) {
 
 // Whatever the standard decoder reads, and that needs no cleaning, must mean the same to ours.
 func FuzzDecode(f *testing.F) {
-	f.Add(marshal(f, Protobuf, node("v")))
+	usage := &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: &operatorpb.UpdateNodeUsageBody{
+		UsageFields: map[string]string{"cpu": "1", "": ""},
+	}}}
+	other := &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: &operatorpb.UpdateNodeBody{
+		LabelFields: map[string]string{"other": "w"},
+	}}}
+	// Messages in a row are merged, or replace one another.
+	for _, pieces := range [][]proto.Message{{node("v")}, {node("v"), other}, {node("v"), usage}, {node("v"), usage, other}} {
+		var wire []byte
+		for _, piece := range pieces {
+			wire = append(wire, marshal(f, Protobuf, piece)...)
+		}
+		f.Add(wire)
+	}
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		var ours, standard operatorpb.ListenerMessage
 		err := Decode(wire, &ours, Whole)

@@ -51,10 +51,10 @@ func newCommand(def Definition) *cobra.Command {
 	if def.UsesKafka {
 		process.Kafka.BindConnection(flags)
 		process.Kafka.BindWriting(flags, record.Protobuf, record.JSON)
-		process.Bind(flags)
 	} else if def.InspectsKafka {
 		process.Kafka.BindConnection(flags)
 	}
+	process.Bind(flags, def.UsesKafka)
 	if def.UsesPostgres {
 		member.Postgres.Bind(cmd.PersistentFlags())
 	}

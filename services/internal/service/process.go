@@ -56,9 +56,11 @@ type Member struct {
 }
 
 // Bind declares the flags.
-func (c *Common) Bind(flags *pflag.FlagSet) {
-	settings.Duration(flags, &c.MaxAhead, "max-clock-ahead", report.DefaultMaxAhead,
-		"how far a report's time may lead its receipt before the receipt replaces it")
+func (c *Common) Bind(flags *pflag.FlagSet, readsReports bool) {
+	if readsReports {
+		settings.Duration(flags, &c.MaxAhead, "max-clock-ahead", report.DefaultMaxAhead,
+			"how far a report's time may lead its receipt before the receipt replaces it")
+	}
 	flags.BoolVar(&c.Profiles, "profiles", false, "serve Go's profiles at /debug/pprof/, beside the metrics and like them without credentials")
 }
 
@@ -66,7 +68,7 @@ func (c *Common) Bind(flags *pflag.FlagSet) {
 func (p *Process) Run(ctx context.Context) error {
 	// Live heaps are small and garbage is plentiful, so the collector would run many times a second.
 	// This makes it wait for more. Its pages are never touched, and take no memory themselves.
-	defer runtime.KeepAlive(make([]byte, 40<<20))
+	defer runtime.KeepAlive(make([]byte, 24<<20))
 	stopTracing, err := p.Tracing.Start(ctx, p.Log, p.name())
 	if err != nil {
 		return err

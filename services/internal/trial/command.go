@@ -55,7 +55,7 @@ The embedded broker is for trials only. Each service's own settings are accepted
 
 	tuning := pflag.NewFlagSet("", pflag.ContinueOnError)
 	t.process.Kafka.BindWriting(tuning, record.JSON, record.Protobuf)
-	t.process.Bind(tuning)
+	t.process.Bind(tuning, true)
 	t.process.Tracing.Bind(tuning)
 	t.process.Security.BindTLS(tuning)
 	adopt(flags, tuning)

@@ -100,9 +100,9 @@ and to `mounts` the keys of Secrets that appear in /etc/muster/NAME. Parts take 
 {{- end -}}
 {{- if $is.grpc -}}
   {{- $_ := set .pod.env "MUSTER_GRPC_ADDR" ":50051" -}}
-  {{- include "muster.settings.auth" . -}}
   {{- include "muster.settings.tls" . -}}
 {{- end -}}
+{{- if or $is.grpc $is.calls }}{{ include "muster.settings.auth" . }}{{ end -}}
 {{- if $is.kafka }}{{ include "muster.settings.kafka" . }}{{ end -}}
 {{- if $is.role }}{{ include "muster.settings.postgres" . }}{{ end -}}
 {{- if and $is.owner .service.postgres.migrationJobs -}}

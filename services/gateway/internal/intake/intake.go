@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
@@ -62,12 +63,21 @@ type Delivery struct {
 
 // Start begins the write. It blocks while the producer's buffer is full.
 func (in *Intake) Start(ctx context.Context, m Message) *Delivery {
+	return in.start(ctx, m, in.producer.Start)
+}
+
+// StartNow is Start for a client that waits for each ack.
+func (in *Intake) StartNow(ctx context.Context, m Message) *Delivery {
+	return in.start(ctx, m, in.producer.StartNow)
+}
+
+func (in *Intake) start(ctx context.Context, m Message, write func(context.Context, *kgo.Record) *kafka.Write) *Delivery {
 	d := &Delivery{intake: in, message: m, span: tracing.StartWrite(ctx, m.record)}
 	if m.invalid != nil {
 		d.reject(m.invalid)
 		d.write = d.startLetter(ctx)
 	} else {
-		d.write = in.producer.Start(ctx, m.record)
+		d.write = write(ctx, m.record)
 	}
 	// From here the producer alone holds the record, within its bound on memory.
 	d.message.record = nil

@@ -27,12 +27,16 @@ type Message struct {
 	backend, uuid string
 	topic         kafka.Topic
 	record        *kgo.Record
+	inventory     bool
 	// invalid is why the record must go to dead-letters instead of its topic.
 	invalid error
 }
 
-// TravelsAlone says whether the message could overtake earlier ones, unless they are waited for.
-func (m Message) TravelsAlone() bool { return m.invalid == nil && kafka.TravelsAlone(m.record) }
+// WaitsItsTurn says whether the message must not overtake earlier ones, and could unless they are
+// waited for. An inventory is weighed against the reports that are in Kafka before it.
+func (m Message) WaitsItsTurn() bool {
+	return m.invalid == nil && (m.inventory || kafka.TravelsAlone(m.record))
+}
 
 // Prepare stamps and checks an encoded ListenerMessage.
 func (in *Intake) Prepare(backend string, wire []byte) Message {
@@ -49,6 +53,7 @@ func (in *Intake) Prepare(backend string, wire []byte) Message {
 	}
 	if m.invalid == nil {
 		m.topic, key, m.invalid = report.Route(backend, &decoded)
+		m.inventory = decoded.GetNodeInventory() != nil || decoded.GetTaskInventory() != nil
 		in.presence.HeardMessage(backend, decoded.GetTimestamp(), received, in.maxAhead)
 	} else {
 		// Only protobuf can carry the bytes as they came.

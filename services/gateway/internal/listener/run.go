@@ -81,6 +81,8 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		// A fixed window bounds what a stream can send ahead while Kafka is slow.
 		grpc.StaticStreamWindowSize(512<<10),
 		grpc.StaticConnWindowSize(4<<20),
+		// A new goroutine for each unary call would grow its stack anew each time.
+		grpc.NumStreamWorkers(16),
 	)
 	musterv1.RegisterAgentTokenServiceServer(server, exchange)
 	register(server, &Server{

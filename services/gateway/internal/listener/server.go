@@ -94,7 +94,7 @@ func (s *Server) sendOne(ctx context.Context, raw rawMessage) (*operatorpb.AckMe
 	if err := share.Pace(ctx, len(raw)); err != nil {
 		return nil, err
 	}
-	return s.await(ctx, share.Backend(), s.intake.Start(ctx, s.intake.Prepare(share.Backend(), raw)))
+	return s.await(ctx, share.Backend(), s.intake.StartNow(ctx, s.intake.Prepare(share.Backend(), raw)))
 }
 
 func (s *Server) await(ctx context.Context, backend string, delivery *intake.Delivery) (*operatorpb.AckMessage, error) {

@@ -64,7 +64,7 @@ func (p *pipeline) receive(ctx context.Context) error {
 			return err
 		}
 		message := p.intake.Prepare(p.share.Backend(), raw)
-		if message.TravelsAlone() {
+		if message.WaitsItsTurn() {
 			p.unacked.Wait()
 		}
 		p.unacked.Add(1)

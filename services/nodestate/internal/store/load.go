@@ -70,7 +70,7 @@ func (s nodeSet) sorted() []*node {
 func backendOf(n *node) string  { return n.Backend }
 func hostnameOf(n *node) string { return n.Hostname }
 
-// load reads the nodes, which must be locked.
+// load reads the nodes, which must be locked. The LIMIT keeps PostgreSQL from scanning the table instead.
 func (s nodeSet) load(ctx context.Context, q database.Querier) error {
 	nodes := slices.Collect(maps.Values(s))
 	var (
@@ -82,8 +82,8 @@ func (s nodeSet) load(ctx context.Context, q database.Querier) error {
 	err := database.Each(ctx, q, `
 		SELECT n.backend, n.hostname, n.reported_at, n.received_at, n.last_received_at, n.available, n.unready,
 			n.digest, n.facts_digest, n.has_removals, n.revision, CASE WHEN k.want_details THEN n.details END, n.cordon
-		FROM unnest($1::text[], $2::text[], $3::bool[]) k (backend, hostname, want_details)
-		JOIN nodestate.nodes n USING (backend, hostname)`,
+		FROM unnest($1::text[], $2::text[], $3::bool[]) k (backend, hostname, want_details),
+		LATERAL (SELECT * FROM nodestate.nodes WHERE (backend, hostname) = (k.backend, k.hostname) LIMIT 1) n`,
 		[]any{
 			database.Column(nodes, backendOf), database.Column(nodes, hostnameOf),
 			database.Column(nodes, func(n *node) bool { return n.wantDetails }),

@@ -71,7 +71,7 @@ func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	if err := tx.Lock(ctx, database.Column(rows, (*row).String)); err != nil {
 		return err
 	}
-	if err := set.load(ctx, tx, rows); err != nil {
+	if err := load(ctx, tx, rows); err != nil {
 		return err
 	}
 
@@ -93,18 +93,22 @@ func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 func backendOf(r *row) string  { return r.Backend }
 func hostnameOf(r *row) string { return r.Hostname }
 
-func (s rowSet) load(ctx context.Context, q database.Querier, rows []*row) error {
-	var stored row
+func load(ctx context.Context, q database.Querier, rows []*row) error {
+	var (
+		place  int64
+		stored rule.Usage
+	)
 	return database.Each(ctx, q, `
-		SELECT backend, hostname, reported_at, received_at, removed_at, last_received_at, node_exists, node_revision
-		FROM unnest($1::text[], $2::text[]) k (backend, hostname) JOIN usage.nodes USING (backend, hostname)`,
+		SELECT place, reported_at, received_at, removed_at, last_received_at, node_exists, node_revision
+		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY k (backend, hostname, place),
+		LATERAL (SELECT * FROM usage.nodes WHERE (backend, hostname) = (k.backend, k.hostname) LIMIT 1) u`,
 		[]any{database.Column(rows, backendOf), database.Column(rows, hostnameOf)},
 		[]any{
-			&stored.Backend, &stored.Hostname, database.TimeInto(&stored.Reported.Time), database.TimeInto(&stored.Reported.Received),
+			&place, database.TimeInto(&stored.Reported.Time), database.TimeInto(&stored.Reported.Received),
 			database.TimeInto(&stored.RemovedAt), database.TimeInto(&stored.LastReceived), &stored.NodeExists, &stored.NodeRevision,
 		},
 		func() error {
-			s[stored.NodeKey].Usage = stored.Usage
+			rows[place-1].Usage = stored
 			return nil
 		})
 }
