@@ -102,11 +102,17 @@ func (k *Kafka) each(ids []int, act func(id int) error) error {
 	return errors.Join(errs...)
 }
 
-func (k *Kafka) start(id int) error {
-	if err := k.brokers[id].start(); err != nil {
-		return err
+// start tries again, as a supervisor would: a broker exits if it cannot register in time.
+func (k *Kafka) start(id int) (err error) {
+	for range 3 {
+		if err := k.brokers[id].start(); err != nil {
+			return err
+		}
+		if err = k.brokers[id].await(brokerServes(k.addresses[id], id)); err == nil || k.brokers[id].running() {
+			break
+		}
 	}
-	return k.brokers[id].await(brokerServes(k.addresses[id], id))
+	return err
 }
 
 func (k *Kafka) remove() error {
