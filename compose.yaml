@@ -51,6 +51,7 @@ services:
     environment:
       <<: [*uses-kafka, *serves-grpc]
       MUSTER_NODE_STATE_ADDR: node-state:50051
+      MUSTER_SCHEDULER_ADDR: scheduler:50051
 
   node-state:
     <<: *owner
@@ -78,6 +79,16 @@ services:
       MUSTER_POSTGRES_URL: postgres://muster_taskfailure@postgres:5432/muster
       PGPASSWORD: &taskfailure-password ${MUSTER_TASKFAILURE_PASSWORD:-taskfailure}
 
+  scheduler:
+    <<: *owner
+    build: {<<: *build, args: {PROGRAM: muster-scheduler}}
+    environment:
+      <<: [*uses-kafka, *serves-grpc]
+      MUSTER_NODE_STATE_ADDR: node-state:50051
+      MUSTER_TASK_FAILURE_ADDR: task-failure:50051
+      MUSTER_POSTGRES_URL: postgres://muster_scheduler@postgres:5432/muster
+      PGPASSWORD: &scheduler-password ${MUSTER_SCHEDULER_PASSWORD:-scheduler}
+
   api:
     <<: *service
     build: {<<: *build, args: {PROGRAM: muster-api}}
@@ -95,6 +106,7 @@ services:
       MUSTER_GATEWAY_URL: http://127.0.0.1:${MUSTER_GATEWAY_PORT:-50051}
       MUSTER_NODE_STATE_ADDR: node-state:50051
       MUSTER_TASK_FAILURE_ADDR: task-failure:50051
+      MUSTER_SCHEDULER_ADDR: scheduler:50051
       MUSTER_POSTGRES_URL: postgres://muster_api@postgres:5432/muster
       PGPASSWORD: &api-password ${MUSTER_API_PASSWORD:-api}
 
@@ -110,6 +122,7 @@ services:
       MUSTER_NODESTATE_PASSWORD: *nodestate-password
       MUSTER_USAGE_PASSWORD: *usage-password
       MUSTER_TASKFAILURE_PASSWORD: *taskfailure-password
+      MUSTER_SCHEDULER_PASSWORD: *scheduler-password
       MUSTER_API_PASSWORD: *api-password
 
   kafka:

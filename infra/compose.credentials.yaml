@@ -12,6 +12,7 @@ services:
   node-state: *authenticated
   usage: *authenticated
   task-failure: *authenticated
+  scheduler: *authenticated
   api:
     secrets: [service-token, admin-token]
     environment:

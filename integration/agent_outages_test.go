@@ -28,6 +28,7 @@ const (
 func TestAgent(t *testing.T) {
 	t.Parallel()
 	s := stack.Start(t, stack.Config{Flags: map[stack.Service][]string{stack.Gateway: {"--agent-heartbeat=200ms"}}})
+	s.Run(t, stack.Scheduler)
 	cluster := kube.New(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *site){
@@ -41,6 +42,7 @@ func TestAgent(t *testing.T) {
 			"keeps quiet streams open":  testAgentKeepsQuietStreamsOpen,
 			"returns after idle resets": testAgentReturnsAfterIdleResets,
 			"enforces cordons":          testAgentEnforcesCordons,
+			"runs jobs":                 testAgentRunsJobs,
 		} {
 			withBackend(t, name, func(t *testing.T, backend string) { test(t, newSite(t, s, cluster, backend)) })
 		}

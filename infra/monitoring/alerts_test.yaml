@@ -138,3 +138,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: News of an incident has not reached a webhook. Run muster webhooks.}
+
+  - name: the scheduler
+    interval: 1m
+    input_series:
+      - {series: 'muster_scheduler_leading{instance="a"}', values: 1x10 0x10}
+      - {series: 'muster_scheduler_leading{instance="b"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: MusterNoSchedulerLeads, eval_time: 10m, exp_alerts: []}
+      - alertname: MusterNoSchedulerLeads
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No scheduler leads, so no job starts. Check its log, and the database."}

@@ -48,7 +48,7 @@ func (s site) install(b *testing.B, encoding stack.Encoding, services ...stack.S
 	b.Helper()
 	url := s.postgres.NewDatabase(b)
 	flags := map[stack.Service][]string{}
-	for _, service := range stack.All {
+	for _, service := range stack.Every {
 		flags[service] = []string{"--profiles"}
 	}
 	in := installation{stack.New(b, stack.Config{KafkaBrokers: s.kafka.Brokers(), PostgresURL: url, Encoding: encoding, Partitions: 12, Flags: flags}), s, url}

@@ -28,6 +28,9 @@ const (
 	pageP95       = "slowest kind of page, p95 in ms"
 	memory        = "largest service, in MiB"
 	churnGrowth   = "largest growth in the second half of the churn, in %"
+	leased        = "leases a second, 10,000 nodes and a million jobs"
+	leaderMemory  = "peak memory of the scheduler at that size, in MiB"
+	leaseP99      = "submit to lease when idle, p99 in ms"
 	withOneWorker = ", 1 worker"
 	withThree     = ", 3 workers"
 )
@@ -82,6 +85,9 @@ func (s *sheet) targets() []target {
 		under(pageP95, m(pageP95), 100),
 		under(memory, m(memory), 256),
 		under(churnGrowth, m(churnGrowth), 10),
+		atLeast(leased, m(leased), 5000),
+		under(leaderMemory, m(leaderMemory), 2048),
+		under(leaseP99, m(leaseP99), 100),
 	}
 }
 
@@ -97,7 +103,7 @@ func (s *sheet) print(out io.Writer) {
 	}
 	fmt.Fprintln(table, "\nTARGET\tFIGURE\tWANTED\t")
 	for _, t := range s.targets() {
-		wanted, verdict := fmt.Sprintf("at least %.3g", t.least), "missed"
+		wanted, verdict := fmt.Sprintf("at least %.4g", t.least), "missed"
 		if math.IsInf(t.least, -1) {
 			wanted = fmt.Sprintf("under %g", t.highest)
 		}

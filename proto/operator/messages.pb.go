@@ -680,8 +680,10 @@ type UpdateNodeUsageBody struct {
 	UsageFields map[string]string      `protobuf:"bytes,2,rep,name=usage_fields,json=usageFields,proto3" json:"usage_fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The share of usage_fields that is not tasks'.
 	NonWorkflowUsageFields map[string]string `protobuf:"bytes,3,rep,name=non_workflow_usage_fields,json=nonWorkflowUsageFields,proto3" json:"non_workflow_usage_fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields          protoimpl.UnknownFields
-	sizeCache              protoimpl.SizeCache
+	// The share of usage_fields that Muster's scheduler has leased, and so counts by itself.
+	LeasedUsageFields map[string]string `protobuf:"bytes,100,rep,name=leased_usage_fields,json=leasedUsageFields,proto3" json:"leased_usage_fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *UpdateNodeUsageBody) Reset() {
@@ -731,6 +733,13 @@ func (x *UpdateNodeUsageBody) GetUsageFields() map[string]string {
 func (x *UpdateNodeUsageBody) GetNonWorkflowUsageFields() map[string]string {
 	if x != nil {
 		return x.NonWorkflowUsageFields
+	}
+	return nil
+}
+
+func (x *UpdateNodeUsageBody) GetLeasedUsageFields() map[string]string {
+	if x != nil {
+		return x.LeasedUsageFields
 	}
 	return nil
 }
@@ -1124,15 +1133,19 @@ const file_operator_messages_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
 	"\x06effect\x18\x03 \x01(\tR\x06effect\x12\x1d\n" +
 	"\n" +
-	"time_added\x18\x04 \x01(\tR\ttimeAdded\"\x85\x03\n" +
+	"time_added\x18\x04 \x01(\tR\ttimeAdded\"\xb1\x04\n" +
 	"\x13UpdateNodeUsageBody\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12Q\n" +
 	"\fusage_fields\x18\x02 \x03(\v2..operator.UpdateNodeUsageBody.UsageFieldsEntryR\vusageFields\x12t\n" +
-	"\x19non_workflow_usage_fields\x18\x03 \x03(\v29.operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntryR\x16nonWorkflowUsageFields\x1a>\n" +
+	"\x19non_workflow_usage_fields\x18\x03 \x03(\v29.operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntryR\x16nonWorkflowUsageFields\x12d\n" +
+	"\x13leased_usage_fields\x18d \x03(\v24.operator.UpdateNodeUsageBody.LeasedUsageFieldsEntryR\x11leasedUsageFields\x1a>\n" +
 	"\x10UsageFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aI\n" +
 	"\x1bNonWorkflowUsageFieldsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aD\n" +
+	"\x16LeasedUsageFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
 	"\x11NodeInventoryBody\x12\x1c\n" +
@@ -1175,7 +1188,7 @@ func file_operator_messages_proto_rawDescGZIP() []byte {
 }
 
 var file_operator_messages_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_operator_messages_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_operator_messages_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_operator_messages_proto_goTypes = []any{
 	(LoggingType)(0),            // 0: operator.LoggingType
 	(*UpdatePodBody)(nil),       // 1: operator.UpdatePodBody
@@ -1197,6 +1210,7 @@ var file_operator_messages_proto_goTypes = []any{
 	nil,                         // 17: operator.UpdateNodeBody.CapacityFieldsEntry
 	nil,                         // 18: operator.UpdateNodeUsageBody.UsageFieldsEntry
 	nil,                         // 19: operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntry
+	nil,                         // 20: operator.UpdateNodeUsageBody.LeasedUsageFieldsEntry
 }
 var file_operator_messages_proto_depIdxs = []int32{
 	2,  // 0: operator.UpdatePodBody.conditions:type_name -> operator.ConditionMessage
@@ -1210,15 +1224,16 @@ var file_operator_messages_proto_depIdxs = []int32{
 	17, // 8: operator.UpdateNodeBody.capacity_fields:type_name -> operator.UpdateNodeBody.CapacityFieldsEntry
 	18, // 9: operator.UpdateNodeUsageBody.usage_fields:type_name -> operator.UpdateNodeUsageBody.UsageFieldsEntry
 	19, // 10: operator.UpdateNodeUsageBody.non_workflow_usage_fields:type_name -> operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntry
-	11, // 11: operator.NodeInventoryBody.part:type_name -> operator.InventoryPart
-	10, // 12: operator.TaskInventoryBody.attempts:type_name -> operator.AttemptRef
-	11, // 13: operator.TaskInventoryBody.part:type_name -> operator.InventoryPart
-	10, // 14: operator.PodEventBody.attempt:type_name -> operator.AttemptRef
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	20, // 11: operator.UpdateNodeUsageBody.leased_usage_fields:type_name -> operator.UpdateNodeUsageBody.LeasedUsageFieldsEntry
+	11, // 12: operator.NodeInventoryBody.part:type_name -> operator.InventoryPart
+	10, // 13: operator.TaskInventoryBody.attempts:type_name -> operator.AttemptRef
+	11, // 14: operator.TaskInventoryBody.part:type_name -> operator.InventoryPart
+	10, // 15: operator.PodEventBody.attempt:type_name -> operator.AttemptRef
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_operator_messages_proto_init() }
@@ -1232,7 +1247,7 @@ func file_operator_messages_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_operator_messages_proto_rawDesc), len(file_operator_messages_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

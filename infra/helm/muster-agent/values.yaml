@@ -9,6 +9,10 @@ clientCertSecret: "" # Keys: tls.crt, tls.key, if the gateway asks for a certifi
 # Carry Muster's cordons and drains out in this cluster. It grants the rights to patch nodes and evict pods.
 enforceCordons: false
 
+# Run Muster's jobs as pods in these namespaces, which must exist. It grants the rights to create,
+# patch and delete pods there, and to read their logs.
+jobNamespaces: []
+
 image:
   # The image is REGISTRY/muster-agent:TAG, as `make images` names it.
   registry: ""

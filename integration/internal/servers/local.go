@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -116,7 +117,9 @@ func (d *daemon) await(ready func(context.Context) error) error {
 
 func (d *daemon) withLog(err error) error {
 	log, _ := os.ReadFile(d.logPath) // without a log, err still stands
-	return fmt.Errorf("%w; its log ends with:\n%s", err, log[max(0, len(log)-logTailBytes):])
+	// A broker says why it stops long before the end.
+	complaints := append([][]byte{nil}, regexp.MustCompile(`(?m)^.* (ERROR|FATAL) .*\n.*`).FindAll(log, -1)...)
+	return fmt.Errorf("%w; its last complaint was %q, and its log ends with:\n%s", err, complaints[len(complaints)-1], log[max(0, len(log)-logTailBytes):])
 }
 
 // poll waits until ready succeeds. exited may be nil.

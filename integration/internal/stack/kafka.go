@@ -27,11 +27,12 @@ const (
 	BackendsTopic    Topic = "backends"
 	NodeChangesTopic Topic = "node-changes"
 	TaskChangesTopic Topic = "task-changes"
+	JobChangesTopic  Topic = "job-changes"
 	DeadLettersTopic Topic = "dead-letters"
 )
 
 // Topics lists them all.
-var Topics = []Topic{NodesTopic, UsageTopic, TasksTopic, BackendsTopic, NodeChangesTopic, TaskChangesTopic, DeadLettersTopic}
+var Topics = []Topic{NodesTopic, UsageTopic, TasksTopic, BackendsTopic, NodeChangesTopic, TaskChangesTopic, JobChangesTopic, DeadLettersTopic}
 
 // An Encoding is a form of a record's value.
 type Encoding string

@@ -52,12 +52,14 @@ type Stack struct {
 	producer   *kgo.Client
 	// first holds the addresses of each service's first replica, which the others may need before it starts.
 	first map[Service]addresses
+	// standby is the second scheduler's.
+	standby addresses
 
 	mu       sync.Mutex
 	replicas map[Service][]*Process
 }
 
-// Start is New with one replica of every service, all ready.
+// Start is New with one replica of each of All, ready.
 func Start(t testing.TB, config Config) *Stack {
 	t.Helper()
 	s := New(t, config)
@@ -80,9 +82,9 @@ func New(t testing.TB, config Config) *Stack {
 	name := servers.UniqueName()
 	s := &Stack{
 		Prefix: name + ".", config: config, rolePrefix: name + "_", password: rand.Text(),
-		first: map[Service]addresses{}, replicas: map[Service][]*Process{},
+		first: map[Service]addresses{}, standby: newAddresses(t), replicas: map[Service][]*Process{},
 	}
-	for _, service := range All {
+	for _, service := range Every {
 		s.first[service] = newAddresses(t)
 	}
 	s.Client = NewClient(t, s.first[Gateway].grpc, "http://"+s.first[API].http)
@@ -110,7 +112,7 @@ func New(t testing.TB, config Config) *Stack {
 func (s *Stack) SetUpDatabase(t testing.TB) {
 	t.Helper()
 	args := []string{"database", "setup", "--postgres-url", s.config.PostgresURL, "--role-prefix", s.rolePrefix}
-	for _, service := range All {
+	for _, service := range Every {
 		if role := catalog[service].role; role != "" {
 			args = append(args, "--"+role+"-password", s.password)
 		}
@@ -136,7 +138,9 @@ func (s *Stack) Add(t testing.TB, service Service, flags ...string) *Process {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	own := s.first[service]
-	if len(s.replicas[service]) > 0 {
+	if n := len(s.replicas[service]); n == 1 && service == Scheduler {
+		own = s.standby
+	} else if n > 0 {
 		own = newAddresses(t)
 	}
 	program := Binary(t, "muster-"+string(service))

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,12 +23,16 @@ const (
 	Usage       Service = "usage"
 	TaskFailure Service = "task-failure"
 	API         Service = "api"
+	Scheduler   Service = "scheduler"
 )
 
 var (
-	// All lists every service.
+	// All lists the services that every installation has.
 	All = []Service{Gateway, NodeState, Usage, TaskFailure, API}
-	// Consumers lists those that own a schema.
+	// Optional lists the rest, and Every both.
+	Optional = []Service{Scheduler}
+	Every    = slices.Concat(All, Optional)
+	// Consumers lists those of All that own a schema.
 	Consumers = []Service{NodeState, Usage, TaskFailure}
 )
 
@@ -40,6 +45,7 @@ var catalog = map[Service]struct {
 	Usage:       {"usage", []Topic{UsageTopic, NodeChangesTopic, TaskChangesTopic}},
 	TaskFailure: {"taskfailure", []Topic{TasksTopic, NodeChangesTopic}},
 	API:         {role: "api"},
+	Scheduler:   {"scheduler", []Topic{UsageTopic, NodeChangesTopic, TaskChangesTopic}},
 }
 
 // Schema is the name of the schema that a consumer owns.
@@ -60,6 +66,7 @@ func (s *Stack) wiring(service Service, own addresses) map[string]string {
 		"metrics-addr":      "",
 		"node-state-addr":   s.first[NodeState].grpc,
 		"task-failure-addr": s.first[TaskFailure].grpc,
+		"scheduler-addr":    s.first[Scheduler].grpc + "," + s.standby.grpc,
 		"gateway-url":       "http://" + s.first[Gateway].grpc,
 		"postgres-url":      s.RoleURL(service),
 		"kafka-brokers":     strings.Join(s.config.KafkaBrokers, ","),

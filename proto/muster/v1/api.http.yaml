@@ -48,3 +48,17 @@ http:
     - {selector: muster.v1.ReportService.GetGPUHours, get: /v1/reports/gpu-hours}
     - {selector: muster.v1.ReportService.GetGPUSeries, get: /v1/reports/gpu-series}
     - {selector: muster.v1.ReportService.GetReliability, get: /v1/reports/reliability}
+    - {selector: muster.v1.JobService.SubmitJobs, post: /v1/jobs, body: "*"}
+    - {selector: muster.v1.JobService.ListJobs, get: /v1/jobs}
+    - {selector: muster.v1.JobService.GetJob, get: "/v1/jobs/{id}"}
+    - {selector: muster.v1.JobService.ExplainJob, get: "/v1/jobs/{id}/explanation"}
+    - {selector: muster.v1.JobService.ReadJobLog, get: "/v1/jobs/{id}/log"}
+    - {selector: muster.v1.JobService.WatchJobs, get: /v1/watch/jobs}
+    - {selector: muster.v1.JobService.CancelJobs, post: /v1/jobs/cancel, body: "*"}
+    - {selector: muster.v1.JobService.ReprioritizeJobs, post: /v1/jobs/reprioritize, body: "*"}
+    - {selector: muster.v1.JobService.ListQueues, get: /v1/queues}
+    - {selector: muster.v1.JobService.ApplyQueues, post: /v1/queues, body: "*"}
+    - {selector: muster.v1.JobService.DeleteQueue, post: "/v1/queues/{name}/delete", body: "*"}
+    - {selector: muster.v1.JobService.ListExecutors, get: /v1/executors}
+    - {selector: muster.v1.JobService.DrainExecutor, post: "/v1/backends/{backend}/executors/{name}/drain", body: "*"}
+    - {selector: muster.v1.JobService.DisconnectExecutor, post: "/v1/backends/{backend}/executors/{name}/disconnect", body: "*"}

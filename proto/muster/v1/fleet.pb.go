@@ -270,7 +270,7 @@ func (x *Cordon) GetDrain() bool {
 type Removal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	// "deleted", "not_in_inventory" or "backend_retired". More may be added.
+	// "deleted", "not_in_inventory", "backend_retired" or "worker_silent". More may be added.
 	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

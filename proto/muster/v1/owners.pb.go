@@ -27,6 +27,238 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type AwaitOutcomesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitOutcomesRequest) Reset() {
+	*x = AwaitOutcomesRequest{}
+	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitOutcomesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitOutcomesRequest) ProtoMessage() {}
+
+func (x *AwaitOutcomesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitOutcomesRequest.ProtoReflect.Descriptor instead.
+func (*AwaitOutcomesRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{0}
+}
+
+type AwaitOutcomesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitOutcomesResponse) Reset() {
+	*x = AwaitOutcomesResponse{}
+	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitOutcomesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitOutcomesResponse) ProtoMessage() {}
+
+func (x *AwaitOutcomesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitOutcomesResponse.ProtoReflect.Descriptor instead.
+func (*AwaitOutcomesResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{1}
+}
+
+type AttendRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttendRequest) Reset() {
+	*x = AttendRequest{}
+	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttendRequest) ProtoMessage() {}
+
+func (x *AttendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttendRequest.ProtoReflect.Descriptor instead.
+func (*AttendRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{2}
+}
+
+type AttendResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttendResponse) Reset() {
+	*x = AttendResponse{}
+	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttendResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttendResponse) ProtoMessage() {}
+
+func (x *AttendResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttendResponse.ProtoReflect.Descriptor instead.
+func (*AttendResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{3}
+}
+
+type RemoveSilentNodesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []*NodeRef             `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveSilentNodesRequest) Reset() {
+	*x = RemoveSilentNodesRequest{}
+	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveSilentNodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveSilentNodesRequest) ProtoMessage() {}
+
+func (x *RemoveSilentNodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveSilentNodesRequest.ProtoReflect.Descriptor instead.
+func (*RemoveSilentNodesRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RemoveSilentNodesRequest) GetNodes() []*NodeRef {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *RemoveSilentNodesRequest) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+type RemoveSilentNodesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveSilentNodesResponse) Reset() {
+	*x = RemoveSilentNodesResponse{}
+	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveSilentNodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveSilentNodesResponse) ProtoMessage() {}
+
+func (x *RemoveSilentNodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveSilentNodesResponse.ProtoReflect.Descriptor instead.
+func (*RemoveSilentNodesResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{5}
+}
+
 type RegisterBackendRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Backend       *operator.InitBody     `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
@@ -36,7 +268,7 @@ type RegisterBackendRequest struct {
 
 func (x *RegisterBackendRequest) Reset() {
 	*x = RegisterBackendRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	mi := &file_muster_v1_owners_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -48,7 +280,7 @@ func (x *RegisterBackendRequest) String() string {
 func (*RegisterBackendRequest) ProtoMessage() {}
 
 func (x *RegisterBackendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	mi := &file_muster_v1_owners_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -61,7 +293,7 @@ func (x *RegisterBackendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterBackendRequest.ProtoReflect.Descriptor instead.
 func (*RegisterBackendRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{0}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RegisterBackendRequest) GetBackend() *operator.InitBody {
@@ -79,7 +311,7 @@ type RegisterBackendResponse struct {
 
 func (x *RegisterBackendResponse) Reset() {
 	*x = RegisterBackendResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	mi := &file_muster_v1_owners_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -91,7 +323,7 @@ func (x *RegisterBackendResponse) String() string {
 func (*RegisterBackendResponse) ProtoMessage() {}
 
 func (x *RegisterBackendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	mi := &file_muster_v1_owners_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -104,7 +336,7 @@ func (x *RegisterBackendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterBackendResponse.ProtoReflect.Descriptor instead.
 func (*RegisterBackendResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{7}
 }
 
 type GetDirectivesRequest struct {
@@ -115,7 +347,7 @@ type GetDirectivesRequest struct {
 
 func (x *GetDirectivesRequest) Reset() {
 	*x = GetDirectivesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	mi := &file_muster_v1_owners_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -127,7 +359,7 @@ func (x *GetDirectivesRequest) String() string {
 func (*GetDirectivesRequest) ProtoMessage() {}
 
 func (x *GetDirectivesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	mi := &file_muster_v1_owners_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -140,7 +372,7 @@ func (x *GetDirectivesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDirectivesRequest.ProtoReflect.Descriptor instead.
 func (*GetDirectivesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{8}
 }
 
 type GetDirectivesResponse struct {
@@ -158,7 +390,7 @@ type GetDirectivesResponse struct {
 
 func (x *GetDirectivesResponse) Reset() {
 	*x = GetDirectivesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	mi := &file_muster_v1_owners_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -170,7 +402,7 @@ func (x *GetDirectivesResponse) String() string {
 func (*GetDirectivesResponse) ProtoMessage() {}
 
 func (x *GetDirectivesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	mi := &file_muster_v1_owners_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -183,7 +415,7 @@ func (x *GetDirectivesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDirectivesResponse.ProtoReflect.Descriptor instead.
 func (*GetDirectivesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetDirectivesResponse) GetConditionRules() map[string]*operator.NodeConditionsMessage {
@@ -217,7 +449,7 @@ type NodeRef struct {
 
 func (x *NodeRef) Reset() {
 	*x = NodeRef{}
-	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	mi := &file_muster_v1_owners_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +461,7 @@ func (x *NodeRef) String() string {
 func (*NodeRef) ProtoMessage() {}
 
 func (x *NodeRef) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	mi := &file_muster_v1_owners_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +474,7 @@ func (x *NodeRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRef.ProtoReflect.Descriptor instead.
 func (*NodeRef) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeRef) GetBackend() string {
@@ -268,7 +500,7 @@ type TimeAbsencesRequest struct {
 
 func (x *TimeAbsencesRequest) Reset() {
 	*x = TimeAbsencesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	mi := &file_muster_v1_owners_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +512,7 @@ func (x *TimeAbsencesRequest) String() string {
 func (*TimeAbsencesRequest) ProtoMessage() {}
 
 func (x *TimeAbsencesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	mi := &file_muster_v1_owners_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +525,7 @@ func (x *TimeAbsencesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeAbsencesRequest.ProtoReflect.Descriptor instead.
 func (*TimeAbsencesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TimeAbsencesRequest) GetNodes() []*NodeRef {
@@ -315,7 +547,7 @@ type TimeAbsencesResponse struct {
 
 func (x *TimeAbsencesResponse) Reset() {
 	*x = TimeAbsencesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[6]
+	mi := &file_muster_v1_owners_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +559,7 @@ func (x *TimeAbsencesResponse) String() string {
 func (*TimeAbsencesResponse) ProtoMessage() {}
 
 func (x *TimeAbsencesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[6]
+	mi := &file_muster_v1_owners_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +572,7 @@ func (x *TimeAbsencesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeAbsencesResponse.ProtoReflect.Descriptor instead.
 func (*TimeAbsencesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TimeAbsencesResponse) GetAbsences() []*Absence {
@@ -368,7 +600,7 @@ type Absence struct {
 
 func (x *Absence) Reset() {
 	*x = Absence{}
-	mi := &file_muster_v1_owners_proto_msgTypes[7]
+	mi := &file_muster_v1_owners_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +612,7 @@ func (x *Absence) String() string {
 func (*Absence) ProtoMessage() {}
 
 func (x *Absence) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[7]
+	mi := &file_muster_v1_owners_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +625,7 @@ func (x *Absence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absence.ProtoReflect.Descriptor instead.
 func (*Absence) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Absence) GetNode() *NodeRef {
@@ -427,7 +659,7 @@ type ListDeadNodesRequest struct {
 
 func (x *ListDeadNodesRequest) Reset() {
 	*x = ListDeadNodesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[8]
+	mi := &file_muster_v1_owners_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +671,7 @@ func (x *ListDeadNodesRequest) String() string {
 func (*ListDeadNodesRequest) ProtoMessage() {}
 
 func (x *ListDeadNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[8]
+	mi := &file_muster_v1_owners_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +684,7 @@ func (x *ListDeadNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadNodesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListDeadNodesRequest) GetUnreadyFor() *durationpb.Duration {
@@ -472,7 +704,7 @@ type ListDeadNodesResponse struct {
 
 func (x *ListDeadNodesResponse) Reset() {
 	*x = ListDeadNodesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[9]
+	mi := &file_muster_v1_owners_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +716,7 @@ func (x *ListDeadNodesResponse) String() string {
 func (*ListDeadNodesResponse) ProtoMessage() {}
 
 func (x *ListDeadNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[9]
+	mi := &file_muster_v1_owners_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +729,7 @@ func (x *ListDeadNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadNodesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListDeadNodesResponse) GetNodes() []*NodeRef {
@@ -517,7 +749,7 @@ type GetTokenHashesRequest struct {
 
 func (x *GetTokenHashesRequest) Reset() {
 	*x = GetTokenHashesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[10]
+	mi := &file_muster_v1_owners_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +761,7 @@ func (x *GetTokenHashesRequest) String() string {
 func (*GetTokenHashesRequest) ProtoMessage() {}
 
 func (x *GetTokenHashesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[10]
+	mi := &file_muster_v1_owners_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +774,7 @@ func (x *GetTokenHashesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTokenHashesRequest.ProtoReflect.Descriptor instead.
 func (*GetTokenHashesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetTokenHashesRequest) GetDigest() string {
@@ -564,7 +796,7 @@ type GetTokenHashesResponse struct {
 
 func (x *GetTokenHashesResponse) Reset() {
 	*x = GetTokenHashesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[11]
+	mi := &file_muster_v1_owners_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +808,7 @@ func (x *GetTokenHashesResponse) String() string {
 func (*GetTokenHashesResponse) ProtoMessage() {}
 
 func (x *GetTokenHashesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[11]
+	mi := &file_muster_v1_owners_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +821,7 @@ func (x *GetTokenHashesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTokenHashesResponse.ProtoReflect.Descriptor instead.
 func (*GetTokenHashesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetTokenHashesResponse) GetDigest() string {
@@ -616,7 +848,7 @@ type HashedToken struct {
 
 func (x *HashedToken) Reset() {
 	*x = HashedToken{}
-	mi := &file_muster_v1_owners_proto_msgTypes[12]
+	mi := &file_muster_v1_owners_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +860,7 @@ func (x *HashedToken) String() string {
 func (*HashedToken) ProtoMessage() {}
 
 func (x *HashedToken) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[12]
+	mi := &file_muster_v1_owners_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +873,7 @@ func (x *HashedToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HashedToken.ProtoReflect.Descriptor instead.
 func (*HashedToken) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *HashedToken) GetToken() *Token {
@@ -667,7 +899,7 @@ type OpenAuditEntryRequest struct {
 
 func (x *OpenAuditEntryRequest) Reset() {
 	*x = OpenAuditEntryRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[13]
+	mi := &file_muster_v1_owners_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +911,7 @@ func (x *OpenAuditEntryRequest) String() string {
 func (*OpenAuditEntryRequest) ProtoMessage() {}
 
 func (x *OpenAuditEntryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[13]
+	mi := &file_muster_v1_owners_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +924,7 @@ func (x *OpenAuditEntryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenAuditEntryRequest.ProtoReflect.Descriptor instead.
 func (*OpenAuditEntryRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *OpenAuditEntryRequest) GetEntry() *AuditEntry {
@@ -711,7 +943,7 @@ type OpenAuditEntryResponse struct {
 
 func (x *OpenAuditEntryResponse) Reset() {
 	*x = OpenAuditEntryResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[14]
+	mi := &file_muster_v1_owners_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +955,7 @@ func (x *OpenAuditEntryResponse) String() string {
 func (*OpenAuditEntryResponse) ProtoMessage() {}
 
 func (x *OpenAuditEntryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[14]
+	mi := &file_muster_v1_owners_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +968,7 @@ func (x *OpenAuditEntryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenAuditEntryResponse.ProtoReflect.Descriptor instead.
 func (*OpenAuditEntryResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *OpenAuditEntryResponse) GetId() int64 {
@@ -757,7 +989,7 @@ type CloseAuditEntryRequest struct {
 
 func (x *CloseAuditEntryRequest) Reset() {
 	*x = CloseAuditEntryRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[15]
+	mi := &file_muster_v1_owners_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +1001,7 @@ func (x *CloseAuditEntryRequest) String() string {
 func (*CloseAuditEntryRequest) ProtoMessage() {}
 
 func (x *CloseAuditEntryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[15]
+	mi := &file_muster_v1_owners_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +1014,7 @@ func (x *CloseAuditEntryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseAuditEntryRequest.ProtoReflect.Descriptor instead.
 func (*CloseAuditEntryRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CloseAuditEntryRequest) GetId() int64 {
@@ -814,7 +1046,7 @@ type CloseAuditEntryResponse struct {
 
 func (x *CloseAuditEntryResponse) Reset() {
 	*x = CloseAuditEntryResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[16]
+	mi := &file_muster_v1_owners_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +1058,7 @@ func (x *CloseAuditEntryResponse) String() string {
 func (*CloseAuditEntryResponse) ProtoMessage() {}
 
 func (x *CloseAuditEntryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[16]
+	mi := &file_muster_v1_owners_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,14 +1071,22 @@ func (x *CloseAuditEntryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseAuditEntryResponse.ProtoReflect.Descriptor instead.
 func (*CloseAuditEntryResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{22}
 }
 
 var File_muster_v1_owners_proto protoreflect.FileDescriptor
 
 const file_muster_v1_owners_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/owners.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x17operator/listener.proto\"F\n" +
+	"\x16muster/v1/owners.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x17operator/listener.proto\"\x16\n" +
+	"\x14AwaitOutcomesRequest\"\x17\n" +
+	"\x15AwaitOutcomesResponse\"\x0f\n" +
+	"\rAttendRequest\"\x10\n" +
+	"\x0eAttendResponse\"t\n" +
+	"\x18RemoveSilentNodesRequest\x12(\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x12.muster.v1.NodeRefR\x05nodes\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x1b\n" +
+	"\x19RemoveSilentNodesResponse\"F\n" +
 	"\x16RegisterBackendRequest\x12,\n" +
 	"\abackend\x18\x01 \x01(\v2\x12.operator.InitBodyR\abackend\"\x19\n" +
 	"\x17RegisterBackendResponse\"\x16\n" +
@@ -895,15 +1135,20 @@ const file_muster_v1_owners_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\"\x19\n" +
-	"\x17CloseAuditEntryResponse2\xed\x04\n" +
+	"\x17CloseAuditEntryResponse2\xcd\x05\n" +
 	"\x10NodeStateService\x12X\n" +
 	"\x0fRegisterBackend\x12!.muster.v1.RegisterBackendRequest\x1a\".muster.v1.RegisterBackendResponse\x12R\n" +
 	"\rGetDirectives\x12\x1f.muster.v1.GetDirectivesRequest\x1a .muster.v1.GetDirectivesResponse\x12O\n" +
 	"\fTimeAbsences\x12\x1e.muster.v1.TimeAbsencesRequest\x1a\x1f.muster.v1.TimeAbsencesResponse\x12R\n" +
-	"\rListDeadNodes\x12\x1f.muster.v1.ListDeadNodesRequest\x1a .muster.v1.ListDeadNodesResponse\x12U\n" +
+	"\rListDeadNodes\x12\x1f.muster.v1.ListDeadNodesRequest\x1a .muster.v1.ListDeadNodesResponse\x12^\n" +
+	"\x11RemoveSilentNodes\x12#.muster.v1.RemoveSilentNodesRequest\x1a$.muster.v1.RemoveSilentNodesResponse\x12U\n" +
 	"\x0eGetTokenHashes\x12 .muster.v1.GetTokenHashesRequest\x1a!.muster.v1.GetTokenHashesResponse\x12U\n" +
 	"\x0eOpenAuditEntry\x12 .muster.v1.OpenAuditEntryRequest\x1a!.muster.v1.OpenAuditEntryResponse\x12X\n" +
-	"\x0fCloseAuditEntry\x12!.muster.v1.CloseAuditEntryRequest\x1a\".muster.v1.CloseAuditEntryResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\x0fCloseAuditEntry\x12!.muster.v1.CloseAuditEntryRequest\x1a\".muster.v1.CloseAuditEntryResponse2h\n" +
+	"\x12TaskFailureService\x12R\n" +
+	"\rAwaitOutcomes\x12\x1f.muster.v1.AwaitOutcomesRequest\x1a .muster.v1.AwaitOutcomesResponse2Q\n" +
+	"\x10SchedulerService\x12=\n" +
+	"\x06Attend\x12\x18.muster.v1.AttendRequest\x1a\x19.muster.v1.AttendResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_owners_proto_rawDescOnce sync.Once
@@ -917,72 +1162,86 @@ func file_muster_v1_owners_proto_rawDescGZIP() []byte {
 	return file_muster_v1_owners_proto_rawDescData
 }
 
-var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_muster_v1_owners_proto_goTypes = []any{
-	(*RegisterBackendRequest)(nil),         // 0: muster.v1.RegisterBackendRequest
-	(*RegisterBackendResponse)(nil),        // 1: muster.v1.RegisterBackendResponse
-	(*GetDirectivesRequest)(nil),           // 2: muster.v1.GetDirectivesRequest
-	(*GetDirectivesResponse)(nil),          // 3: muster.v1.GetDirectivesResponse
-	(*NodeRef)(nil),                        // 4: muster.v1.NodeRef
-	(*TimeAbsencesRequest)(nil),            // 5: muster.v1.TimeAbsencesRequest
-	(*TimeAbsencesResponse)(nil),           // 6: muster.v1.TimeAbsencesResponse
-	(*Absence)(nil),                        // 7: muster.v1.Absence
-	(*ListDeadNodesRequest)(nil),           // 8: muster.v1.ListDeadNodesRequest
-	(*ListDeadNodesResponse)(nil),          // 9: muster.v1.ListDeadNodesResponse
-	(*GetTokenHashesRequest)(nil),          // 10: muster.v1.GetTokenHashesRequest
-	(*GetTokenHashesResponse)(nil),         // 11: muster.v1.GetTokenHashesResponse
-	(*HashedToken)(nil),                    // 12: muster.v1.HashedToken
-	(*OpenAuditEntryRequest)(nil),          // 13: muster.v1.OpenAuditEntryRequest
-	(*OpenAuditEntryResponse)(nil),         // 14: muster.v1.OpenAuditEntryResponse
-	(*CloseAuditEntryRequest)(nil),         // 15: muster.v1.CloseAuditEntryRequest
-	(*CloseAuditEntryResponse)(nil),        // 16: muster.v1.CloseAuditEntryResponse
-	nil,                                    // 17: muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	nil,                                    // 18: muster.v1.GetDirectivesResponse.CordonsEntry
-	(*operator.InitBody)(nil),              // 19: operator.InitBody
-	(*timestamppb.Timestamp)(nil),          // 20: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),            // 21: google.protobuf.Duration
-	(*Token)(nil),                          // 22: muster.v1.Token
-	(*AuditEntry)(nil),                     // 23: muster.v1.AuditEntry
-	(*operator.NodeConditionsMessage)(nil), // 24: operator.NodeConditionsMessage
-	(*operator.CordonsMessage)(nil),        // 25: operator.CordonsMessage
+	(*AwaitOutcomesRequest)(nil),           // 0: muster.v1.AwaitOutcomesRequest
+	(*AwaitOutcomesResponse)(nil),          // 1: muster.v1.AwaitOutcomesResponse
+	(*AttendRequest)(nil),                  // 2: muster.v1.AttendRequest
+	(*AttendResponse)(nil),                 // 3: muster.v1.AttendResponse
+	(*RemoveSilentNodesRequest)(nil),       // 4: muster.v1.RemoveSilentNodesRequest
+	(*RemoveSilentNodesResponse)(nil),      // 5: muster.v1.RemoveSilentNodesResponse
+	(*RegisterBackendRequest)(nil),         // 6: muster.v1.RegisterBackendRequest
+	(*RegisterBackendResponse)(nil),        // 7: muster.v1.RegisterBackendResponse
+	(*GetDirectivesRequest)(nil),           // 8: muster.v1.GetDirectivesRequest
+	(*GetDirectivesResponse)(nil),          // 9: muster.v1.GetDirectivesResponse
+	(*NodeRef)(nil),                        // 10: muster.v1.NodeRef
+	(*TimeAbsencesRequest)(nil),            // 11: muster.v1.TimeAbsencesRequest
+	(*TimeAbsencesResponse)(nil),           // 12: muster.v1.TimeAbsencesResponse
+	(*Absence)(nil),                        // 13: muster.v1.Absence
+	(*ListDeadNodesRequest)(nil),           // 14: muster.v1.ListDeadNodesRequest
+	(*ListDeadNodesResponse)(nil),          // 15: muster.v1.ListDeadNodesResponse
+	(*GetTokenHashesRequest)(nil),          // 16: muster.v1.GetTokenHashesRequest
+	(*GetTokenHashesResponse)(nil),         // 17: muster.v1.GetTokenHashesResponse
+	(*HashedToken)(nil),                    // 18: muster.v1.HashedToken
+	(*OpenAuditEntryRequest)(nil),          // 19: muster.v1.OpenAuditEntryRequest
+	(*OpenAuditEntryResponse)(nil),         // 20: muster.v1.OpenAuditEntryResponse
+	(*CloseAuditEntryRequest)(nil),         // 21: muster.v1.CloseAuditEntryRequest
+	(*CloseAuditEntryResponse)(nil),        // 22: muster.v1.CloseAuditEntryResponse
+	nil,                                    // 23: muster.v1.GetDirectivesResponse.ConditionRulesEntry
+	nil,                                    // 24: muster.v1.GetDirectivesResponse.CordonsEntry
+	(*timestamppb.Timestamp)(nil),          // 25: google.protobuf.Timestamp
+	(*operator.InitBody)(nil),              // 26: operator.InitBody
+	(*durationpb.Duration)(nil),            // 27: google.protobuf.Duration
+	(*Token)(nil),                          // 28: muster.v1.Token
+	(*AuditEntry)(nil),                     // 29: muster.v1.AuditEntry
+	(*operator.NodeConditionsMessage)(nil), // 30: operator.NodeConditionsMessage
+	(*operator.CordonsMessage)(nil),        // 31: operator.CordonsMessage
 }
 var file_muster_v1_owners_proto_depIdxs = []int32{
-	19, // 0: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
-	17, // 1: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	20, // 2: muster.v1.GetDirectivesResponse.resync_at:type_name -> google.protobuf.Timestamp
-	18, // 3: muster.v1.GetDirectivesResponse.cordons:type_name -> muster.v1.GetDirectivesResponse.CordonsEntry
-	4,  // 4: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
-	7,  // 5: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
-	21, // 6: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
-	4,  // 7: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
-	20, // 8: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
-	21, // 9: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
-	21, // 10: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
-	4,  // 11: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
-	12, // 12: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
-	22, // 13: muster.v1.HashedToken.token:type_name -> muster.v1.Token
-	23, // 14: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
-	24, // 15: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
-	25, // 16: muster.v1.GetDirectivesResponse.CordonsEntry.value:type_name -> operator.CordonsMessage
-	0,  // 17: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
-	2,  // 18: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
-	5,  // 19: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
-	8,  // 20: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
-	10, // 21: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
-	13, // 22: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
-	15, // 23: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
-	1,  // 24: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
-	3,  // 25: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
-	6,  // 26: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
-	9,  // 27: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
-	11, // 28: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
-	14, // 29: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
-	16, // 30: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
-	24, // [24:31] is the sub-list for method output_type
-	17, // [17:24] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	10, // 0: muster.v1.RemoveSilentNodesRequest.nodes:type_name -> muster.v1.NodeRef
+	25, // 1: muster.v1.RemoveSilentNodesRequest.time:type_name -> google.protobuf.Timestamp
+	26, // 2: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
+	23, // 3: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
+	25, // 4: muster.v1.GetDirectivesResponse.resync_at:type_name -> google.protobuf.Timestamp
+	24, // 5: muster.v1.GetDirectivesResponse.cordons:type_name -> muster.v1.GetDirectivesResponse.CordonsEntry
+	10, // 6: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
+	13, // 7: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
+	27, // 8: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
+	10, // 9: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
+	25, // 10: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
+	27, // 11: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
+	27, // 12: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
+	10, // 13: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
+	18, // 14: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
+	28, // 15: muster.v1.HashedToken.token:type_name -> muster.v1.Token
+	29, // 16: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
+	30, // 17: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
+	31, // 18: muster.v1.GetDirectivesResponse.CordonsEntry.value:type_name -> operator.CordonsMessage
+	6,  // 19: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
+	8,  // 20: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
+	11, // 21: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
+	14, // 22: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
+	4,  // 23: muster.v1.NodeStateService.RemoveSilentNodes:input_type -> muster.v1.RemoveSilentNodesRequest
+	16, // 24: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
+	19, // 25: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
+	21, // 26: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
+	0,  // 27: muster.v1.TaskFailureService.AwaitOutcomes:input_type -> muster.v1.AwaitOutcomesRequest
+	2,  // 28: muster.v1.SchedulerService.Attend:input_type -> muster.v1.AttendRequest
+	7,  // 29: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
+	9,  // 30: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
+	12, // 31: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
+	15, // 32: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
+	5,  // 33: muster.v1.NodeStateService.RemoveSilentNodes:output_type -> muster.v1.RemoveSilentNodesResponse
+	17, // 34: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
+	20, // 35: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
+	22, // 36: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
+	1,  // 37: muster.v1.TaskFailureService.AwaitOutcomes:output_type -> muster.v1.AwaitOutcomesResponse
+	3,  // 38: muster.v1.SchedulerService.Attend:output_type -> muster.v1.AttendResponse
+	29, // [29:39] is the sub-list for method output_type
+	19, // [19:29] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_owners_proto_init() }
@@ -997,9 +1256,9 @@ func file_muster_v1_owners_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_owners_proto_rawDesc), len(file_muster_v1_owners_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   25,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   3,
 		},
 		GoTypes:           file_muster_v1_owners_proto_goTypes,
 		DependencyIndexes: file_muster_v1_owners_proto_depIdxs,

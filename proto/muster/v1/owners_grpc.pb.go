@@ -22,13 +22,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	NodeStateService_RegisterBackend_FullMethodName = "/muster.v1.NodeStateService/RegisterBackend"
-	NodeStateService_GetDirectives_FullMethodName   = "/muster.v1.NodeStateService/GetDirectives"
-	NodeStateService_TimeAbsences_FullMethodName    = "/muster.v1.NodeStateService/TimeAbsences"
-	NodeStateService_ListDeadNodes_FullMethodName   = "/muster.v1.NodeStateService/ListDeadNodes"
-	NodeStateService_GetTokenHashes_FullMethodName  = "/muster.v1.NodeStateService/GetTokenHashes"
-	NodeStateService_OpenAuditEntry_FullMethodName  = "/muster.v1.NodeStateService/OpenAuditEntry"
-	NodeStateService_CloseAuditEntry_FullMethodName = "/muster.v1.NodeStateService/CloseAuditEntry"
+	NodeStateService_RegisterBackend_FullMethodName   = "/muster.v1.NodeStateService/RegisterBackend"
+	NodeStateService_GetDirectives_FullMethodName     = "/muster.v1.NodeStateService/GetDirectives"
+	NodeStateService_TimeAbsences_FullMethodName      = "/muster.v1.NodeStateService/TimeAbsences"
+	NodeStateService_ListDeadNodes_FullMethodName     = "/muster.v1.NodeStateService/ListDeadNodes"
+	NodeStateService_RemoveSilentNodes_FullMethodName = "/muster.v1.NodeStateService/RemoveSilentNodes"
+	NodeStateService_GetTokenHashes_FullMethodName    = "/muster.v1.NodeStateService/GetTokenHashes"
+	NodeStateService_OpenAuditEntry_FullMethodName    = "/muster.v1.NodeStateService/OpenAuditEntry"
+	NodeStateService_CloseAuditEntry_FullMethodName   = "/muster.v1.NodeStateService/CloseAuditEntry"
 )
 
 // NodeStateServiceClient is the client API for NodeStateService service.
@@ -43,6 +44,8 @@ type NodeStateServiceClient interface {
 	// count only unbroken time in which the backend could be heard and its reports were being read.
 	TimeAbsences(ctx context.Context, in *TimeAbsencesRequest, opts ...grpc.CallOption) (*TimeAbsencesResponse, error)
 	ListDeadNodes(ctx context.Context, in *ListDeadNodesRequest, opts ...grpc.CallOption) (*ListDeadNodesResponse, error)
+	// Removes workers' nodes as of a time until which they were silent. A newer report outranks it.
+	RemoveSilentNodes(ctx context.Context, in *RemoveSilentNodesRequest, opts ...grpc.CallOption) (*RemoveSilentNodesResponse, error)
 	// What tokens are checked against. Gateways and api poll it, and keep the last answer.
 	GetTokenHashes(ctx context.Context, in *GetTokenHashesRequest, opts ...grpc.CallOption) (*GetTokenHashesResponse, error)
 	// api opens an entry before it lets a change go ahead, and closes it with the outcome.
@@ -98,6 +101,16 @@ func (c *nodeStateServiceClient) ListDeadNodes(ctx context.Context, in *ListDead
 	return out, nil
 }
 
+func (c *nodeStateServiceClient) RemoveSilentNodes(ctx context.Context, in *RemoveSilentNodesRequest, opts ...grpc.CallOption) (*RemoveSilentNodesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveSilentNodesResponse)
+	err := c.cc.Invoke(ctx, NodeStateService_RemoveSilentNodes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeStateServiceClient) GetTokenHashes(ctx context.Context, in *GetTokenHashesRequest, opts ...grpc.CallOption) (*GetTokenHashesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetTokenHashesResponse)
@@ -140,6 +153,8 @@ type NodeStateServiceServer interface {
 	// count only unbroken time in which the backend could be heard and its reports were being read.
 	TimeAbsences(context.Context, *TimeAbsencesRequest) (*TimeAbsencesResponse, error)
 	ListDeadNodes(context.Context, *ListDeadNodesRequest) (*ListDeadNodesResponse, error)
+	// Removes workers' nodes as of a time until which they were silent. A newer report outranks it.
+	RemoveSilentNodes(context.Context, *RemoveSilentNodesRequest) (*RemoveSilentNodesResponse, error)
 	// What tokens are checked against. Gateways and api poll it, and keep the last answer.
 	GetTokenHashes(context.Context, *GetTokenHashesRequest) (*GetTokenHashesResponse, error)
 	// api opens an entry before it lets a change go ahead, and closes it with the outcome.
@@ -166,6 +181,9 @@ func (UnimplementedNodeStateServiceServer) TimeAbsences(context.Context, *TimeAb
 }
 func (UnimplementedNodeStateServiceServer) ListDeadNodes(context.Context, *ListDeadNodesRequest) (*ListDeadNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListDeadNodes not implemented")
+}
+func (UnimplementedNodeStateServiceServer) RemoveSilentNodes(context.Context, *RemoveSilentNodesRequest) (*RemoveSilentNodesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveSilentNodes not implemented")
 }
 func (UnimplementedNodeStateServiceServer) GetTokenHashes(context.Context, *GetTokenHashesRequest) (*GetTokenHashesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetTokenHashes not implemented")
@@ -269,6 +287,24 @@ func _NodeStateService_ListDeadNodes_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeStateService_RemoveSilentNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveSilentNodesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeStateServiceServer).RemoveSilentNodes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeStateService_RemoveSilentNodes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeStateServiceServer).RemoveSilentNodes(ctx, req.(*RemoveSilentNodesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _NodeStateService_GetTokenHashes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetTokenHashesRequest)
 	if err := dec(in); err != nil {
@@ -347,6 +383,10 @@ var NodeStateService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _NodeStateService_ListDeadNodes_Handler,
 		},
 		{
+			MethodName: "RemoveSilentNodes",
+			Handler:    _NodeStateService_RemoveSilentNodes_Handler,
+		},
+		{
 			MethodName: "GetTokenHashes",
 			Handler:    _NodeStateService_GetTokenHashes_Handler,
 		},
@@ -357,6 +397,218 @@ var NodeStateService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CloseAuditEntry",
 			Handler:    _NodeStateService_CloseAuditEntry_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "muster/v1/owners.proto",
+}
+
+const (
+	TaskFailureService_AwaitOutcomes_FullMethodName = "/muster.v1.TaskFailureService/AwaitOutcomes"
+)
+
+// TaskFailureServiceClient is the client API for TaskFailureService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+type TaskFailureServiceClient interface {
+	// Answers once all that the tasks topic held at the call has had its effect on task-changes.
+	AwaitOutcomes(ctx context.Context, in *AwaitOutcomesRequest, opts ...grpc.CallOption) (*AwaitOutcomesResponse, error)
+}
+
+type taskFailureServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewTaskFailureServiceClient(cc grpc.ClientConnInterface) TaskFailureServiceClient {
+	return &taskFailureServiceClient{cc}
+}
+
+func (c *taskFailureServiceClient) AwaitOutcomes(ctx context.Context, in *AwaitOutcomesRequest, opts ...grpc.CallOption) (*AwaitOutcomesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AwaitOutcomesResponse)
+	err := c.cc.Invoke(ctx, TaskFailureService_AwaitOutcomes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// TaskFailureServiceServer is the server API for TaskFailureService service.
+// All implementations must embed UnimplementedTaskFailureServiceServer
+// for forward compatibility.
+type TaskFailureServiceServer interface {
+	// Answers once all that the tasks topic held at the call has had its effect on task-changes.
+	AwaitOutcomes(context.Context, *AwaitOutcomesRequest) (*AwaitOutcomesResponse, error)
+	mustEmbedUnimplementedTaskFailureServiceServer()
+}
+
+// UnimplementedTaskFailureServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedTaskFailureServiceServer struct{}
+
+func (UnimplementedTaskFailureServiceServer) AwaitOutcomes(context.Context, *AwaitOutcomesRequest) (*AwaitOutcomesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitOutcomes not implemented")
+}
+func (UnimplementedTaskFailureServiceServer) mustEmbedUnimplementedTaskFailureServiceServer() {}
+func (UnimplementedTaskFailureServiceServer) testEmbeddedByValue()                            {}
+
+// UnsafeTaskFailureServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to TaskFailureServiceServer will
+// result in compilation errors.
+type UnsafeTaskFailureServiceServer interface {
+	mustEmbedUnimplementedTaskFailureServiceServer()
+}
+
+func RegisterTaskFailureServiceServer(s grpc.ServiceRegistrar, srv TaskFailureServiceServer) {
+	// If the following call panics, it indicates UnimplementedTaskFailureServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&TaskFailureService_ServiceDesc, srv)
+}
+
+func _TaskFailureService_AwaitOutcomes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitOutcomesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TaskFailureServiceServer).AwaitOutcomes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TaskFailureService_AwaitOutcomes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TaskFailureServiceServer).AwaitOutcomes(ctx, req.(*AwaitOutcomesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// TaskFailureService_ServiceDesc is the grpc.ServiceDesc for TaskFailureService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var TaskFailureService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "muster.v1.TaskFailureService",
+	HandlerType: (*TaskFailureServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "AwaitOutcomes",
+			Handler:    _TaskFailureService_AwaitOutcomes_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "muster/v1/owners.proto",
+}
+
+const (
+	SchedulerService_Attend_FullMethodName = "/muster.v1.SchedulerService/Attend"
+)
+
+// SchedulerServiceClient is the client API for SchedulerService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// The leader serves this, JobService's commands, and ExecutorService for gateways to relay.
+type SchedulerServiceClient interface {
+	// A gateway says each second that executors can reach the scheduler through it.
+	Attend(ctx context.Context, in *AttendRequest, opts ...grpc.CallOption) (*AttendResponse, error)
+}
+
+type schedulerServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewSchedulerServiceClient(cc grpc.ClientConnInterface) SchedulerServiceClient {
+	return &schedulerServiceClient{cc}
+}
+
+func (c *schedulerServiceClient) Attend(ctx context.Context, in *AttendRequest, opts ...grpc.CallOption) (*AttendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AttendResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_Attend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// SchedulerServiceServer is the server API for SchedulerService service.
+// All implementations must embed UnimplementedSchedulerServiceServer
+// for forward compatibility.
+//
+// The leader serves this, JobService's commands, and ExecutorService for gateways to relay.
+type SchedulerServiceServer interface {
+	// A gateway says each second that executors can reach the scheduler through it.
+	Attend(context.Context, *AttendRequest) (*AttendResponse, error)
+	mustEmbedUnimplementedSchedulerServiceServer()
+}
+
+// UnimplementedSchedulerServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedSchedulerServiceServer struct{}
+
+func (UnimplementedSchedulerServiceServer) Attend(context.Context, *AttendRequest) (*AttendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Attend not implemented")
+}
+func (UnimplementedSchedulerServiceServer) mustEmbedUnimplementedSchedulerServiceServer() {}
+func (UnimplementedSchedulerServiceServer) testEmbeddedByValue()                          {}
+
+// UnsafeSchedulerServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to SchedulerServiceServer will
+// result in compilation errors.
+type UnsafeSchedulerServiceServer interface {
+	mustEmbedUnimplementedSchedulerServiceServer()
+}
+
+func RegisterSchedulerServiceServer(s grpc.ServiceRegistrar, srv SchedulerServiceServer) {
+	// If the following call panics, it indicates UnimplementedSchedulerServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&SchedulerService_ServiceDesc, srv)
+}
+
+func _SchedulerService_Attend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AttendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).Attend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_Attend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).Attend(ctx, req.(*AttendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// SchedulerService_ServiceDesc is the grpc.ServiceDesc for SchedulerService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var SchedulerService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "muster.v1.SchedulerService",
+	HandlerType: (*SchedulerServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Attend",
+			Handler:    _SchedulerService_Attend_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -4,6 +4,10 @@ package main
 import (
 	"example.com/muster/services/internal/cli"
 	"example.com/muster/services/internal/command"
+	"example.com/muster/services/worker"
 )
 
-func main() { command.Main(cli.Root()) }
+func main() {
+	worker.SuperviseIfAsked()
+	command.Main(cli.Root())
+}

@@ -17,14 +17,17 @@ const (
 	// JWTKey carries an agent's JWT beside its token, for a gateway that cannot look the token up.
 	JWTKey = "muster-jwt"
 
-	callerNameKey = "muster-caller-bin"
-	callerRoleKey = "muster-caller-role"
+	callerNameKey  = "muster-caller-bin"
+	callerRoleKey  = "muster-caller-role"
+	callerGroupKey = "muster-caller-group-bin"
 )
 
 // A Caller is whoever a credential stands for.
 type Caller struct {
 	Name string
 	Role Role
+	// Groups are those of a person who has signed in through OIDC.
+	Groups []string
 	// Backend is the only one that an agent may speak for.
 	Backend string
 	// TokenID is set for a token that Muster issued.
@@ -60,8 +63,23 @@ func withCaller(ctx context.Context, caller Caller) context.Context {
 
 // OnBehalfOf tells the owners that are called with the context whose change it is.
 func OnBehalfOf(ctx context.Context, caller Caller) context.Context {
-	return metadata.AppendToOutgoingContext(ctx, callerNameKey, caller.Name, callerRoleKey, string(caller.Role))
+	pairs := []string{callerNameKey, caller.Name, callerRoleKey, string(caller.Role)}
+	for _, group := range caller.Groups {
+		pairs = append(pairs, callerGroupKey, group)
+	}
+	return metadata.AppendToOutgoingContext(ctx, pairs...)
 }
+
+// ActingFor is the reverse of OnBehalfOf, for an owner's handler. Only services can call those.
+func ActingFor(ctx context.Context) Caller {
+	return Caller{Name: incoming(ctx, callerNameKey), Role: Role(incoming(ctx, callerRoleKey)), Groups: metadata.ValueFromIncomingContext(ctx, callerGroupKey)}
+}
+
+// IsAdmin is true of Muster's own services too.
+func (c Caller) IsAdmin() bool { return c.Role.includes(Admin) }
+
+// IsOperator is true of every higher role too.
+func (c Caller) IsOperator() bool { return c.Role.includes(Operator) }
 
 func incoming(ctx context.Context, key string) string {
 	return append(metadata.ValueFromIncomingContext(ctx, key), "")[0]

@@ -17,12 +17,17 @@ const recheckInterval = time.Second
 
 var errMissing = status.Error(codes.Unauthenticated, "a token is needed, as `authorization: Bearer TOKEN`; the CLI and the agent take --token-file")
 
+var errNoJobToken = status.Error(codes.Unauthenticated,
+	"this runs commands, so even the trial asks for a token: the file job-token-PORT in its data folder, which the CLI finds when the same user runs it")
+
 // A Guard holds a gRPC server to the table of methods.
 type Guard struct {
 	// Authenticate is nil while authentication is off.
 	Authenticate Authenticator
 	// Audit is set on api, where changes come in. A server without it takes changes only from api.
 	Audit AuditFunc
+	// JobTokens, if set, are asked for by the methods that run commands, although authentication is off.
+	JobTokens *Secrets
 }
 
 // An AuditFunc records a change before it is tried. finish records how that went.
@@ -39,6 +44,8 @@ func (g Guard) identify(ctx context.Context, method string) (Caller, error) {
 		return Caller{}, status.Errorf(codes.PermissionDenied, "no role may call %s", method)
 	case rule.least == anyone:
 		return Caller{}, nil
+	case g.Authenticate == nil && rule.runs && g.JobTokens != nil && !g.JobTokens.contain(Bearer(ctx)):
+		return Caller{}, errNoJobToken
 	case g.Authenticate == nil:
 		return Anonymous, nil
 	}
@@ -81,7 +88,7 @@ func (g Guard) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, h
 		defer func() { finish(err) }()
 		ctx = OnBehalfOf(ctx, caller)
 	default:
-		if caller = (Caller{Name: incoming(ctx, callerNameKey), Role: Role(incoming(ctx, callerRoleKey))}); caller.Name == "" {
+		if caller = ActingFor(ctx); caller.Name == "" {
 			return nil, status.Error(codes.PermissionDenied, "changes go through the api service, which records them")
 		}
 	}

@@ -49,10 +49,17 @@ type access struct {
 	least Role
 	// audited marks a change that a person or a program makes.
 	audited bool
+	// runs marks one that runs commands, or shows their output.
+	runs bool
 }
 
 func needs(least Role) access   { return access{least: least} }
 func changes(least Role) access { return access{least: least, audited: true} }
+
+func (a access) running() access {
+	a.runs = true
+	return a
+}
 
 // methods has every RPC, and so every HTTP route. One that is not here is refused to everyone.
 var methods = map[string]access{
@@ -66,6 +73,7 @@ var methods = map[string]access{
 	operatorpb.ListenerService_ListenerStream_FullMethodName:      needs(Agent),
 	operatorpb.ListenerService_SendListenerMessage_FullMethodName: needs(Agent),
 	operatorpb.ListenerService_NodeConditionStream_FullMethodName: needs(Agent),
+	musterv1.ExecutorService_Execute_FullMethodName:               needs(Agent),
 	musterv1.AgentTokenService_ExchangeToken_FullMethodName:       needs(Agent),
 
 	musterv1.FleetService_GetInfo_FullMethodName:           needs(anyCredential),
@@ -120,11 +128,29 @@ var methods = map[string]access{
 	musterv1.IncidentService_DeleteWebhook_FullMethodName:    changes(Admin),
 	musterv1.IncidentService_TestWebhook_FullMethodName:      changes(Admin),
 
-	musterv1.NodeStateService_RegisterBackend_FullMethodName: needs(Service),
-	musterv1.NodeStateService_GetDirectives_FullMethodName:   needs(Service),
-	musterv1.NodeStateService_TimeAbsences_FullMethodName:    needs(Service),
-	musterv1.NodeStateService_ListDeadNodes_FullMethodName:   needs(Service),
-	musterv1.NodeStateService_GetTokenHashes_FullMethodName:  needs(Service),
-	musterv1.NodeStateService_OpenAuditEntry_FullMethodName:  needs(Service),
-	musterv1.NodeStateService_CloseAuditEntry_FullMethodName: needs(Service),
+	musterv1.JobService_ListJobs_FullMethodName:           needs(Viewer),
+	musterv1.JobService_GetJob_FullMethodName:             needs(Viewer),
+	musterv1.JobService_WatchJobs_FullMethodName:          needs(Viewer),
+	musterv1.JobService_ExplainJob_FullMethodName:         needs(Viewer),
+	musterv1.JobService_ListQueues_FullMethodName:         needs(Viewer),
+	musterv1.JobService_ListExecutors_FullMethodName:      needs(Viewer),
+	musterv1.JobService_ReadJobLog_FullMethodName:         needs(Operator).running(),
+	musterv1.JobService_SubmitJobs_FullMethodName:         changes(Operator).running(),
+	musterv1.JobService_CancelJobs_FullMethodName:         changes(Operator),
+	musterv1.JobService_ReprioritizeJobs_FullMethodName:   changes(Operator),
+	musterv1.JobService_DrainExecutor_FullMethodName:      changes(Operator),
+	musterv1.JobService_DisconnectExecutor_FullMethodName: changes(Operator),
+	musterv1.JobService_ApplyQueues_FullMethodName:        changes(Admin),
+	musterv1.JobService_DeleteQueue_FullMethodName:        changes(Admin),
+
+	musterv1.SchedulerService_Attend_FullMethodName:            needs(Service),
+	musterv1.TaskFailureService_AwaitOutcomes_FullMethodName:   needs(Service),
+	musterv1.NodeStateService_RemoveSilentNodes_FullMethodName: needs(Service),
+	musterv1.NodeStateService_RegisterBackend_FullMethodName:   needs(Service),
+	musterv1.NodeStateService_GetDirectives_FullMethodName:     needs(Service),
+	musterv1.NodeStateService_TimeAbsences_FullMethodName:      needs(Service),
+	musterv1.NodeStateService_ListDeadNodes_FullMethodName:     needs(Service),
+	musterv1.NodeStateService_GetTokenHashes_FullMethodName:    needs(Service),
+	musterv1.NodeStateService_OpenAuditEntry_FullMethodName:    needs(Service),
+	musterv1.NodeStateService_CloseAuditEntry_FullMethodName:   needs(Service),
 }

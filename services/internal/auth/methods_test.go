@@ -13,9 +13,9 @@ import (
 )
 
 func TestEveryMethodHasARoleAndEveryChangeIsAudited(t *testing.T) {
-	reads := regexp.MustCompile(`^(Get|List|Watch|Fit$)`)
+	reads := regexp.MustCompile(`^(Get|List|Watch|Explain|Read|Fit$)`)
 	// People and programs call every other service.
-	notForPeople := regexp.MustCompile(`^(ListenerService|AgentTokenService|Health)$`)
+	notForPeople := regexp.MustCompile(`^(ListenerService|ExecutorService|AgentTokenService|Health)$`)
 	seen := 0
 	for file := range protoregistry.GlobalFiles.RangeFiles {
 		if file.Package() != "muster.v1" && file.Package() != "operator" && !strings.HasPrefix(string(file.Package()), "grpc.health") {

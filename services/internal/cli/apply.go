@@ -1,29 +1,28 @@
 package cli
 
 import (
-	"fmt"
-	"io"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/manifest"
 )
 
+// An applier sends each kind of object in its own request.
+type applier struct {
+	client
+	cmd           *cobra.Command
+	dryRun, prune bool
+}
+
 func applyCommand() *cobra.Command {
 	var (
-		api   client
-		paths []string
-		req   = &musterv1.ApplyPoolsRequest{}
+		a    applier
+		from files
 	)
-	cmd := &cobra.Command{
-		Use: "apply -f FILE", Short: "Create or replace pools from YAML files", Args: cobra.NoArgs,
-		Long: `Create or replace pools from YAML files, all or none. Each document is like this:
+	a.cmd = &cobra.Command{
+		Use: "apply -f FILE", Short: "Create or replace what YAML files describe", Args: cobra.NoArgs,
+		Long: `Create or replace pools and queues, and submit jobs, from YAML files. Nothing is sent unless
+every file can be read. Pools are applied all or none, and so are queues. A document is like this:
 
   kind: Pool
   name: training
@@ -32,113 +31,56 @@ func applyCommand() *cobra.Command {
     - {key: nvidia.com/gpu, operator: Exists}`,
 		Example: "  muster apply -f pools/ --prune --dry-run",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(paths) == 0 {
-				return usageError("name a file or a folder with -f, or standard input with -f -")
-			}
-			var set manifest.Set
-			for _, path := range paths {
-				if err := readManifests(&set, path, cmd.InOrStdin()); err != nil {
-					return usageError("%s", command.Printable(err.Error()))
-				}
-			}
-			for _, object := range set.Objects {
-				if p, ok := object.(*musterv1.Pool); ok {
-					req.Pools = append(req.Pools, p)
-				}
-			}
-			if len(req.GetPools()) == 0 {
-				return usageError("there are no documents in %s, so nothing was changed", strings.Join(paths, ", "))
-			}
-			var resp musterv1.ApplyPoolsResponse
-			if err := api.post(cmd.Context(), "/v1/pools", req, &resp); err != nil {
+			set, err := from.read(cmd)
+			if err != nil {
 				return err
 			}
-			for _, change := range resp.GetChanges() {
-				printPoolChange(cmd.OutOrStdout(), change, req.GetDryRun())
+			for _, job := range manifest.All[*musterv1.JobSpec](set) {
+				if job.GetName() == "" {
+					return usageError("a job that is applied needs a name, lest it run again each time; `muster job submit` takes one without")
+				}
+			}
+			// Each may refer to those before it.
+			for _, apply := range []func(*manifest.Set) error{a.pools, a.queues, a.jobs} {
+				if err := apply(set); err != nil {
+					return err
+				}
 			}
 			return nil
 		},
 	}
-	flags := cmd.Flags()
-	api.bind(flags)
-	flags.StringArrayVarP(&paths, "filename", "f", nil, "a file, a folder of .yaml and .yml files, or - for standard input; may be repeated")
-	flags.BoolVar(&req.DryRun, "dry-run", false, "only show what would change")
-	flags.BoolVar(&req.Prune, "prune", false, "delete the pools that the files lack")
-	return cmd
+	flags := a.cmd.Flags()
+	a.bind(flags)
+	from.bind(a.cmd)
+	flags.BoolVar(&a.dryRun, "dry-run", false, "only show what would change")
+	flags.BoolVar(&a.prune, "prune", false, "delete the pools that the files lack, if they have any")
+	return a.cmd
 }
 
-func readManifests(set *manifest.Set, path string, stdin io.Reader) error {
-	if path == "-" {
-		return set.Read("standard input", stdin)
+func (a *applier) pools(set *manifest.Set) error {
+	req, resp := &musterv1.ApplyPoolsRequest{Pools: manifest.All[*musterv1.Pool](set), DryRun: a.dryRun, Prune: a.prune}, &musterv1.ApplyPoolsResponse{}
+	if len(req.GetPools()) == 0 {
+		return nil
 	}
-	// Folders within are read too: with --prune, a file that is passed over would lose its pools.
-	return filepath.WalkDir(asFolder(path), func(name string, entry os.DirEntry, err error) error {
-		switch named := filepath.Clean(name) == filepath.Clean(path); {
-		case err != nil:
-			return err
-		case !named && entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
-			return filepath.SkipDir
-		case entry.IsDir():
-			return nil
-		case !named && (strings.HasPrefix(entry.Name(), ".") || !slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name)))):
-			return nil
-		}
-		file, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return set.Read(name, file)
-	})
+	err := a.post(a.cmd.Context(), "/v1/pools", req, resp)
+	for _, c := range resp.GetChanges() {
+		printChange(a.cmd.OutOrStdout(), "pool "+c.GetName(), c.GetAction(), a.dryRun, poolFacts(c.GetBefore()), poolFacts(c.GetAfter()))
+	}
+	return err
 }
 
-// asFolder ends a folder's path with a separator, which makes a walk follow it if it is a link.
-func asFolder(path string) string {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return path + string(filepath.Separator)
+func (a *applier) queues(set *manifest.Set) error {
+	req, resp := &musterv1.ApplyQueuesRequest{Queues: manifest.All[*musterv1.Queue](set), DryRun: a.dryRun}, &musterv1.ApplyQueuesResponse{}
+	if len(req.GetQueues()) == 0 {
+		return nil
 	}
-	return path
+	err := a.post(a.cmd.Context(), "/v1/queues", req, resp)
+	for _, c := range resp.GetChanges() {
+		printChange(a.cmd.OutOrStdout(), "queue "+c.GetName(), c.GetAction(), a.dryRun, factsOf(c.GetBefore()), factsOf(c.GetAfter()))
+	}
+	return err
 }
 
-func printPoolChange(out io.Writer, change *musterv1.PoolChange, dryRun bool) {
-	if !dryRun || change.GetAction() == "unchanged" {
-		fmt.Fprintln(out, command.Printable("pool "+change.GetName()+" "+change.GetAction()))
-		return
-	}
-	fmt.Fprintln(out, command.Printable("pool "+change.GetName()+" would be "+change.GetAction()))
-	before, after := poolFacts(change.GetBefore()), poolFacts(change.GetAfter())
-	only := func(sign string, facts, others []string) {
-		for _, fact := range facts {
-			if !slices.Contains(others, fact) {
-				fmt.Fprintln(out, " ", sign, command.Printable(fact))
-			}
-		}
-	}
-	only("-", before, after)
-	only("+", after, before)
-}
-
-// poolFacts writes a definition as lines that each stand alone, so that two can be compared as sets.
-func poolFacts(p *musterv1.Pool) (facts []string) {
-	add := func(name, value string) {
-		if value != "" {
-			facts = append(facts, name+": "+value)
-		}
-	}
-	add("description", p.GetDescription())
-	for _, backend := range p.GetBackends() {
-		add("backend", backend)
-	}
-	add("selector", p.GetSelector())
-	for _, t := range p.GetTolerations() {
-		add("toleration", tolerationText(t))
-	}
-	for _, platform := range p.GetPlatforms() {
-		add("platform", platform.GetName())
-		add("platform "+platform.GetName()+" selector", platform.GetSelector())
-		for _, t := range platform.GetTolerations() {
-			add("platform "+platform.GetName()+" toleration", tolerationText(t))
-		}
-	}
-	return facts
+func (a *applier) jobs(set *manifest.Set) error {
+	return a.submit(a.cmd, manifest.All[*musterv1.JobSpec](set), a.dryRun)
 }

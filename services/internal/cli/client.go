@@ -20,6 +20,7 @@ import (
 	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/connect"
 	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/trial"
 )
 
 const requestTimeout = 2 * time.Minute
@@ -61,6 +62,9 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (*h
 		return nil, err
 	}
 	if c.http == nil {
+		if c.Token == "" && c.TokenFile == "" {
+			c.Token = trial.FindToken(base)
+		}
 		if c.http, err = c.HTTPClient(); err != nil {
 			return nil, err
 		}

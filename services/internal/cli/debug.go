@@ -19,6 +19,7 @@ import (
 	"example.com/muster/services/internal/service"
 	"example.com/muster/services/internal/settings"
 	"example.com/muster/services/nodestate"
+	"example.com/muster/services/scheduler"
 	"example.com/muster/services/taskfailure"
 	"example.com/muster/services/usage"
 )
@@ -32,6 +33,7 @@ var owners = []inspect.Owner{
 	{Definition: nodestate.Service, Topics: service.Reads[service.NodeState]},
 	{Definition: usage.Service, Topics: service.Reads[service.Usage]},
 	{Definition: taskfailure.Service, Topics: service.Reads[service.TaskFailure]},
+	{Definition: scheduler.Service, Topics: service.Reads[service.Scheduler]},
 }
 
 func ownerNames() (names []string) {

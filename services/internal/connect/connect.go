@@ -11,10 +11,13 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 
 	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/certs"
@@ -60,6 +63,19 @@ func (o *Options) DialGateway(address string, extra ...grpc.DialOption) (*grpc.C
 	}
 	agent.conn, err = grpc.NewClient(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), options...)
 	return agent.conn, err
+}
+
+// PingEvery is how long a connection may be silent before it is tested. The gateway allows 5 s.
+const PingEvery = 30 * time.Second
+
+// LongLived options notice a dead connection within a minute, and reconnect within seconds.
+func LongLived() []grpc.DialOption {
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 5*time.Second
+	return []grpc.DialOption{
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingEvery, Timeout: 20 * time.Second, PermitWithoutStream: true}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
+	}
 }
 
 // HTTPClient returns a client that presents the token. It follows no redirect, which could take

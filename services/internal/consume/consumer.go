@@ -21,6 +21,7 @@ import (
 	"example.com/muster/services/internal/health"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/retry"
 	"example.com/muster/services/internal/settings"
@@ -28,8 +29,7 @@ import (
 
 // A Batch holds decoded records, each partition's in order. It may repeat earlier ones.
 type Batch struct {
-	Reports []report.Report
-	// NodeChanges may lack their maps.
+	Reports     []report.Report
 	NodeChanges []*musterv1.NodeChange
 	TaskChanges []*musterv1.TaskChange
 }
@@ -57,6 +57,8 @@ type Consumer struct {
 	Topics   []kafka.Topic
 	Apply    ApplyFunc
 	MaxAhead time.Duration
+	// NodeChanges is how much of those is decoded.
+	NodeChanges record.Depth
 	// Prepare runs before each joining of the group, since the database may have been replaced.
 	Prepare func(context.Context) error
 

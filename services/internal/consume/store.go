@@ -38,7 +38,7 @@ func (s *session) decode(r *kgo.Record) entry {
 	switch {
 	case r.Attrs.IsControl():
 	case e.partition.topic == kafka.NodeChanges:
-		e.change, e.unusable = report.DecodeNodeChange(r)
+		e.change, e.unusable = report.DecodeNodeChange(r, s.NodeChanges)
 	case e.partition.topic == kafka.TaskChanges:
 		e.task, e.unusable = report.DecodeTaskChange(r)
 	default:

@@ -2,10 +2,13 @@ package database
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"example.com/muster/services/internal/retry"
 )
 
 // Column picks one value from each row, for a statement that takes its rows through unnest.
@@ -64,3 +67,20 @@ func (u *UUID) ScanUUID(v pgtype.UUID) error {
 
 // UUIDValue implements pgtype.UUIDValuer.
 func (u UUID) UUIDValue() (pgtype.UUID, error) { return pgtype.UUID{Bytes: u, Valid: true}, nil }
+
+// AwaitTaken returns once the rows that a queue in the schema has now are gone. Its ids must rise.
+func AwaitTaken(ctx context.Context, db *DB, table string) error {
+	var last *int64
+	if err := db.QueryRow(ctx, "SELECT max(id) FROM "+db.Schema+"."+table).Scan(&last); err != nil {
+		return err
+	}
+	for waiting := last != nil; waiting; {
+		if err := retry.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return fmt.Errorf("wait for the %s: %w", table, err)
+		}
+		if err := db.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+db.Schema+"."+table+" WHERE id <= $1)", last).Scan(&waiting); err != nil {
+			return err
+		}
+	}
+	return nil
+}

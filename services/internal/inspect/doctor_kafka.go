@@ -167,6 +167,8 @@ func (f *findings) checkGroup(ctx context.Context, in *Inspector, o Owner) {
 		total.Members, total.Records, total.Seconds = l.Members, total.Records+l.Records, max(total.Seconds, l.Seconds)
 	}
 	switch {
+	case len(lags) == 0:
+		return
 	case total.Members == 0:
 		f.add(check, Failed, "start "+o.Name+", or read its log and /readyz", "nothing is reading; records waiting: %d", total.Records)
 	case total.Age() > tolerableLag:

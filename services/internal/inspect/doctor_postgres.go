@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,9 @@ func (f *findings) checkPostgres(ctx context.Context, db *database.DB, owners []
 	defer cancel()
 	f.checkServer(ctx, db)
 	for _, o := range owners {
+		if slices.Contains(service.Optional, o.Name) && !hasTables(ctx, db, o.Schema) {
+			continue
+		}
 		if !f.checkRoles(ctx, db, o) || !f.checkMigrations(ctx, db, o) {
 			continue
 		}
@@ -41,6 +45,11 @@ func (f *findings) checkPostgres(ctx context.Context, db *database.DB, owners []
 			f.checkAgents(ctx, db)
 		}
 	}
+}
+
+// hasTables is true if it cannot tell, so that the checks that follow say why.
+func hasTables(ctx context.Context, db *database.DB, schema string) (found bool) {
+	return db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1)`, schema).Scan(&found) != nil || found
 }
 
 func (f *findings) checkServer(ctx context.Context, db *database.DB) {

@@ -44,6 +44,8 @@ func decode(topic kafka.Topic, r *kgo.Record) Entry {
 		e.Value = &musterv1.NodeChange{}
 	case kafka.TaskChanges:
 		e.Value = &musterv1.TaskChange{}
+	case kafka.JobChanges:
+		e.Value, e.Backend = &musterv1.JobChange{}, ""
 	case kafka.DeadLetters:
 		e.Value = &musterv1.DeadLetter{}
 	}
@@ -64,6 +66,8 @@ func decode(topic kafka.Topic, r *kgo.Record) Entry {
 		t := v.GetTask()
 		e.Kind, e.Backend, e.Node = v.GetKind(), t.GetBackend(), t.GetNode()
 		e.Summary = fmt.Sprintf("retry %d %s (%s)", t.GetRetryId(), t.GetStatus(), t.GetCause())
+	case *musterv1.JobChange:
+		e.Kind, e.Summary = v.GetKind(), strings.TrimSpace(v.GetJob().GetStatus().GetState()+" "+v.GetJob().GetStatus().GetReason())
 	case *musterv1.DeadLetter:
 		e.Kind, e.Summary = "dead-letter", v.GetService()+": "+v.GetReason()
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/muster/services/internal/service"
 )
 
 // Lag is how far a group is behind in one partition, or in all of a topic's.
@@ -28,8 +30,13 @@ type Lag struct {
 // Age is Seconds as a duration.
 func (l Lag) Age() time.Duration { return time.Duration(l.Seconds * float64(time.Second)) }
 
-// OwnerLag measures an owner's group, even one that has never run.
+// OwnerLag measures an owner's group, even one that has never run, unless the owner is optional.
 func (in *Inspector) OwnerLag(ctx context.Context, o Owner) ([]Lag, error) {
+	if slices.Contains(service.Optional, o.Name) {
+		if members, committed, err := in.group(ctx, in.cluster.Group(o.Name)); err != nil || members+len(committed) == 0 {
+			return nil, err
+		}
+	}
 	return in.GroupLag(ctx, in.cluster.Group(o.Name), in.cluster.Names(o.Topics...)...)
 }
 

@@ -27,11 +27,12 @@ const (
 	Backends    Topic = "backends"
 	NodeChanges Topic = "node-changes"
 	TaskChanges Topic = "task-changes"
+	JobChanges  Topic = "job-changes"
 	DeadLetters Topic = "dead-letters"
 )
 
 // AllTopics lists every topic.
-var AllTopics = []Topic{Nodes, Usage, Tasks, Backends, NodeChanges, TaskChanges, DeadLetters}
+var AllTopics = []Topic{Nodes, Usage, Tasks, Backends, NodeChanges, TaskChanges, JobChanges, DeadLetters}
 
 // MaxRecordBytes leaves room for the largest message to double in its JSON form.
 const MaxRecordBytes = 8 << 20

@@ -3,11 +3,13 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -15,9 +17,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/jobs"
 	"example.com/muster/services/internal/pool"
 )
 
@@ -39,8 +41,23 @@ type kind struct {
 	check func(Object) error
 }
 
-var kinds = map[string]kind{
-	"Pool": {func() Object { return &musterv1.Pool{} }, func(o Object) error { return pool.Check(o.(*musterv1.Pool)) }},
+func kindOf[M any, P interface {
+	*M
+	Object
+}](check func(P) error) kind {
+	return kind{func() Object { return P(new(M)) }, func(o Object) error { return check(o.(P)) }}
+}
+
+var kinds = map[string]kind{"Pool": kindOf(pool.Check), "Queue": kindOf(jobs.CheckQueue), "Job": kindOf(jobs.Check)}
+
+// All picks the objects of one kind.
+func All[O Object](s *Set) (picked []O) {
+	for _, object := range s.Objects {
+		if o, ok := object.(O); ok {
+			picked = append(picked, o)
+		}
+	}
+	return picked
 }
 
 // A Set collects the objects of any number of files.
@@ -107,7 +124,10 @@ func (s *Set) add(d *decoder, root *yaml.Node) error {
 		return d.errorAt(d.lineOf(err), "%w", err)
 	}
 	id := name + " " + object.GetName()
-	if first, twice := s.places[id]; twice {
+	if job, ok := object.(*musterv1.JobSpec); ok {
+		id += " in set " + strconv.Quote(job.GetJobSet()) + " of queue " + cmp.Or(job.GetQueue(), jobs.DefaultQueue)
+	}
+	if first, twice := s.places[id]; twice && object.GetName() != "" {
 		return d.errorAt(d.lines["name"], "name: %s is already defined at %s", id, first)
 	}
 	if s.places == nil {
@@ -116,160 +136,4 @@ func (s *Set) add(d *decoder, root *yaml.Node) error {
 	s.places[id] = fmt.Sprintf("%s:%d", d.file, d.lines["name"])
 	s.Objects = append(s.Objects, object)
 	return nil
-}
-
-type decoder struct {
-	file   string
-	source []string
-	values int
-	// lines holds the line of each field of the current document, by path.
-	lines map[string]int
-}
-
-func (d *decoder) errorAt(line int, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %w", d.file, line, fmt.Errorf(format, args...))
-}
-
-// lineOf finds the field that an error is about or, if that was left out, what should have held it.
-func (d *decoder) lineOf(err error) int {
-	var path string
-	if about, ok := errors.AsType[interface {
-		error
-		Field() string
-	}](err); ok {
-		path = about.Field()
-	}
-	for d.lines[path] == 0 {
-		path = path[:max(0, strings.LastIndexAny(path, ".["))]
-	}
-	return d.lines[path]
-}
-
-type entry struct{ key, value *yaml.Node }
-
-func resolve(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
-
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
-// isTagged looks at the source too, as the parser keeps no trace of a lone !.
-func (d *decoder) isTagged(n *yaml.Node) bool {
-	if n.Style&yaml.TaggedStyle != 0 {
-		return true
-	}
-	column := 0
-	for _, r := range d.source[min(n.Line, len(d.source))-1] {
-		if column++; column == n.Column {
-			return r == '!'
-		}
-	}
-	return false
-}
-
-func (d *decoder) entries(n *yaml.Node, path string) ([]entry, error) {
-	if n.Kind != yaml.MappingNode {
-		return nil, d.errorAt(n.Line, "%s: must be a mapping, with lines such as `name: value`", path)
-	}
-	var entries []entry
-	seen := map[string]int{}
-	for pair := range slices.Chunk(n.Content, 2) {
-		key := resolve(pair[0])
-		if first, twice := seen[key.Value]; twice {
-			return nil, d.errorAt(key.Line, "%.64q is already set at line %d; is a --- missing between two documents?", key.Value, first)
-		}
-		seen[key.Value] = key.Line
-		entries = append(entries, entry{key, resolve(pair[1])})
-	}
-	return entries, nil
-}
-
-func (d *decoder) message(entries []entry, prefix string, m protoreflect.Message) error {
-	fields := m.Descriptor().Fields()
-	for _, e := range entries {
-		path := prefix + e.key.Value
-		field := fields.ByName(protoreflect.Name(e.key.Value))
-		if field == nil {
-			names := make([]string, fields.Len())
-			for i := range names {
-				names[i] = string(fields.Get(i).Name())
-			}
-			return d.errorAt(e.key.Line, "unknown field %.100q; a %s has: %s", path, m.Descriptor().Name(), strings.Join(names, ", "))
-		}
-		d.lines[path] = e.key.Line
-		if err := d.field(e.value, path, m, field); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *decoder) field(n *yaml.Node, path string, m protoreflect.Message, field protoreflect.FieldDescriptor) error {
-	switch {
-	case field.Name() == "selector" && d.isTagged(n):
-		// YAML takes the ! for a tag, so !spot would select every node, and ! spot the very wrong ones.
-		return d.errorAt(n.Line, "%s: text that starts with ! must be in quotes", path)
-	case isNull(n):
-		return nil
-	case !field.IsList():
-		value, err := d.value(n, path, field, m.NewField(field))
-		if err == nil {
-			m.Set(field, value)
-		}
-		return err
-	case n.Kind != yaml.SequenceNode:
-		return d.errorAt(n.Line, "%s: must be a list, with a dash before each item", path)
-	}
-	list := m.Mutable(field).List()
-	for i, item := range n.Content {
-		itemPath := fmt.Sprintf("%s[%d]", path, i)
-		d.lines[itemPath] = item.Line
-		value, err := d.value(resolve(item), itemPath, field, list.NewElement())
-		if err != nil {
-			return err
-		}
-		list.Append(value)
-	}
-	return nil
-}
-
-// value reads a message into empty, or text. Text is taken as written, so 1.10 and no stay themselves.
-func (d *decoder) value(n *yaml.Node, path string, field protoreflect.FieldDescriptor, empty protoreflect.Value) (protoreflect.Value, error) {
-	if d.values += 1 + len(n.Content); d.values > maxValues {
-		return empty, d.errorAt(n.Line, "the file's aliases make more than %d values", maxValues)
-	}
-	switch {
-	case field.Message() != nil:
-		entries, err := d.entries(n, path)
-		if err != nil {
-			return empty, err
-		}
-		return empty, d.message(entries, path+".", empty.Message())
-	case field.Name() == "selector" && n.Kind == yaml.MappingNode:
-		text, err := d.labelSelector(n, path)
-		return protoreflect.ValueOfString(text), err
-	case n.Kind != yaml.ScalarNode:
-		return empty, d.errorAt(n.Line, "%s: must be text, not a list or a mapping", path)
-	}
-	return protoreflect.ValueOfString(strings.TrimSpace(n.Value)), nil
-}
-
-// labelSelector reads labels and their values, as in a pod's nodeSelector.
-func (d *decoder) labelSelector(n *yaml.Node, path string) (string, error) {
-	entries, err := d.entries(n, path)
-	if err != nil {
-		return "", err
-	}
-	terms := make([]string, len(entries))
-	for i, e := range entries {
-		terms[i] = e.key.Value + "=" + e.value.Value
-		if e.value.Kind != yaml.ScalarNode || strings.ContainsAny(e.key.Value+e.value.Value, ",=!") {
-			return "", d.errorAt(e.key.Line, "%s: %.100q must be a label with one value; for more, write the selector as text, such as `a=b,c in (d,e)`", path, e.key.Value)
-		}
-	}
-	slices.Sort(terms)
-	return strings.Join(terms, ","), nil
 }

@@ -95,6 +95,16 @@ func (o *Owner) prepare(ctx context.Context) error {
 	return nil
 }
 
+// AwaitPrepared returns true once the schema and the topics exist, or false if ctx ends first.
+func (o *Owner) AwaitPrepared(ctx context.Context) bool {
+	select {
+	case <-o.prepared:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // Run consumes with apply, and runs the loops, until ctx ends.
 func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.Loop) {
 	defer o.producer.Close()
@@ -103,9 +113,7 @@ func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { o.Consumer.Run(ctx) })
-	select {
-	case <-o.prepared:
-	case <-ctx.Done():
+	if !o.AwaitPrepared(ctx) {
 		return
 	}
 	for _, l := range append(loops, o.relay.Loop(), o.Outbox.DepthLoop(o.env.Metrics)) {

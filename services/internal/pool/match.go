@@ -5,6 +5,7 @@ package pool
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
 )
 
 // MaxSelectorBytes is the longest selector.
@@ -102,4 +104,33 @@ func ExcludingPath(root string, tolerations []*musterv1.Toleration) string {
 func quote(text string) string {
 	encoded, _ := json.Marshal(text) // Strings always encode.
 	return string(encoded)
+}
+
+// Tolerates is for matching in Go what UntoleratedPath matches in PostgreSQL.
+func Tolerates(tolerations []*musterv1.Toleration, taint *operatorpb.Taint) bool {
+	return slices.ContainsFunc(tolerations, func(t *musterv1.Toleration) bool {
+		return (t.GetKey() == "" || t.GetKey() == taint.GetKey()) && (t.GetEffect() == "" || t.GetEffect() == taint.GetEffect()) &&
+			(t.GetOperator() == "Exists" || t.GetValue() == taint.GetValue())
+	})
+}
+
+// Untolerated returns the first taint that keeps away a pod with all these tolerations, or nil.
+func Untolerated(taints []*operatorpb.Taint, tolerations ...[]*musterv1.Toleration) *operatorpb.Taint {
+	for _, taint := range taints {
+		hard := taint.GetEffect() == "NoSchedule" || taint.GetEffect() == "NoExecute"
+		if hard && !slices.ContainsFunc(tolerations, func(some []*musterv1.Toleration) bool { return Tolerates(some, taint) }) {
+			return taint
+		}
+	}
+	return nil
+}
+
+// Selects says whether the labels meet every requirement.
+func Selects(requirements labels.Requirements, set map[string]string) bool {
+	for i := range requirements {
+		if !requirements[i].Matches(labels.Set(set)) {
+			return false
+		}
+	}
+	return true
 }

@@ -37,7 +37,8 @@ func (e *FieldError) Error() string { return e.Path + ": " + e.Err.Error() }
 // Field returns the path.
 func (e *FieldError) Field() string { return e.Path }
 
-func wrong(path, format string, args ...any) error {
+// Wrong returns a FieldError.
+func Wrong(path, format string, args ...any) error {
 	return &FieldError{path, fmt.Errorf(format, args...)}
 }
 
@@ -50,11 +51,11 @@ func Check(p *musterv1.Pool) error {
 	}
 	switch text := p.GetDescription(); {
 	case len(text) > maxDescriptionBytes || text != record.CleanText(text):
-		return wrong("description", "must be text of at most %d bytes", maxDescriptionBytes)
+		return Wrong("description", "must be text of at most %d bytes", maxDescriptionBytes)
 	case len(p.GetBackends()) > maxBackends:
-		return wrong("backends", "at most %d can be listed", maxBackends)
+		return Wrong("backends", "at most %d can be listed", maxBackends)
 	case len(p.GetPlatforms()) > maxPlatforms:
-		return wrong("platforms", "a pool can have at most %d", maxPlatforms)
+		return Wrong("platforms", "a pool can have at most %d", maxPlatforms)
 	}
 	for i, backend := range p.GetBackends() {
 		if err := report.CheckName("the name", backend); err != nil {
@@ -68,13 +69,13 @@ func Check(p *musterv1.Pool) error {
 			return err
 		}
 		if seen[platform.GetName()] {
-			return wrong(prefix+"name", "%q is already a platform of this pool", platform.GetName())
+			return Wrong(prefix+"name", "%q is already a platform of this pool", platform.GetName())
 		}
 		seen[platform.GetName()] = true
 	}
 	for i, whole := range Platforms(p) {
 		if _, err := ParseSelector(whole.GetSelector()); err != nil {
-			return wrong(fmt.Sprintf("platforms[%d].selector", i), "together with the pool's: %w", err)
+			return Wrong(fmt.Sprintf("platforms[%d].selector", i), "together with the pool's: %w", err)
 		}
 	}
 	return nil
@@ -89,7 +90,7 @@ type part interface {
 
 func checkPart(prefix string, p part) error {
 	if !legalName.MatchString(p.GetName()) {
-		return wrong(prefix+"name", "%.70q must be 1 to 63 letters, digits, '.', '_' and '-', starting with a letter or digit", p.GetName())
+		return Wrong(prefix+"name", "%.70q must be 1 to 63 letters, digits, '.', '_' and '-', starting with a letter or digit", p.GetName())
 	}
 	if _, err := ParseSelector(p.GetSelector()); err != nil {
 		return &FieldError{prefix + "selector", err}
@@ -100,7 +101,7 @@ func checkPart(prefix string, p part) error {
 // CheckTolerations applies the rules of a pod's spec to the list at path.
 func CheckTolerations(path string, tolerations []*musterv1.Toleration) error {
 	if len(tolerations) > maxTolerations {
-		return wrong(path, "at most %d can be listed", maxTolerations)
+		return Wrong(path, "at most %d can be listed", maxTolerations)
 	}
 	for i, t := range tolerations {
 		if field, err := checkToleration(t); err != nil {

@@ -17,12 +17,13 @@ const (
 	RemovedByDelete    = "deleted"
 	RemovedByInventory = "not_in_inventory"
 	RemovedByRetiring  = "backend_retired"
+	RemovedBySilence   = "worker_silent"
 )
 
-// DecodeNodeChange reads and checks a record of node-changes. Its maps may be left empty.
-func DecodeNodeChange(r *kgo.Record) (*musterv1.NodeChange, error) {
+// DecodeNodeChange reads and checks a record of node-changes.
+func DecodeNodeChange(r *kgo.Record, depth record.Depth) (*musterv1.NodeChange, error) {
 	var change musterv1.NodeChange
-	if err := record.Unmarshal(r, &change, record.WithoutMaps); err != nil {
+	if err := record.Unmarshal(r, &change, depth); err != nil {
 		return nil, err
 	}
 	if removal := change.GetRemoval(); removal != nil && !removal.GetTime().IsValid() {

@@ -17,7 +17,7 @@ import (
 )
 
 // DefaultPeerAddrs are where the services that others call listen by default.
-var DefaultPeerAddrs = map[string]string{NodeState: "127.0.0.1:9202", TaskFailure: "127.0.0.1:9204"}
+var DefaultPeerAddrs = map[string]string{NodeState: "127.0.0.1:9202", TaskFailure: "127.0.0.1:9204", Scheduler: "127.0.0.1:9207"}
 
 // Main runs one service as this process.
 func Main(def Definition) { command.Main(newCommand(def)) }
@@ -59,7 +59,7 @@ func newCommand(def Definition) *cobra.Command {
 		member.Postgres.Bind(cmd.PersistentFlags())
 	}
 	for _, peer := range def.Calls {
-		peerAddrs[peer] = flags.String(peer+"-addr", DefaultPeerAddrs[peer], "gRPC address of "+peer)
+		peerAddrs[peer] = flags.String(peer+"-addr", DefaultPeerAddrs[peer], "gRPC address of "+peer+": a name that resolves to its replicas, or a list of them")
 	}
 	member.Run = def.Bind(flags)
 

@@ -1,9 +1,11 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,10 +13,11 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
-	grpchealth "google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
 
 	"example.com/muster/services/internal/auth"
@@ -47,8 +50,7 @@ func (e *Env) NewGRPCServer(guard auth.Guard, opts ...grpc.ServerOption) *grpc.S
 
 // ServeGRPC adds health and reflection, and serves until ctx ends and the calls have drained.
 func (e *Env) ServeGRPC(ctx context.Context, server *grpc.Server) error {
-	serving := grpchealth.NewServer()
-	healthpb.RegisterHealthServer(server, serving)
+	healthpb.RegisterHealthServer(server, e.serving)
 	reflection.Register(server)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -61,9 +63,21 @@ func (e *Env) ServeGRPC(ctx context.Context, server *grpc.Server) error {
 		group.Go(func() error { return serveHTTP(ctx, e.Log, e.beside, e.besideRoutes) })
 	}
 	<-ctx.Done()
-	serving.Shutdown()
+	e.serving.Shutdown()
 	Drain(server)
 	return group.Wait()
+}
+
+// leaderService is the name under which gRPC's health service says whether a replica leads.
+const leaderService = "muster.leader"
+
+// SetLeading has other services send their calls to this replica, or not.
+func (e *Env) SetLeading(leading bool) {
+	state := healthpb.HealthCheckResponse_NOT_SERVING
+	if leading {
+		state = healthpb.HealthCheckResponse_SERVING
+	}
+	e.serving.SetServingStatus(leaderService, state)
 }
 
 // Drain stops a server, letting calls finish if they can.
@@ -72,8 +86,8 @@ func Drain(server *grpc.Server) {
 	server.GracefulStop()
 }
 
-// dialPeer connects to another service on first use.
-func (s *Security) dialPeer(addr string) (*grpc.ClientConn, error) {
+// dialPeer connects to another service on first use, and to its leader alone if it has one.
+func (s *Security) dialPeer(addr string, hasLeader bool) (*grpc.ClientConn, error) {
 	reconnect := backoff.DefaultConfig
 	// The default grows to two minutes, all of it added to an outage.
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 2*time.Second
@@ -82,17 +96,31 @@ func (s *Security) dialPeer(addr string) (*grpc.ClientConn, error) {
 		transport = certs.Client{Own: s.own, Servers: s.peers}.GRPC()
 	}
 	var token grpc.DialOption = grpc.EmptyDialOption{}
-	if s.tokens != nil {
-		token = grpc.WithPerRPCCredentials(s.tokens)
+	if secrets := cmp.Or(s.tokens, s.jobTokens); secrets != nil {
+		token = grpc.WithPerRPCCredentials(secrets)
+	}
+	config := `{"loadBalancingConfig": [{"round_robin": {}}]}`
+	if hasLeader {
+		config = strings.Replace(config, "{", `{"healthCheckConfig": {"serviceName": "`+leaderService+`"}, `, 1)
+	}
+	listed := manual.NewBuilderWithScheme("listed")
+	if strings.Contains(addr, ",") {
+		var state resolver.State
+		for replica := range strings.SplitSeq(strings.ReplaceAll(addr, " ", ""), ",") {
+			state.Addresses = append(state.Addresses, resolver.Address{Addr: replica, ServerName: replica})
+		}
+		listed.InitialState(state)
+		addr = "listed:///replicas"
 	}
 	return grpc.NewClient(addr,
+		grpc.WithResolvers(listed),
 		grpc.WithTransportCredentials(transport),
 		token,
 		grpc.WithNoProxy(),
 		tracing.DialOption(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
-		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`))
+		grpc.WithDefaultServiceConfig(config))
 }
 
 // Unavailable is the status of a call that failed for want of the database or Kafka. An error that

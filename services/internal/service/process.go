@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	grpchealth "google.golang.org/grpc/health"
 
 	"example.com/muster/services/internal/certs"
 	"example.com/muster/services/internal/database"
@@ -102,7 +103,8 @@ func (p *Process) Run(ctx context.Context) error {
 			Metrics: prometheus.WrapRegistererWith(prometheus.Labels{"component": m.Name}, registry),
 			Started: p.Health.Starting(m.Name),
 
-			RoutesOnLoopback: onLoopback(p.HTTP), ServiceTokens: p.Security.tokens,
+			RoutesOnLoopback: onLoopback(p.HTTP), ServiceTokens: p.Security.tokens, JobTokens: p.Security.jobTokens,
+			serving: grpchealth.NewServer(),
 		}
 		if !m.Private {
 			env.security = p.Security
@@ -148,7 +150,7 @@ func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {
 	}
 	env.Peers = map[string]grpc.ClientConnInterface{}
 	for _, peer := range m.Calls {
-		conn, err := p.Security.dialPeer(p.PeerAddrs[peer])
+		conn, err := p.Security.dialPeer(p.PeerAddrs[peer], peer == Scheduler)
 		if err != nil {
 			return fmt.Errorf("%s: %w", settings.Name(peer+"-addr"), err)
 		}

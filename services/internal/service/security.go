@@ -16,13 +16,15 @@ import (
 
 // Security holds a process's credentials and certificates.
 type Security struct {
-	TokenFile                                   string
+	TokenFile string
+	// JobTokenFile is the trial's. While authentication is off, running a command takes a token from it.
+	JobTokenFile                                string
 	allowUnauthenticated                        bool
 	certFile, keyFile, clientCAFile, peerCAFile string
 
-	tokens         *auth.Secrets
-	own            *certs.Pair
-	clients, peers *certs.Pool
+	tokens, jobTokens *auth.Secrets
+	own               *certs.Pair
+	clients, peers    *certs.Pool
 }
 
 // Bind declares the flags that turn authentication on, or say that it is meant to be off.
@@ -50,6 +52,8 @@ func (s *Security) load(log *slog.Logger) error {
 	var badTokens, badPair, badClients, badPeers error
 	if s.TokenFile != "" {
 		s.tokens, badTokens = auth.LoadSecrets(log, "service-token-file", s.TokenFile, false)
+	} else if s.JobTokenFile != "" {
+		s.jobTokens, badTokens = auth.LoadSecrets(log, "data-dir", s.JobTokenFile, false)
 	}
 	s.own, badPair = certs.LoadPair(log, certs.File{Flag: "tls-cert-file", Path: s.certFile}, certs.File{Flag: "tls-key-file", Path: s.keyFile})
 	s.clients, badClients = certs.LoadPool(log, certs.File{Flag: "tls-client-ca-file", Path: s.clientCAFile})
@@ -103,7 +107,7 @@ func onLoopback(listener net.Listener) bool {
 // PeerGuard is the guard of a service that only other services call.
 func (e *Env) PeerGuard() auth.Guard {
 	if e.ServiceTokens == nil {
-		return auth.Guard{}
+		return auth.Guard{JobTokens: e.JobTokens}
 	}
 	return auth.Guard{Authenticate: e.ServiceTokens.As(auth.Service, func(string) string { return "service" })}
 }

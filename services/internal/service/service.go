@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
+	grpchealth "google.golang.org/grpc/health"
 
 	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/database"
@@ -26,6 +27,7 @@ const (
 	NodeState   = "node-state"
 	Usage       = "usage"
 	TaskFailure = "task-failure"
+	Scheduler   = "scheduler"
 )
 
 // Reads holds the topics that each owner consumes.
@@ -33,7 +35,11 @@ var Reads = map[string][]kafka.Topic{
 	NodeState:   {kafka.Nodes, kafka.Backends},
 	Usage:       {kafka.Usage, kafka.NodeChanges, kafka.TaskChanges},
 	TaskFailure: {kafka.Tasks, kafka.NodeChanges},
+	Scheduler:   {kafka.NodeChanges, kafka.Usage, kafka.TaskChanges},
 }
+
+// Optional lists the services that an installation may do without.
+var Optional = []string{Scheduler}
 
 // A Definition says what a service needs and how to run it.
 type Definition struct {
@@ -81,7 +87,10 @@ type Env struct {
 
 	// ServiceTokens is nil while authentication is off.
 	ServiceTokens *auth.Secrets
-	security      Security
+	// JobTokens is nil unless they are what guards the running of commands.
+	JobTokens *auth.Secrets
+	security  Security
+	serving   *grpchealth.Server
 	// beside has the gRPC port's HTTP/1.1 connections, and besideRoutes serves them.
 	beside       *handover
 	besideRoutes http.Handler

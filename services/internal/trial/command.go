@@ -15,11 +15,12 @@ import (
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/service"
 	"example.com/muster/services/nodestate"
+	"example.com/muster/services/scheduler"
 	"example.com/muster/services/taskfailure"
 	"example.com/muster/services/usage"
 )
 
-var definitions = []service.Definition{gateway.Service, nodestate.Service, usage.Service, taskfailure.Service, api.Service}
+var definitions = []service.Definition{gateway.Service, nodestate.Service, usage.Service, taskfailure.Service, scheduler.Service, api.Service}
 
 type trial struct {
 	process            service.Process
@@ -44,7 +45,7 @@ The embedded broker is for trials only. Each service's own settings are accepted
 	}
 	flags := cmd.Flags()
 	t := &trial{flags: flags}
-	flags.BoolVar(&t.demo, "demo", false, "run a simulated fleet")
+	flags.BoolVar(&t.demo, "demo", false, "run a simulated fleet, and a worker that runs jobs on this host")
 	flags.StringVar(&t.dataDir, "data-dir", defaultDataDir(), "folder for the embedded servers' data")
 	flags.StringVar(&t.grpcAddr, "grpc-addr", gateway.Service.GRPCAddr, "address for agents; a free port if the default is taken")
 	flags.StringVar(&t.httpAddr, "http-addr", api.Service.HTTPAddr, "address of the API; a free port if the default is taken")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,6 +18,7 @@ import (
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/simulate"
+	"example.com/muster/services/worker"
 )
 
 // runDemo plays a simulated fleet, and tells what Muster makes of it by reading the output topics
@@ -45,10 +47,25 @@ func (t *trial) runDemo(ctx context.Context, out io.Writer) error {
 	n.say("%d simulated nodes in %d clusters are reporting in", fleet.Nodes, fleet.Backends)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return simulate.Run(ctx, conn, fleet, t.process.Log) })
+	group.Go(func() error { return t.runWorker(ctx) })
 	for ctx.Err() == nil {
 		changes.PollFetches(ctx).EachRecord(n.tell)
 	}
 	return group.Wait()
+}
+
+// runWorker gives the demo one real node. The simulated ones run nothing.
+func (t *trial) runWorker(ctx context.Context) error {
+	cmd := worker.Command()
+	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	cmd.SetArgs([]string{
+		"--gateway", t.gatewayAddr(), "--backend", "local", "--hostname", "this-host", "--token-file", t.process.Security.TokenFile,
+		"--data-dir", filepath.Join(t.dataDir, "worker"), "--http-addr", anyPort, "--stop-grace", "2s", "--log-format", "text", "--log-level", "error",
+	})
+	if err := cmd.ExecuteContext(ctx); err != nil {
+		t.process.Log.Warn("the demo has no worker, so jobs will only wait", "error", err)
+	}
+	return nil
 }
 
 type narrator struct {
@@ -63,7 +80,7 @@ func (n *narrator) say(format string, args ...any) {
 
 func (n *narrator) tell(r *kgo.Record) {
 	if n.cluster.Topic(r.Topic) == kafka.NodeChanges {
-		if change, err := report.DecodeNodeChange(r); err == nil {
+		if change, err := report.DecodeNodeChange(r, record.WithoutMaps); err == nil {
 			n.tellNode(change)
 		}
 		return
@@ -81,6 +98,7 @@ func (n *narrator) tell(r *kgo.Record) {
 
 func (n *narrator) tellNode(change *musterv1.NodeChange) {
 	switch key := report.KeyOf(change); {
+	case key.Backend == "local":
 	case change.GetRemoval() != nil:
 		n.removed[key] = true
 		n.say("node %s is gone", key)

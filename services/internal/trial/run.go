@@ -33,6 +33,11 @@ func (t *trial) run(ctx context.Context, out io.Writer) error {
 	if err := t.listen(); err != nil {
 		return err
 	}
+	withdraw, err := t.issueToken()
+	if err != nil {
+		return err
+	}
+	defer withdraw()
 	if err := p.Secure(); err != nil {
 		return err
 	}
@@ -84,8 +89,11 @@ func (t *trial) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	group.Go(func() error { return p.Run(ctx) })
+	// The services outlast the demo, whose worker has its last reports to make.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error { return p.Run(serving) })
 	group.Go(func() error {
+		defer stop()
 		if !t.awaitReady(ctx) {
 			return nil
 		}
@@ -93,6 +101,7 @@ func (t *trial) run(ctx context.Context, out io.Writer) error {
 		if t.demo {
 			return t.runDemo(ctx, out)
 		}
+		<-ctx.Done()
 		return nil
 	})
 	return group.Wait()

@@ -44,6 +44,8 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 	suggestions := []string{"nodes", "tasks --status FAILED_BACKEND_ERROR"}
 	if !t.demo {
 		suggestions = append([]string{"simulate --duration 1m"}, suggestions...)
+	} else {
+		suggestions = append(suggestions, "job run -- echo hello")
 	}
 	for _, args := range suggestions {
 		fmt.Fprintf(out, "  %s %s\n", os.Args[0], args)

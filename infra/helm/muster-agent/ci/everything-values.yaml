@@ -5,6 +5,7 @@ tokenSecret: muster-agent
 caSecret: muster-ca
 clientCertSecret: muster-agent-tls
 enforceCordons: true
+jobNamespaces: [default]
 image: {registry: registry.example.com/muster, tag: 1.2.3, pullSecrets: [registry]}
 settings: {task-selector: "team in (a, b)", task-namespaces: [a, b], team-label: team}
 env: [{name: GOMEMLIMIT, value: 1800MiB}]

@@ -2,6 +2,7 @@
 {{- $flags := dict "backend" (include "agent.backend" .) "gateway" (required "gateway is required: the URL of Muster's gateway" $values.gateway) }}
 {{- $flags = merge $flags (dict "http-addr" ":8081" "leader-elect" "true" "leader-election-namespace" .Release.Namespace) }}
 {{- if $values.enforceCordons }}{{ $_ := set $flags "enforce-cordons" "true" }}{{ end }}
+{{- with $values.jobNamespaces }}{{ $_ := set $flags "job-namespaces" (join "," .) }}{{ end }}
 {{- /* By the value that names a Secret: the flag for each of its keys. */}}
 {{- $files := dict "tokenSecret" (dict "token" "token-file") "caSecret" (dict "ca.crt" "ca-file") "clientCertSecret" (dict "tls.crt" "cert-file" "tls.key" "key-file") }}
 {{- $sources := list }}

@@ -46,3 +46,20 @@ kind: RoleBinding
 metadata: {{- include "agent.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: {{ $subjects }}
+{{- range .Values.jobNamespaces }}
+{{- $jobs := print $clusterWideName ":jobs" }}
+{{- $metadata := dict "name" $jobs "namespace" . "labels" (include "agent.labels" $ | fromYaml) | toJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{ $metadata }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{ $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $jobs }}}
+subjects: {{ $subjects }}
+{{- end }}

@@ -100,3 +100,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: News of an incident has not reached a webhook. Run muster webhooks.
+
+      - alert: MusterNoSchedulerLeads
+        expr: |
+          max by (namespace) (muster_scheduler_leading) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No scheduler leads, so no job starts. Check its log, and the database.

@@ -81,7 +81,7 @@ and to `mounts` the keys of Secrets that appear in /etc/muster/NAME. Parts take 
 {{- end -}}
 {{- if compact $secrets -}}
   {{- if has "" $secrets -}}
-    {{- fail (printf "%s calls %s, so give tls.existingSecret to all of them or to none" .service.name (join " and " .service.is.calls)) -}}
+    {{- fail (printf "%s calls %s, so give tls.existingSecret to all of them or to none" .service.name (join ", " .service.is.calls)) -}}
   {{- end -}}
   {{- $_ := set .pod.mounts "peer-ca" (dict "secret" (first $secrets) "keys" (list "ca.crt")) -}}
   {{- $_ := set .pod.env "MUSTER_PEER_CA_FILE" "/etc/muster/peer-ca/ca.crt" -}}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unique"
 
@@ -24,6 +25,16 @@ const (
 	retryLabel    = "osmo.retry_id"
 )
 
+// What the executor puts on a job's pod. The last two say why it is deleting it.
+const (
+	JobLabel             = "muster/job"
+	TaskLabel            = "muster/task"
+	AttemptLabel         = "muster/attempt"
+	QueueAnnotation      = "muster/queue"
+	StopStatusAnnotation = "muster/stop-status"
+	StopReasonAnnotation = "muster/stop-reason"
+)
+
 // A Picker says which pods are tasks.
 type Picker struct {
 	// Selector picks pods beside those with OSMO's labels. Nil picks none.
@@ -31,6 +42,8 @@ type Picker struct {
 	// Namespaces limits tasks of both kinds, unless it is empty.
 	Namespaces []string
 	TeamLabel  string
+	// JobNamespaces are where the executor's pods are, which are tasks whatever the rest says.
+	JobNamespaces []string
 }
 
 // A Pod is what the agent keeps of every pod.
@@ -87,11 +100,11 @@ func OwnerOf(object metav1.Object) Owner {
 // TrimPod describes a pod.
 func (p Picker) TrimPod(pod *corev1.Pod) Pod {
 	trimmed, requests := Pod{UID: pod.UID}, requestsOf(pod)
-	if p.picks(pod) {
+	if p.picks(pod) || p.isLeased(pod) {
 		trimmed.Task = p.task(pod, requests)
 	}
 	if pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-		trimmed.Node, trimmed.Share = unique.Make(pod.Spec.NodeName), shareOf(requests, trimmed.Task != nil)
+		trimmed.Node, trimmed.Share = unique.Make(pod.Spec.NodeName), shareOf(requests, trimmed.Task != nil, p.isLeased(pod))
 	}
 	return trimmed
 }
@@ -103,12 +116,19 @@ func (p Picker) picks(pod *corev1.Pod) bool {
 	return isOSMOs(pod) || p.Selector != nil && p.Selector.Matches(labels.Set(pod.Labels))
 }
 
+func (p Picker) isLeased(pod *corev1.Pod) bool {
+	return pod.Labels[TaskLabel] != "" && slices.Contains(p.JobNamespaces, pod.Namespace)
+}
+
 func isOSMOs(pod *corev1.Pod) bool {
 	return pod.Labels[workflowLabel] != "" && pod.Labels[taskLabel] != ""
 }
 
 func (p Picker) task(pod *corev1.Pod, requests map[string]string) *Task {
 	v := judge(pod)
+	if status := pod.Annotations[StopStatusAnnotation]; p.isLeased(pod) && strings.HasPrefix(status, report.Failed) {
+		v = ending(text(status), exitNone, pod.Annotations[StopReasonAnnotation])
+	}
 	task := &Task{Attempt: Attempt{TaskUUID: string(pod.UID)}, Status: v.status, GiveUpAt: v.giveUpAt, Bound: pod.Spec.NodeName != ""}
 	body := &operatorpb.UpdatePodBody{
 		Node: pod.Spec.NodeName, PodIp: pod.Status.PodIP, Message: text(v.message), ExitCode: v.exitCode,
@@ -117,11 +137,17 @@ func (p Picker) task(pod *corev1.Pod, requests map[string]string) *Task {
 	if len(pod.Spec.Containers) > 0 {
 		body.Container = pod.Spec.Containers[0].Name
 	}
-	if isOSMOs(pod) {
+	identify := func(workflowLabel, taskLabel, retryLabel string) {
 		body.WorkflowUuid, task.Attempt.TaskUUID = pod.Labels[workflowLabel], pod.Labels[taskLabel]
 		if retry, err := strconv.ParseInt(pod.Labels[retryLabel], 10, 32); err == nil {
 			task.Attempt.RetryID = int32(retry)
 		}
+	}
+	if p.isLeased(pod) {
+		identify(JobLabel, TaskLabel, AttemptLabel)
+		body.Team = text(pod.Annotations[QueueAnnotation])
+	} else if isOSMOs(pod) {
+		identify(workflowLabel, taskLabel, retryLabel)
 	}
 	if owner := OwnerOf(pod); owner.UID != "" {
 		task.Owner = unique.Make(owner)

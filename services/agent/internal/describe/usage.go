@@ -14,7 +14,8 @@ import (
 // A Share is what one pod takes of its node. Pods that ask for the same share one copy of it.
 type Share struct {
 	requests unique.Handle[string]
-	task     bool
+	// leased is for a task that the scheduler counts by itself.
+	task, leased bool
 }
 
 // A Load counts a node's pods by their shares. Sums are made afresh from it, so they cannot drift.
@@ -27,8 +28,8 @@ func requestsOf(pod *corev1.Pod) map[string]string {
 	}))
 }
 
-func shareOf(requests map[string]string, task bool) Share {
-	return Share{unique.Make(pack(&operatorpb.UpdateNodeUsageBody{UsageFields: requests})), task}
+func shareOf(requests map[string]string, task, leased bool) Share {
+	return Share{unique.Make(pack(&operatorpb.UpdateNodeUsageBody{UsageFields: requests})), task, leased}
 }
 
 // Usage sums a load. It names every resource that the node has, at zero if nothing asks for it.
@@ -37,11 +38,14 @@ func (n Node) Usage(load Load) *operatorpb.UpdateNodeUsageBody {
 	for name := range unpack(n.packed, &operatorpb.UpdateNodeBody{}).GetAllocatableFields() {
 		all[corev1.ResourceName(name)] = resource.Quantity{}
 	}
-	others := maps.Clone(all)
+	others, leased := maps.Clone(all), corev1.ResourceList{}
 	for share, pods := range load {
 		add := func(name corev1.ResourceName, amount resource.Quantity) {
 			amount.Mul(pods)
 			all[name] = sum(all[name], amount)
+			if share.leased {
+				leased[name] = sum(leased[name], amount)
+			}
 			if share.task {
 				amount = resource.Quantity{}
 			}
@@ -53,7 +57,7 @@ func (n Node) Usage(load Load) *operatorpb.UpdateNodeUsageBody {
 			add(corev1.ResourceName(name), parsed)
 		}
 	}
-	return &operatorpb.UpdateNodeUsageBody{Hostname: n.Name, UsageFields: quantities(all), NonWorkflowUsageFields: quantities(others)}
+	return &operatorpb.UpdateNodeUsageBody{Hostname: n.Name, UsageFields: quantities(all), NonWorkflowUsageFields: quantities(others), LeasedUsageFields: quantities(leased)}
 }
 
 // sum is written in binary units if any term is, so that its text does not depend on their order.

@@ -26,8 +26,8 @@ const callTimeout = 5 * time.Second
 // A Client reaches one cluster.
 type Client struct {
 	// Each has a rate limit of its own, so that no burst of other calls delays the lease.
-	core, coordination, authorization *rest.RESTClient
-	metadata                          metadata.Interface
+	core, jobs, coordination, authorization *rest.RESTClient
+	metadata                                metadata.Interface
 }
 
 // New connects on first use.
@@ -47,7 +47,7 @@ func New(config *rest.Config) (*Client, error) {
 	}
 	var (
 		c    Client
-		errs [4]error
+		errs [5]error
 	)
 	group := func(root string, version schema.GroupVersion) (*rest.RESTClient, error) {
 		own := *config
@@ -57,6 +57,7 @@ func New(config *rest.Config) (*Client, error) {
 	c.core, errs[0] = group("/api", corev1.SchemeGroupVersion)
 	c.coordination, errs[1] = group("/apis", coordinationv1.SchemeGroupVersion)
 	c.authorization, errs[2] = group("/apis", authorizationv1.SchemeGroupVersion)
+	c.jobs, errs[4] = group("/api", corev1.SchemeGroupVersion)
 	c.metadata, errs[3] = metadata.NewForConfigAndClient(config, transport)
 	return &c, errors.Join(errs[:]...)
 }

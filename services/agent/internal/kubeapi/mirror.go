@@ -50,20 +50,25 @@ func (m *Mirror) Live() bool {
 
 // MirrorNodes follows every node.
 func MirrorNodes[T any](c *Client, log *slog.Logger, trim func(*corev1.Node) T, sink Sink[T]) *Mirror {
-	return newMirror(c, log, "nodes", "", trim, sink)
+	return newMirror(c, log, "nodes", metav1.ListOptions{}, trim, sink)
 }
 
 // MirrorPods follows every pod.
 func MirrorPods[T any](c *Client, log *slog.Logger, trim func(*corev1.Pod) T, sink Sink[T]) *Mirror {
-	return newMirror(c, log, "pods", "", trim, sink)
+	return newMirror(c, log, "pods", metav1.ListOptions{}, trim, sink)
+}
+
+// MirrorLabelledPods follows the pods that have a label.
+func MirrorLabelledPods[T any](c *Client, log *slog.Logger, label string, trim func(*corev1.Pod) T, sink Sink[T]) *Mirror {
+	return newMirror(c, log, "pods", metav1.ListOptions{LabelSelector: label}, trim, sink)
 }
 
 // MirrorPodEvents follows every event that is about a pod.
 func MirrorPodEvents[T any](c *Client, log *slog.Logger, trim func(*corev1.Event) T, sink Sink[T]) *Mirror {
-	return newMirror(c, log, "events", "involvedObject.kind=Pod", trim, sink)
+	return newMirror(c, log, "events", metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, trim, sink)
 }
 
-func newMirror[O runtime.Object, T any](c *Client, log *slog.Logger, resource, selector string, trim func(O) T, sink Sink[T]) *Mirror {
+func newMirror[O runtime.Object, T any](c *Client, log *slog.Logger, resource string, selector metav1.ListOptions, trim func(O) T, sink Sink[T]) *Mirror {
 	m := &Mirror{}
 	m.run = func(ctx context.Context) {
 		f := &feed[O, T]{mirror: m, client: c.core, resource: resource, selector: selector, trim: trim, sink: sink}
@@ -95,16 +100,17 @@ func (pagedLists) IsWatchListSemanticsUnSupported() bool { return true }
 
 // A feed is both the source and the store of one reflector.
 type feed[O runtime.Object, T any] struct {
-	mirror             *Mirror
-	client             *rest.RESTClient
-	resource, selector string
-	trim               func(O) T
-	sink               Sink[T]
-	justListed         bool
+	mirror     *Mirror
+	client     *rest.RESTClient
+	resource   string
+	selector   metav1.ListOptions
+	trim       func(O) T
+	sink       Sink[T]
+	justListed bool
 }
 
 func (f *feed[O, T]) request(options metav1.ListOptions) *rest.Request {
-	options.FieldSelector = f.selector
+	options.FieldSelector, options.LabelSelector = f.selector.FieldSelector, f.selector.LabelSelector
 	return f.client.Get().Resource(f.resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 

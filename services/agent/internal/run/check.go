@@ -55,6 +55,9 @@ func (c *checklist) rights(ctx context.Context, s *setup) {
 	if s.enforceCordons {
 		rights = append(rights, kubeapi.CordonRights()...)
 	}
+	for _, namespace := range s.jobs.Namespaces {
+		rights = append(rights, kubeapi.ExecutorRights(namespace)...)
+	}
 	for _, right := range rights {
 		allowed, err := s.cluster.Has(ctx, right)
 		if err != nil {

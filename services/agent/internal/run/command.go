@@ -19,11 +19,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/agent/internal/describe"
+	"example.com/muster/services/agent/internal/execute"
 	"example.com/muster/services/agent/internal/kubeapi"
-	"example.com/muster/services/agent/internal/uplink"
 	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/connect"
+	"example.com/muster/services/internal/jobs"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/sender"
 	"example.com/muster/services/internal/settings"
@@ -39,6 +41,7 @@ type options struct {
 	leaderElect, enforceCordons    bool
 	leaseNamespace, httpAddr       string
 	inventoryEvery, heartbeatEvery time.Duration
+	jobs                           execute.Settings
 	logs                           command.Logs
 }
 
@@ -83,25 +86,28 @@ func (o *options) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.httpAddr, "http-addr", "127.0.0.1:9106", "address to serve /healthz, /readyz and /metrics on")
 	settings.Duration(flags, &o.inventoryEvery, "inventory-every", 5*time.Minute, "how often to list every node and task for the gateway")
 	settings.Duration(flags, &o.heartbeatEvery, "heartbeat-every", 20*time.Second, "how often to be heard on each stream; keep it below any proxy's idle timeout")
+	o.jobs.Bind(flags)
 	o.logs.Bind(flags, "json", "info")
 }
 
 // A setup is checked options, with the clients that they describe. Nothing has connected yet.
 type setup struct {
 	*options
-	log     *slog.Logger
-	picker  describe.Picker
-	cluster *kubeapi.Client
-	conn    *grpc.ClientConn
+	log          *slog.Logger
+	picker       describe.Picker
+	cluster      *kubeapi.Client
+	conn         *grpc.ClientConn
+	registration *musterv1.Registration
 	// election is nil without --leader-elect.
 	election *kubeapi.Election
 }
 
 func (o *options) setUp(cmd *cobra.Command) (*setup, error) {
 	s := &setup{options: o, log: o.logs.New()}
-	var pickerErr error
+	var pickerErr, appetiteErr error
 	s.picker, pickerErr = o.readPicker()
-	if err := errors.Join(o.checkNames(cmd), pickerErr); err != nil {
+	s.registration, appetiteErr = o.jobs.Appetite.Registration("agent", jobs.Pod)
+	if err := errors.Join(o.checkNames(cmd), pickerErr, appetiteErr); err != nil {
 		return nil, &command.ExitError{Code: command.ExitUsage, Err: err}
 	}
 	config, namespace, err := o.readKubeconfig()
@@ -118,7 +124,7 @@ func (o *options) setUp(cmd *cobra.Command) (*setup, error) {
 		}
 	}
 	o.credentials.Log = s.log
-	s.conn, err = o.credentials.DialGateway(o.gateway, uplink.DialOptions()...)
+	s.conn, err = o.credentials.DialGateway(o.gateway, connect.LongLived()...)
 	return s, err
 }
 
@@ -150,6 +156,12 @@ func (o *options) readPicker() (describe.Picker, error) {
 			picker.Namespaces = append(picker.Namespaces, namespace)
 		}
 	}
+	for i, namespace := range o.jobs.Namespaces {
+		o.jobs.Namespaces[i] = strings.TrimSpace(namespace)
+		refuse("job-namespaces", namespace, validation.IsDNS1123Label(o.jobs.Namespaces[i])...)
+	}
+	picker.JobNamespaces = o.jobs.Namespaces
+	refuse("job-node-label", o.jobs.NodeLabel, validation.IsQualifiedName(o.jobs.NodeLabel)...)
 	if o.teamLabel != "" {
 		refuse("team-label", o.teamLabel, validation.IsQualifiedName(o.teamLabel)...)
 	}

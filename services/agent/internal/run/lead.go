@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/muster/services/agent/internal/describe"
+	"example.com/muster/services/agent/internal/execute"
 	"example.com/muster/services/agent/internal/kubeapi"
 	"example.com/muster/services/internal/retry"
 )
@@ -40,6 +41,11 @@ func (a *agent) lead(ctx context.Context) {
 	watching := func() bool { return nodes.Live() && pods.Live() && (a.election == nil || a.election.Leading()) }
 	if a.cordons != nil {
 		background.Go(func() { a.cordons.Run(ctx, watching) })
+	}
+
+	if len(a.jobs.Namespaces) > 0 {
+		jobs := &execute.Executor{Settings: a.jobs, Cluster: a.cluster, Log: a.log}
+		background.Go(func() { jobs.Run(ctx, a.conn, a.backend, a.registration) })
 	}
 
 	// While the agent cannot see, it says nothing at all, heartbeats included. The backend then goes

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/agent/internal/uplink"
+	"example.com/muster/services/internal/sender"
 )
 
 type metrics struct {
@@ -23,7 +23,7 @@ type metrics struct {
 	announcement rate.Sometimes
 }
 
-func newMetrics(a *agent, clock *uplink.Clock) *metrics {
+func newMetrics(a *agent, clock *sender.Clock) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry(), announcement: rate.Sometimes{Interval: time.Minute}}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(m.registry)

@@ -23,6 +23,7 @@ import (
 	"example.com/muster/services/agent/internal/uplink"
 	"example.com/muster/services/internal/health"
 	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/sender"
 	"example.com/muster/services/internal/settings"
 	"example.com/muster/services/internal/version"
 )
@@ -48,7 +49,7 @@ type agent struct {
 }
 
 func newAgent(s *setup) *agent {
-	clock := &uplink.Clock{}
+	clock := &sender.Clock{}
 	a := &agent{setup: s, outbox: outbox.New(clock.Now, outbox.DefaultLimits), heartbeats: make(chan struct{}, 1)}
 	a.log = uplink.ForwardWarnings(s.log, a.outbox, a.sawLately)
 	a.metrics = newMetrics(a, clock)

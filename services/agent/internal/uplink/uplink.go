@@ -9,20 +9,17 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
 	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/connect"
 	"example.com/muster/services/internal/retry"
 	"example.com/muster/services/internal/sender"
 )
 
 const (
-	// PingEvery is how long a connection may be silent before it is tested. The gateway allows 5 s.
-	PingEvery = 30 * time.Second
 	// drainTimeout is how long a stopping agent goes on delivering.
 	drainTimeout = 5 * time.Second
 	// window matches the gateway's own.
@@ -31,21 +28,11 @@ const (
 	maxDirectiveBytes = 128 << 20
 )
 
-// DialOptions notice a dead connection within a minute, and reconnect within seconds.
-func DialOptions() []grpc.DialOption {
-	reconnect := backoff.DefaultConfig
-	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 5*time.Second
-	return []grpc.DialOption{
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingEvery, Timeout: 20 * time.Second, PermitWithoutStream: true}),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
-	}
-}
-
 // An Uplink speaks for one backend.
 type Uplink struct {
 	Conn    grpc.ClientConnInterface
 	Backend string
-	Clock   *Clock
+	Clock   *sender.Clock
 	Outbox  *outbox.Outbox
 	Log     *slog.Logger
 
@@ -126,7 +113,7 @@ func (u *Uplink) FollowRules(ctx context.Context) error {
 		err := u.streamRules(ctx)
 		if strings.Contains(err.Error(), "too_many_pings") {
 			u.Log.Warn("the gateway, or a proxy before it, finds the keepalive pings too frequent; the agent will ping half as often",
-				"server_should_allow_one_every", PingEvery.String())
+				"server_should_allow_one_every", connect.PingEvery.String())
 		}
 		return err
 	})

@@ -21,6 +21,8 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
+	"example.com/muster/services/internal/connect"
+	"example.com/muster/services/internal/sender"
 	"example.com/muster/services/internal/sender/sendertest"
 )
 
@@ -50,14 +52,14 @@ func newRig(t *testing.T, gateway *sendertest.Gateway, fastestPings time.Duratio
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: fastestPings, PermitWithoutStream: true}))
 	operatorpb.RegisterListenerServiceServer(server, gateway)
 	go func() { _ = server.Serve(listener) }()
-	conn, err := grpc.NewClient("passthrough:///gateway", append(DialOptions(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+	conn, err := grpc.NewClient("passthrough:///gateway", append(connect.LongLived(), grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	r := &rig{}
 	r.Uplink = &Uplink{
-		Conn: conn, Backend: "b1", Clock: &Clock{}, Outbox: outbox.New(time.Now, outbox.DefaultLimits), Log: slog.New(slog.NewTextHandler(r, nil)),
+		Conn: conn, Backend: "b1", Clock: &sender.Clock{}, Outbox: outbox.New(time.Now, outbox.DefaultLimits), Log: slog.New(slog.NewTextHandler(r, nil)),
 		OnAck: func(bool) {}, OnBreak: func() { r.breaks.Add(1) },
 	}
 	var running sync.WaitGroup
@@ -84,7 +86,7 @@ func TestKeepalivePings(t *testing.T) {
 			const reports = 10
 			for i := range reports {
 				r.reportNode(fmt.Sprint(i))
-				time.Sleep(6 * PingEvery)
+				time.Sleep(6 * connect.PingEvery)
 			}
 			arrived := map[string]bool{}
 			for _, m := range gateway.Acked("b1") {
@@ -124,25 +126,6 @@ func TestAResetResendsInOrderAndAsksForEverything(t *testing.T) {
 		if fmt.Sprint(got) != fmt.Sprint(want) || r.breaks.Load() != 1 || !strings.Contains(r.logged(), `reason=unlucky about="node 7"`) {
 			t.Errorf("%v arrived, after %d breaks; the log says:\n%s", got, r.breaks.Load(), r.logged())
 		}
-	})
-}
-
-func TestTheClockFollowsTheGatewayAndNotADelay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var clock Clock
-		expect := func(ahead time.Duration, samples ...time.Duration) {
-			t.Helper()
-			for _, sample := range samples {
-				clock.Observe(time.Now().Add(sample).Format(time.RFC3339Nano))
-				time.Sleep(20 * time.Second)
-			}
-			if got := time.Until(clock.Now()); got != ahead {
-				t.Errorf("the clock is %s ahead, want %s", got, ahead)
-			}
-		}
-		expect(0)
-		expect(time.Hour, time.Hour, time.Hour-15*time.Second)
-		expect(-time.Hour, -time.Hour, -time.Hour, -time.Hour, -time.Hour)
 	})
 }
 

@@ -63,7 +63,7 @@ func (s *Server) GetLag(ctx context.Context, _ *musterv1.GetLagRequest) (*muster
 	return ask(ctx, s, "lag", func(ctx context.Context, in *inspect.Inspector) (*musterv1.GetLagResponse, error) {
 		var response musterv1.GetLagResponse
 		for _, owner := range slices.Sorted(maps.Keys(service.Reads)) {
-			partitions, err := in.GroupLag(ctx, s.cluster.Group(owner), s.cluster.Names(service.Reads[owner]...)...)
+			partitions, err := in.OwnerLag(ctx, inspect.Owner{Definition: service.Definition{Name: owner}, Topics: service.Reads[owner]})
 			if err != nil {
 				return nil, err
 			}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"math"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,7 +16,7 @@ import (
 func forward[Req, Resp any](ctx context.Context, owner string, call func(context.Context, Req, ...grpc.CallOption) (Resp, error), req Req) (Resp, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	resp, err := call(ctx, req)
+	resp, err := call(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	switch s := status.Convert(err); s.Code() {
 	case codes.Unauthenticated:
 		// The caller's own token is good.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"math"
 	"net"
 
@@ -11,7 +12,6 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/api/internal/openapi"
 	routes "example.com/muster/services/api/internal/routes"
 	"example.com/muster/services/internal/service"
@@ -32,16 +32,11 @@ func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...
 	mux := runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, &runtime.JSONPb{
 		MarshalOptions: protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true},
 	}))
-	if err := routes.RegisterFleetServiceHandler(ctx, mux, conn); err != nil {
-		return nil, err
-	}
-	if err := routes.RegisterReportServiceHandler(ctx, mux, conn); err != nil {
-		return nil, err
-	}
-	if err := routes.RegisterIncidentServiceHandler(ctx, mux, conn); err != nil {
-		return nil, err
-	}
-	if err := routes.RegisterPipelineServiceHandler(ctx, mux, conn); err != nil {
+	if err := errors.Join(
+		routes.RegisterFleetServiceHandler(ctx, mux, conn), routes.RegisterReportServiceHandler(ctx, mux, conn),
+		routes.RegisterIncidentServiceHandler(ctx, mux, conn), routes.RegisterPipelineServiceHandler(ctx, mux, conn),
+		routes.RegisterJobServiceHandler(ctx, mux, conn),
+	); err != nil {
 		return nil, err
 	}
 	env.Routes.HandleFunc("GET /v1/openapi.json", openapi.Serve)
@@ -49,10 +44,7 @@ func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...
 	env.Routes.Handle("/v1/", &shield{next: mux, hosts: hosts, checkHost: env.ServiceTokens == nil && (env.RoutesOnLoopback || len(hosts) > 0)})
 
 	inner := grpc.NewServer(append(opts, tracing.ServerOption())...)
-	musterv1.RegisterFleetServiceServer(inner, server)
-	musterv1.RegisterIncidentServiceServer(inner, newIncidentServer(env))
-	musterv1.RegisterReportServiceServer(inner, server.reports)
-	musterv1.RegisterPipelineServiceServer(inner, server.pipeline)
+	server.register(inner, env)
 	go func() { _ = inner.Serve(pipe) }() // A pipe fails only by being closed.
 	return func() {
 		service.Drain(inner)

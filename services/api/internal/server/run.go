@@ -72,13 +72,10 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if authenticate != nil {
 		background.Go(func() { tokens.Loop().Run(ctx, env.Log, env.Health) })
 	}
-	guard := auth.Guard{Authenticate: authenticate, Audit: auditor{nodeState, env.Log}.open}
+	guard := auth.Guard{Authenticate: authenticate, Audit: auditor{nodeState, env.Log}.open, JobTokens: env.JobTokens}
 	rpcs := env.NewGRPCServer(guard, grpc.MaxRecvMsgSize(maxRequestBytes))
-	musterv1.RegisterFleetServiceServer(rpcs, server)
-	musterv1.RegisterIncidentServiceServer(rpcs, newIncidentServer(env))
+	server.register(rpcs, env)
 	env.Metrics.MustRegister(&fleetmetrics.Collector{DB: env.DB, Log: env.Log})
-	musterv1.RegisterReportServiceServer(rpcs, server.reports)
-	musterv1.RegisterPipelineServiceServer(rpcs, server.pipeline)
 	closeRoutes, err := mountRoutes(ctx, env, server, guard.ServerOptions()...)
 	if err != nil {
 		return err
@@ -93,6 +90,14 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	})
 	env.Started()
 	return env.ServeGRPC(ctx, rpcs)
+}
+
+func (s *Server) register(rpcs *grpc.Server, env *service.Env) {
+	musterv1.RegisterFleetServiceServer(rpcs, s)
+	musterv1.RegisterIncidentServiceServer(rpcs, newIncidentServer(env))
+	musterv1.RegisterReportServiceServer(rpcs, s.reports)
+	musterv1.RegisterPipelineServiceServer(rpcs, s.pipeline)
+	musterv1.RegisterJobServiceServer(rpcs, &jobServer{api: s, scheduler: musterv1.NewJobServiceClient(env.Peers[service.Scheduler])})
 }
 
 // GetInfo describes the installation.

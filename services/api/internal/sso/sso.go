@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/settings"
 )
 
@@ -117,8 +118,15 @@ func (p *Provider) Authenticate(ctx context.Context, secret string) (auth.Caller
 		// Anyone could have typed it.
 		email = ""
 	}
+	claimed := groupsIn(verified, p.settings.GroupsClaim)
+	var groups []string
+	for _, group := range claimed {
+		if name, ok := group.(string); ok {
+			groups = append(groups, record.CleanText(name))
+		}
+	}
 	return auth.Caller{
-		Name: "oidc:" + cmp.Or(email, token.Subject), Role: p.roleOf(groupsIn(verified, p.settings.GroupsClaim)), Expires: token.Expiry,
+		Name: "oidc:" + cmp.Or(email, token.Subject), Role: p.roleOf(claimed), Groups: groups, Expires: token.Expiry,
 		Recheck: func() error {
 			if time.Now().After(token.Expiry) {
 				return errExpired

@@ -87,6 +87,23 @@ type GPUFigures = Numbers<"installed" | "requested" | "idle" | "cordoned" | "una
 type ConsumerLag = Texts<"service" | "topic" | "unread_records" | "age"> & { members: number };
 type DeadLetter = Texts<"id" | "time" | "service" | "backend" | "key" | "reason">;
 
+type JobTask = Texts<"task_uuid" | "backend" | "hostname">;
+type JobAttempt = Texts<"leased_at" | "cause" | "message"> & Times<"ended_at"> & { number: number; tasks: JobTask[] };
+type Job = Texts<"id" | "user" | "submitted_at"> & {
+  spec: Texts<"name" | "queue" | "job_set" | "pool" | "selector"> & {
+    replicas: number;
+    resources: Record<string, string>;
+    run: { command: string[]; image: string };
+  };
+  status: Texts<"state" | "reason"> & Times<"finished_at"> & { priority: number; exit_code?: number; attempts: JobAttempt[] };
+};
+type JobExplanation = Record<"needs" | "most_free" | "excluded", Record<string, number>> & { summary: string };
+type QueueState = Numbers<"queued" | "active" | "dominant_share"> & {
+  queue: { name: string; weight: number } & Record<"guarantee" | "limit", Record<string, string>>;
+  used: Record<string, number>;
+};
+type Executor = Texts<"backend" | "name" | "hostname" | "runs" | "state"> & Times<"last_heard_at"> & { tasks: number };
+
 /** What each route under /v1 answers. */
 interface Answers {
   whoami: Caller;
@@ -96,6 +113,9 @@ interface Answers {
   pools: { pools: { name: string }[] };
   capacity: { groups: Capacity[]; total: Capacity };
   tasks: Paged<{ tasks: Task[] }>;
+  jobs: Paged<{ jobs: Job[] }>;
+  queues: { queues: QueueState[] };
+  executors: Paged<{ executors: Executor[] }>;
   incidents: Paged<{ incidents: Incident[] }>;
   "flagged-nodes": Paged<{ nodes: FlaggedNode[] }>;
   "reports/reliability": Paged<

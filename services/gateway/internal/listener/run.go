@@ -85,7 +85,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		grpc.NumStreamWorkers(16),
 	)
 	musterv1.RegisterAgentTokenServiceServer(server, exchange)
-	register(server, &Server{
+	listener := &Server{
 		settings:    *s,
 		log:         env.Log,
 		intake:      intake.New(env, producer, tracker),
@@ -95,7 +95,10 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		nodeState:   nodeState,
 		topicsReady: topicsReady,
 		draining:    ctx.Done(),
-	})
+	}
+	register(server, listener)
+	musterv1.RegisterExecutorServiceServer(server, executors{Server: listener, scheduler: musterv1.NewExecutorServiceClient(env.Peers[service.Scheduler])})
+	background.Go(func() { attend(ctx, musterv1.NewSchedulerServiceClient(env.Peers[service.Scheduler])) })
 	env.Listener = sessionListener{env.Listener}
 	return env.ServeGRPC(ctx, server)
 }

@@ -22,6 +22,12 @@ import (
 
 const maxReasonBytes = 1024
 
+// ListPools is for the scheduler, which may not read the view.
+func (s *Server) ListPools(ctx context.Context, _ *musterv1.ListPoolsRequest) (*musterv1.ListPoolsResponse, error) {
+	pools, err := pool.Read(ctx, s.Outbox.DB)
+	return &musterv1.ListPoolsResponse{Pools: pools}, service.Unavailable(err)
+}
+
 // ApplyPools creates, replaces and prunes pools in one transaction.
 func (s *Server) ApplyPools(ctx context.Context, req *musterv1.ApplyPoolsRequest) (*musterv1.ApplyPoolsResponse, error) {
 	if len(req.GetPools()) == 0 {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -11,6 +12,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/kafka"
+	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/service"
@@ -89,4 +91,17 @@ func (s *Server) ListDeadNodes(ctx context.Context, req *musterv1.ListDeadNodesR
 	}
 	dead, err := s.settings.Clock.DeadNodes(ctx, s.Outbox.DB, period)
 	return &musterv1.ListDeadNodesResponse{Nodes: database.Column(dead, report.RefOf)}, service.Unavailable(err)
+}
+
+// RemoveSilentNodes removes the nodes of workers that the scheduler no longer hears.
+func (s *Server) RemoveSilentNodes(ctx context.Context, req *musterv1.RemoveSilentNodesRequest) (*musterv1.RemoveSilentNodesResponse, error) {
+	if !req.GetTime().IsValid() {
+		return nil, status.Error(codes.InvalidArgument, "time is required")
+	}
+	if err := s.catchUp(ctx); err != nil {
+		return nil, service.Unavailable(err)
+	}
+	return &musterv1.RemoveSilentNodesResponse{}, service.Unavailable(s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
+		return store.RemoveSilent(ctx, tx, database.Column(req.GetNodes(), report.KeyOfRef), req.GetTime().AsTime().Truncate(time.Microsecond))
+	}))
 }

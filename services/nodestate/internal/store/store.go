@@ -7,6 +7,7 @@ import (
 	"embed"
 	"io/fs"
 	"log/slog"
+	"time"
 
 	"example.com/muster/services/internal/consume"
 	"example.com/muster/services/internal/database"
@@ -94,3 +95,18 @@ func keyOf(r report.Report) record.NodeKey {
 }
 
 func uuidOf(r report.Report) string { return record.Shorten(r.Message.GetUuid(), report.MaxNameBytes) }
+
+// RemoveSilent removes those of the nodes whose newest report is older than a time.
+func RemoveSilent(ctx context.Context, tx *outbox.Tx, keys []record.NodeKey, at time.Time) error {
+	if err := tx.Lock(ctx, database.Column(keys, record.NodeKey.String)); err != nil {
+		return err
+	}
+	set := wholeNodes(keys)
+	if err := set.load(ctx, tx); err != nil {
+		return err
+	}
+	for _, n := range set {
+		n.note(n.Miss(rule.Removal{Stamp: report.Stamp{Time: at, Received: at}, Reason: report.RemovedBySilence}))
+	}
+	return set.save(ctx, tx)
+}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/inventory"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/loop"
@@ -40,11 +41,21 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 // Server implements the commands of FleetService that are task-failure's.
 type Server struct {
 	musterv1.UnimplementedFleetServiceServer
+	musterv1.UnimplementedTaskFailureServiceServer
 	*owner.Owner
 	feed *watch.Feed
 }
 
 func (s *Server) catchUp(ctx context.Context) error { return s.Consumer.CatchUp(ctx, kafka.Tasks) }
+
+// AwaitOutcomes lets the scheduler tell a task whose outcome is on its way from one that has none.
+func (s *Server) AwaitOutcomes(ctx context.Context, _ *musterv1.AwaitOutcomesRequest) (*musterv1.AwaitOutcomesResponse, error) {
+	err := s.catchUp(ctx)
+	if err == nil {
+		err = database.AwaitTaken(ctx, s.Outbox.DB, "outbox")
+	}
+	return &musterv1.AwaitOutcomesResponse{}, service.Unavailable(err)
+}
 
 // Run runs until ctx ends.
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
@@ -55,6 +66,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, kafka.TaskChanges)}
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterFleetServiceServer(rpcs, server)
+	musterv1.RegisterTaskFailureServiceServer(rpcs, server)
 	incidents := s.Incidents.newServer(env, o)
 	musterv1.RegisterIncidentServiceServer(rpcs, incidents)
 

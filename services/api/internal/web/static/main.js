@@ -9,10 +9,12 @@ import { signIn, signOut } from "./lib/session.js";
 import { startTheme } from "./lib/theme.js";
 import { backendPage, backendsPage } from "./pages/backends.js";
 import { incidentPage, incidentsPage } from "./pages/incidents.js";
+import { jobPage, jobsPage } from "./pages/jobs.js";
 import { nodePage } from "./pages/node.js";
 import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
 import { pipelinePage } from "./pages/pipeline.js";
+import { queuesPage } from "./pages/queues.js";
 import { reliabilityPage } from "./pages/reliability.js";
 import { taskPage, tasksPage } from "./pages/tasks.js";
 
@@ -23,6 +25,9 @@ const pages = {
   node: nodePage,
   tasks: tasksPage,
   task: taskPage,
+  jobs: jobsPage,
+  job: jobPage,
+  queues: queuesPage,
   incidents: incidentsPage,
   incident: incidentPage,
   reliability: reliabilityPage,
@@ -36,6 +41,7 @@ const sections = [
   { name: "Overview", key: "o", pages: [""] },
   { name: "Nodes", key: "n", pages: ["nodes", "node"] },
   { name: "Tasks", key: "t", pages: ["tasks", "task"] },
+  { name: "Jobs", key: "j", pages: ["jobs", "job", "queues"] },
   { name: "Incidents", key: "i", pages: ["incidents", "incident"] },
   { name: "Reliability", key: "r", pages: ["reliability"] },
   { name: "Backends", key: "b", pages: ["backends", "backend"] },

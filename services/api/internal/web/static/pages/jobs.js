@@ -1,0 +1,141 @@
+// The list of jobs, and one job.
+
+import { get, getAt, post, route } from "../lib/api.js";
+import { amount, count, words } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address } from "../lib/router.js";
+import { nodeLink, reported, taskLink } from "../ui/cells.js";
+import { changeButton } from "../ui/dialog.js";
+import { ago, badge, callout, card, clamped, code, columns, empty, facts, heading, link, padded, stack } from "../ui/parts.js";
+import { choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
+
+/** @type {Record<string, Tone>} */
+const tones = {
+  queued: "muted",
+  starting: "busy",
+  running: "busy",
+  stopping: "warn",
+  succeeded: "good",
+  failed: "bad",
+  cancelled: "muted",
+};
+
+/** @param {Job} job */
+const jobState = ({ status }) => badge(words(status.state), tones[status.state]);
+
+/** @param {JobAttempt | undefined} attempt */
+const nodesOf = (attempt) =>
+  attempt && [
+    nodeLink(attempt.tasks[0].backend, attempt.tasks[0].hostname),
+    attempt.tasks.length > 1 && ` +${attempt.tasks.length - 1}`,
+  ];
+
+/** @param {Record<string, string>} resources */
+export const quantities = (resources) =>
+  Object.entries(resources)
+    .map(([name, text]) => `${name}: ${reported(name, text)}`)
+    .join("\n");
+
+/** @type {Page} */
+export const jobsPage = (signal) => [
+  heading("Jobs", null, link(address("queues"), "Queues and executors")),
+  filteredList(signal, {
+    filters: [
+      searchBox("search", "Search names, sets and users"),
+      choice(
+        "queue",
+        "All queues",
+        get("queues").then(({ queues }) => queues.map(({ queue }) => [queue.name, queue.name])),
+      ),
+      choice(
+        "state",
+        "Any state",
+        Object.keys(tones).map((state) => [state, words(state)]),
+      ),
+    ],
+    async load(params) {
+      const page = await get("jobs", { ...params, page_size: pageSize });
+      return [page.jobs, page.next_page_token];
+    },
+    columns: [
+      ["Job", ({ id, spec }) => link(address("job", { id }), spec.name)],
+      ["State", jobState],
+      ["Queue", ({ spec }) => spec.queue],
+      ["User", ({ user }) => user],
+      ["Node", ({ status }) => nodesOf(status.attempts.at(-1))],
+      ["Submitted", ({ submitted_at }) => ago(submitted_at)],
+      ["Reason", ({ status }) => clamped(status.reason), "prose"],
+    ],
+    noun: "job",
+    whenEmpty: () => empty("No jobs yet", "Run one with ", code("muster job run -- echo hello"), "."),
+  }),
+];
+
+/** @param {Job} job */
+const details = ({ id, spec, status, user, submitted_at }) =>
+  padded(
+    facts([
+      ["Id", id],
+      ["Queue", link(address("jobs", { queue: spec.queue }), spec.queue)],
+      ["Job set", spec.job_set && link(address("jobs", { job_set: spec.job_set }), spec.job_set)],
+      ["User", user],
+      ["Submitted", ago(submitted_at)],
+      ["Priority", status.priority],
+      ["Image", spec.run.image],
+      ["Command", spec.run.command.length > 0 && code(spec.run.command.join(" "))],
+      ["Replicas", spec.replicas > 1 && spec.replicas],
+      ["Resources", quantities(spec.resources)],
+      ["Pool", spec.pool],
+      ["Selector", spec.selector],
+      ["Exit code", status.exit_code],
+      ["Output", status.attempts.length > 0 && code(`muster job logs ${id}`)],
+    ]),
+  );
+
+/** @type {Column<JobAttempt>[]} */
+const attemptColumns = [
+  ["Task", ({ number, tasks }) => taskLink(tasks[0].backend, { task_uuid: tasks[0].task_uuid, retry_id: number })],
+  ["Node", nodesOf],
+  ["Leased", ({ leased_at }) => ago(leased_at)],
+  ["Ended", ({ ended_at }) => ago(ended_at)],
+  ["Why", ({ message }) => clamped(message), "prose"],
+];
+
+/** @param {string} id */
+async function whyItWaits(id) {
+  /** @type {JobExplanation} */
+  const { summary, needs, most_free, excluded } = await getAt(route`jobs/${id}/explanation`);
+  const lines = [
+    ...Object.entries(needs).map(([name, needed]) => [
+      name,
+      `needs ${amount(name, needed)}; the most free on one node is ${amount(name, most_free[name] ?? 0)}`,
+    ]),
+    ...Object.entries(excluded).map(([reason, nodes]) => [`Nodes: ${count(nodes)}`, reason]),
+  ];
+  return card("Why it waits", [padded(summary), padded(facts(lines.map(([name, text]) => [name, text])))]);
+}
+
+/** @type {Page} */
+export const jobPage = (signal, { id = "" }) =>
+  region(signal, async () => {
+    if (!id) return card("", empty("No such job", link(address("jobs"), "See all jobs")));
+    /** @type {{job: Job}} */
+    const { job } = await getAt(route`jobs/${id}`);
+    const { state, reason, finished_at, attempts } = job.status;
+    const cancel = changeButton({
+      label: "Cancel job",
+      title: `Cancel ${job.spec.name}?`,
+      effect: "Its tasks are stopped, and it is not run again.",
+      needsReason: true,
+      dangerous: true,
+      run: (why) => post("jobs/cancel", { jobs: { ids: [id] }, reason: why }),
+    });
+    return stack(
+      heading(job.spec.name, jobState(job), !finished_at && cancel),
+      state === "failed" && callout("bad", reason),
+      columns(
+        card("Details", details(job)),
+        stack(state === "queued" && (await whyItWaits(id)), attempts.length > 0 && card("Attempts", table(attemptColumns, attempts))),
+      ),
+    );
+  });

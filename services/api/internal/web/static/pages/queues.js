@@ -1,0 +1,54 @@
+// The queues' shares, and the executors that serve them.
+
+import { get } from "../lib/api.js";
+import { amount, count, words } from "../lib/format.js";
+import { region } from "../lib/live.js";
+import { address } from "../lib/router.js";
+import { backendLink, nodeLink } from "../ui/cells.js";
+import { ago, badge, card, clamped, code, empty, heading, link } from "../ui/parts.js";
+import { backendChoice, filteredList, pageSize, table } from "../ui/table.js";
+import { quantities } from "./jobs.js";
+
+/** @param {QueueState} state */
+const inUse = ({ used }) =>
+  Object.entries(used)
+    .map(([name, value]) => `${name}: ${amount(name, value)}`)
+    .join(", ");
+
+/** @type {Column<QueueState>[]} */
+const queueColumns = [
+  ["Queue", ({ queue }) => link(address("jobs", { queue: queue.name }), queue.name)],
+  ["Weight", ({ queue }) => count(queue.weight), "number"],
+  ["Queued", ({ queued }) => count(queued), "number"],
+  ["Active", ({ active }) => count(active), "number"],
+  ["Share", ({ dominant_share }) => `${count(100 * dominant_share)}%`, "number"],
+  ["In use", (state) => clamped(inUse(state)), "prose"],
+  ["Guarantee", ({ queue }) => clamped(quantities(queue.guarantee)), "prose"],
+  ["Limit", ({ queue }) => clamped(quantities(queue.limit)), "prose"],
+];
+
+/** @type {Record<string, Tone>} */
+const tones = { ready: "good", full: "busy", disconnected: "bad" };
+
+/** @type {Page} */
+export const queuesPage = (signal) => [
+  heading("Queues and executors"),
+  region(signal, async () => card("Queues", table(queueColumns, (await get("queues")).queues))),
+  filteredList(signal, {
+    filters: [backendChoice()],
+    async load(params) {
+      const page = await get("executors", { ...params, page_size: pageSize });
+      return [page.executors, page.next_page_token];
+    },
+    columns: [
+      ["Executor", ({ backend, name, hostname }) => nodeLink(backend, hostname) || name],
+      ["Backend", ({ backend }) => backendLink(backend)],
+      ["Runs", ({ runs }) => (runs === "pod" ? "Pods" : "Processes")],
+      ["State", ({ state }) => badge(words(state), tones[state] ?? "warn")],
+      ["Tasks", ({ tasks }) => count(tasks), "number"],
+      ["Heard", ({ last_heard_at }) => ago(last_heard_at)],
+    ],
+    noun: "executor",
+    whenEmpty: () => empty("No executors yet", "Start ", code("muster-worker"), ", or an agent with ", code("--job-namespaces"), "."),
+  }),
+];

@@ -1,0 +1,97 @@
+// Package jobs holds the words that are used of jobs, and checks what people write of jobs and queues.
+package jobs
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"strings"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+)
+
+// A job's states.
+const (
+	Queued    = "queued"
+	Starting  = "starting"
+	Running   = "running"
+	Stopping  = "stopping"
+	Succeeded = "succeeded"
+	Failed    = "failed"
+	Cancelled = "cancelled"
+)
+
+// States lists them all.
+var States = []string{Queued, Starting, Running, Stopping, Succeeded, Failed, Cancelled}
+
+// IsFinal says whether a job in the state has finished.
+func IsFinal(state string) bool { return state == Succeeded || state == Failed || state == Cancelled }
+
+// A lease's states. Returned is also a cause.
+const (
+	Offered  = "offered"
+	Accepted = "accepted"
+	Computed = "computed"
+	Released = "released"
+	Revoked  = "revoked"
+	Returned = "returned"
+)
+
+// Why an attempt ended, beside the classes of failure and Cancelled.
+const (
+	LeaseExpired = "lease_expired"
+	TimeLimit    = "time_limit"
+)
+
+// What an executor runs.
+const (
+	Process = "process"
+	Pod     = "pod"
+)
+
+// What became of a submission.
+const (
+	WasAccepted = "accepted"
+	Exists      = "exists"
+	Rejected    = "rejected"
+)
+
+// DefaultQueue exists without being applied.
+const DefaultQueue = "default"
+
+// Runs says what kind of executor a workload needs.
+func Runs(w *musterv1.Workload) string {
+	if w.GetImage() != "" || w.GetPod() != nil {
+		return Pod
+	}
+	return Process
+}
+
+const idPrefix, idDigits = "job-", 16
+
+// ID is the same for every submission of a job.
+func ID(queue, set, name string) string {
+	sum := sha256.Sum256([]byte(queue + "/" + set + "/" + name))
+	return idPrefix + hex.EncodeToString(sum[:idDigits/2])
+}
+
+// TaskUUID names a replica's task.
+func TaskUUID(id string, replica, replicas int) string {
+	if replicas == 1 {
+		return id
+	}
+	return id + "-" + strconv.Itoa(replica)
+}
+
+// OfTask is the reverse of TaskUUID. It fails for a task that is no job's.
+func OfTask(taskUUID string) (id string, replica int, ok bool) {
+	const length = len(idPrefix) + idDigits
+	if len(taskUUID) < length || !strings.HasPrefix(taskUUID, idPrefix) {
+		return "", 0, false
+	}
+	if len(taskUUID) == length {
+		return taskUUID, 0, true
+	}
+	replica, err := strconv.Atoi(taskUUID[length+1:])
+	return taskUUID[:length], replica, err == nil && replica >= 0 && taskUUID[length] == '-'
+}

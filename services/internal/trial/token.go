@@ -1,0 +1,65 @@
+package trial
+
+import (
+	"crypto/rand"
+	"errors"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// tokenPath is where the CLI looks for the token of the trial on a port. It is empty for a user with no home.
+func tokenPath(port string) string {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(cache, "muster", "trials", port+".token")
+}
+
+// FindToken returns the token of this user's trial at a URL, if there is one.
+func FindToken(server *url.URL) string {
+	if host := server.Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return ""
+	}
+	token, _ := os.ReadFile(tokenPath(server.Port())) // Most servers are not trials.
+	return strings.TrimSpace(string(token))
+}
+
+// issueToken keeps the host's other users from running commands as this one. Each run has a new token.
+func (t *trial) issueToken() (withdraw func(), err error) {
+	security := &t.process.Security
+	if security.TokenFile != "" {
+		return func() {}, nil
+	}
+	_, port, _ := net.SplitHostPort(t.process.HTTP.Addr().String()) // It is a TCP address.
+	token := rand.Text()
+	// The port keeps a second trial from replacing the first's token before it finds the folder in use.
+	security.JobTokenFile = filepath.Join(t.dataDir, "job-token-"+port)
+	if err := writeSecret(security.JobTokenFile, token); err != nil {
+		return nil, err
+	}
+	if err := writeSecret(tokenPath(port), token); err != nil {
+		t.process.Log.Warn("the CLI will need --token-file to run jobs", "file", security.JobTokenFile, "error", err)
+	}
+	return func() { _, _ = os.Remove(security.JobTokenFile), os.Remove(tokenPath(port)) }, nil
+}
+
+func writeSecret(path, secret string) error {
+	if path == "" {
+		return errors.New("there is no home folder")
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	// One that a killed trial left may have another owner or mode.
+	_ = os.Remove(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(secret + "\n")
+	return errors.Join(err, file.Close())
+}

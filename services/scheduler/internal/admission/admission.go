@@ -1,0 +1,146 @@
+// Package admission turns a workload into the pod that will be created, and holds it to a queue's policy.
+package admission
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/types/known/structpb"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	psa "k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/quantity"
+)
+
+// DefaultNamespace is for a queue that lists none.
+const DefaultNamespace = "muster-jobs"
+
+var standards = sync.OnceValues(func() (policy.Evaluator, error) { return policy.NewEvaluator(policy.DefaultChecks(), nil) })
+
+// Admit completes the spec of a job that runs as a pod: its namespace, its pod and its resources.
+func Admit(spec *musterv1.JobSpec, queue *musterv1.Queue) error {
+	run, rules := spec.GetRun(), queue.GetPods()
+	namespaces := rules.GetNamespaces()
+	if len(namespaces) == 0 {
+		namespaces = []string{DefaultNamespace}
+	}
+	if run.Namespace = cmp.Or(run.GetNamespace(), namespaces[0]); !slices.Contains(namespaces, run.GetNamespace()) {
+		return pool.Wrong("run.namespace", "queue %s allows only %s", queue.GetName(), strings.Join(namespaces, ", "))
+	}
+	level := psa.Level(cmp.Or(rules.GetSecurity(), jobs.SecurityLevels[0]))
+	pod, err := podOf(run, level)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(checkOwnFields(pod), checkRights(pod, level, queue), settleResources(spec, pod)); err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(pod)
+	if err != nil {
+		return err
+	}
+	run.Pod = &structpb.Struct{}
+	return run.Pod.UnmarshalJSON(encoded)
+}
+
+func podOf(run *musterv1.Workload, level psa.Level) (*corev1.PodSpec, error) {
+	if run.GetPod() == nil {
+		main := corev1.Container{Name: "main", Image: run.GetImage()}
+		for _, word := range run.GetCommand() {
+			// Kubernetes would expand $(NAME), and make one dollar of two.
+			main.Command = append(main.Command, strings.ReplaceAll(word, "$", "$$"))
+		}
+		if level == psa.LevelRestricted {
+			main.SecurityContext = &corev1.SecurityContext{
+				RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			}
+		}
+		return &corev1.PodSpec{Containers: []corev1.Container{main}, AutomountServiceAccountToken: new(false)}, nil
+	}
+	return jobs.ReadPod("run.pod", run.GetPod())
+}
+
+// checkOwnFields refuses what is Muster's to decide.
+func checkOwnFields(pod *corev1.PodSpec) error {
+	switch {
+	case len(pod.Containers) == 0:
+		return pool.Wrong("run.pod.containers", "needs at least one")
+	case pod.NodeName != "" || len(pod.NodeSelector) > 0:
+		return pool.Wrong("run.pod", "leave out nodeName and nodeSelector, and give the job a selector")
+	case len(pod.Tolerations) > 0:
+		return pool.Wrong("run.pod.tolerations", "give them to the job instead")
+	case pod.RestartPolicy != "" && pod.RestartPolicy != corev1.RestartPolicyNever:
+		return pool.Wrong("run.pod.restartPolicy", "must be Never; give the job a retry policy instead")
+	case len(pod.EphemeralContainers) > 0:
+		return pool.Wrong("run.pod.ephemeralContainers", "cannot be given to a new pod")
+	}
+	return nil
+}
+
+func checkRights(pod *corev1.PodSpec, level psa.Level, queue *musterv1.Queue) error {
+	for _, account := range []string{pod.ServiceAccountName, pod.DeprecatedServiceAccount} {
+		if account != "" && account != "default" && !slices.Contains(queue.GetPods().GetServiceAccounts(), account) {
+			return pool.Wrong("run.pod.serviceAccountName", "queue %s does not allow %.253q", queue.GetName(), account)
+		}
+	}
+	if level != psa.LevelPrivileged && (pod.PriorityClassName != "" || pod.Priority != nil) {
+		return pool.Wrong("run.pod.priorityClassName", "could have Kubernetes preempt other queues' pods, so it needs a privileged queue")
+	}
+	evaluator, err := standards()
+	if err != nil {
+		return err
+	}
+	verdict := policy.AggregateCheckResults(evaluator.EvaluatePod(psa.LevelVersion{Level: level, Version: psa.LatestVersion()}, &metav1.ObjectMeta{}, pod))
+	if !verdict.Allowed {
+		return pool.Wrong("run.pod", "queue %s allows only %s pods: %s", queue.GetName(), level, verdict.ForbiddenDetail())
+	}
+	return nil
+}
+
+// settleResources makes the job and its pod ask for the same, from whichever of them says.
+func settleResources(spec *musterv1.JobSpec, pod *corev1.PodSpec) error {
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			// Kubernetes takes a limit for the request, if there is none.
+			own := &containers[i].Resources
+			requests := corev1.ResourceList{}
+			maps.Copy(requests, own.Limits)
+			maps.Copy(requests, own.Requests)
+			own.Requests = requests
+		}
+	}
+	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: *pod}, resourcehelper.PodResourcesOptions{})
+	if len(requests) > 0 || pod.Resources != nil {
+		if len(spec.GetResources()) > 0 {
+			return pool.Wrong("resources", "the pod has resources of its own, so leave these out")
+		}
+		spec.Resources = map[string]string{}
+		for name, amount := range requests {
+			spec.Resources[string(name)] = amount.String()
+		}
+		if pod.Resources != nil && len(pod.Resources.Limits) > len(pod.Resources.Requests) {
+			return pool.Wrong("run.pod.resources", "needs a request for each limit")
+		}
+		return jobs.CheckRequest("run.pod.containers.resources", spec.GetResources())
+	}
+	main := &pod.Containers[0].Resources
+	main.Limits = corev1.ResourceList{}
+	for name, text := range spec.GetResources() {
+		amount, _ := quantity.Parse(text) // The job has been checked.
+		if main.Requests[corev1.ResourceName(name)] = amount; name != jobs.CPU {
+			main.Limits[corev1.ResourceName(name)] = amount
+		}
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package admission
+
+import (
+	"strings"
+	"testing"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/manifest"
+)
+
+func TestAQueuesPolicyDecidesWhatAPodMayBe(t *testing.T) {
+	const (
+		plain      = "containers: [{name: c, image: i}]"
+		privileged = "containers: [{name: c, image: i, securityContext: {privileged: true}}]"
+	)
+	for _, c := range []struct{ job, policy, want string }{
+		{"run: {image: i, command: [echo, $(HOME)]}\nresources: {nvidia.com/gpu: 2}", "", `"$$(HOME)"`},
+		{"run: {image: i}\nresources: {nvidia.com/gpu: 2, cpu: 1}", "", `"limits":{"nvidia.com/gpu":"2"}`},
+		{"run: {image: i}", "security: restricted", `"runAsNonRoot":true`},
+		{"run: {pod: {containers: [{name: c, image: i, resources: {limits: {nvidia.com/gpu: 4}}}]}}", "", "4 GPUs in muster-jobs"},
+		{"run: {pod: {containers: [{name: c, image: i, resources: {limits: {cpu: 4}}}]}}\nresources: {cpu: 1}", "", "resources: the pod has resources of its own"},
+		{"run: {image: i, namespace: kube-system}", "namespaces: [a, b]", "run.namespace: queue q allows only a, b"},
+		{"run: {pod: {" + privileged + "}}", "", "allows only baseline pods: privileged"},
+		{"run: {pod: {" + privileged + "}}", "security: privileged, namespaces: [a]", "GPUs in a"},
+		{"run: {pod: {" + plain + ", volumes: [{name: v, hostPath: {path: /}}]}}", "", "hostPath"},
+		{"run: {pod: {" + plain + "}}", "security: restricted", "allowPrivilegeEscalation"},
+		{"run: {pod: {" + plain + ", serviceAccount: admin}}", "service_accounts: [trainer]", `does not allow "admin"`},
+		{"run: {pod: {" + plain + ", priorityClassName: system-node-critical}}", "", "needs a privileged queue"},
+		{"run: {pod: {" + plain + ", nodeName: n}}", "security: privileged", "leave out nodeName"},
+	} {
+		var set manifest.Set
+		if err := set.Read("f", strings.NewReader("kind: Job\n"+c.job+"\n---\nkind: Queue\nname: q\npods: {"+c.policy+"}")); err != nil {
+			t.Fatal(err)
+		}
+		spec, got := manifest.All[*musterv1.JobSpec](&set)[0], ""
+		if err := Admit(spec, manifest.All[*musterv1.Queue](&set)[0]); err != nil {
+			got = err.Error()
+		} else {
+			pod, _ := spec.GetRun().GetPod().MarshalJSON()
+			got = strings.ReplaceAll(string(pod), " ", "") + spec.GetResources()["nvidia.com/gpu"] + " GPUs in " + spec.GetRun().GetNamespace()
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s\nunder {%s} gave %s\nwant %s", c.job, c.policy, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/muster/services/internal/jobs"
+)
+
+// A claim keeps other jobs from the room that one is waiting for. The job is in no line meanwhile.
+// Claims are not stored: a new leader makes them again.
+type claim struct {
+	// nodes has one for each replica.
+	nodes []*node
+	since time.Time
+	// preempting is for room that tasks have been told to leave, rather than room that is only awaited.
+	preempting bool
+}
+
+func (e *Engine) setClaim(j *job, nodes []*node, preempting bool) {
+	j.leaveHeap()
+	if j.claim, e.claimants[j] = (&claim{nodes, e.Now, preempting}), true; !preempting {
+		j.queue.reserving = j
+	}
+	e.pin(j)
+}
+
+func (e *Engine) pin(j *job) {
+	for _, n := range j.claim.nodes {
+		n.claims = append(n.claims, j)
+		e.recount(n)
+	}
+}
+
+func (e *Engine) unpin(j *job) {
+	for _, n := range j.claim.nodes {
+		n.claims = slices.DeleteFunc(n.claims, func(other *job) bool { return other == j })
+		e.recount(n)
+	}
+}
+
+func (e *Engine) dropClaim(j *job) {
+	if j.claim == nil {
+		return
+	}
+	e.unpin(j)
+	for _, n := range j.claim.nodes {
+		e.gain(n)
+	}
+	if j.queue.reserving == j {
+		j.queue.reserving = nil
+	}
+	j.claim = nil
+	delete(e.claimants, j)
+}
+
+func (e *Engine) sortedClaimants() []*job {
+	return slices.SortedFunc(maps.Keys(e.claimants), func(a, b *job) int {
+		return cmp.Or(a.claim.since.Compare(b.claim.since), cmp.Compare(a.Sequence, b.Sequence))
+	})
+}
+
+// placeClaimants gives them the first try at whatever has come free, claimed or not.
+func (e *Engine) placeClaimants() {
+	if len(e.gained) == 0 && !e.reconsider {
+		return
+	}
+	for _, j := range e.sortedClaimants() {
+		e.unpin(j)
+		if j.queue.exceeds(j.queue.limit, j.shape, nil) != "" || !e.place(j) {
+			e.pin(j)
+		}
+	}
+}
+
+// reviewClaims gives up those that may never be met. Their jobs can claim again.
+func (e *Engine) reviewClaims() {
+	const patience = 12
+	for _, j := range e.sortedClaimants() {
+		stale := e.Now.Sub(j.claim.since) > patience*e.settings.ReserveAfter
+		if j.claim.preempting {
+			// Its victims have gone. If it has not started for all that, something else has changed.
+			stale = !slices.ContainsFunc(j.claim.nodes, func(n *node) bool { return e.gained[n] || slices.ContainsFunc(n.tasks, isLeaving) })
+		}
+		if stale || j.queue.exceeds(j.queue.limit, j.shape, nil) != "" || slices.ContainsFunc(j.claim.nodes, func(n *node) bool { return j.unfit(n) != "" }) {
+			e.dropClaim(j)
+			e.enqueue(j)
+		}
+	}
+}
+
+// claimed sums what a queue's jobs have claimed.
+func (e *Engine) claimed(q *queue) jobs.Amounts {
+	sum := jobs.Amounts{}
+	for j := range e.claimants {
+		if j.queue == q && j.claim.preempting {
+			sum.Add(j.shape.amounts, j.shape.replicas)
+		}
+	}
+	return sum
+}
+
+// makeRoom is for the first job of a line, which does not fit. It says whether the job has left the line.
+func (e *Engine) makeRoom(j *job, l *line, searches *int) bool {
+	q := j.queue
+	if l.stuck != j {
+		l.stuck, l.stuckSince, l.overtaken = j, e.Now, q.overtaken
+	}
+	claimed := e.claimed(q)
+	if q.exceeds(q.limit, j.shape, claimed) != "" {
+		return false
+	}
+	guaranteed := q.guarantees(j.shape, claimed)
+	var outranked []*job
+	for other := range e.claimants {
+		if !other.claim.preempting && ((other.queue == q && other.priority < j.priority) || (other.queue != q && guaranteed && !other.queue.guarantees(other.shape, nil))) {
+			outranked = append(outranked, other)
+			e.unpin(other)
+		}
+	}
+	done := len(outranked) > 0 && e.place(j)
+	if !done && (guaranteed || q.hasActiveBelow(j.priority)) {
+		*searches++
+		done = e.preempt(j, guaranteed)
+	}
+	for _, other := range outranked {
+		e.pin(other)
+		if done && other.overlaps(j) {
+			e.dropClaim(other)
+			e.enqueue(other)
+		}
+	}
+	if done || q.reserving != nil || q.overtaken == l.overtaken || e.Now.Sub(l.stuckSince) < e.settings.ReserveAfter {
+		return done
+	}
+	*searches++
+	return e.reserve(j)
+}
+
+// overlaps says whether a claim is on a node that the other job has taken or claimed.
+func (j *job) overlaps(other *job) bool {
+	return slices.ContainsFunc(j.claim.nodes, func(n *node) bool {
+		return slices.Contains(n.claims, other) || slices.ContainsFunc(other.tasks, func(t *task) bool { return t.node == n })
+	})
+}
+
+func (q *queue) hasActiveBelow(priority int32) bool {
+	for p := range q.activeAt {
+		if p < priority {
+			return true
+		}
+	}
+	return false
+}
+
+// usable lists by backend, in order of name, the nodes that a job could use if they had room.
+func (e *Engine) usable(j *job) (backends [][]*node) {
+	if j.shape.hostname != "" {
+		if n := e.named(j.shape); n != nil && j.unfit(n) == "" {
+			return [][]*node{{n}}
+		}
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.backends)) {
+		var nodes []*node
+		for _, n := range e.backends[name].nodes {
+			if j.unfit(n) == "" {
+				nodes = append(nodes, n)
+			}
+		}
+		if len(nodes) > 0 {
+			slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.Hostname, b.Hostname) })
+			backends = append(backends, nodes)
+		}
+	}
+	return backends
+}
+
+// reserve claims the nodes on which the fewest tasks have to end. It stops none of them.
+func (e *Engine) reserve(j *job) bool {
+	var (
+		best   []*node
+		fewest int
+	)
+	ends := func(t *task) bool { return !t.job.shape.service }
+	for _, nodes := range e.usable(j) {
+		var places []*node
+		slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(len(a.tasks), len(b.tasks)) })
+		for _, n := range nodes {
+			places = append(places, slices.Repeat([]*node{n}, min(n.slots(j.shape, ends), j.shape.replicas-len(places)))...)
+		}
+		tasks := 0
+		for _, n := range slices.Compact(slices.Clone(places)) {
+			tasks += len(n.tasks)
+		}
+		if len(places) == j.shape.replicas && (best == nil || tasks < fewest) {
+			best, fewest = places, tasks
+		}
+	}
+	if best != nil {
+		e.setClaim(j, best, false)
+	}
+	return best != nil
+}

@@ -1,0 +1,152 @@
+package engine_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/ownertest"
+	"example.com/muster/services/internal/report"
+)
+
+func TestMain(m *testing.M) { ownertest.Main(m) }
+
+var (
+	fleet = map[string]string{"n1": "gpu=4 cpu=8 fpga=1", "n2": "gpu=2 cpu=4", "n3": "gpu=2 cpu=4"}
+	sizes = []string{"gpu=1 cpu=1", "gpu=2 cpu=3", "gpu=0.3", "gpu=0.6 cpu=1", "cpu=2"}
+)
+
+// checkStored recounts from the stored jobs alone.
+func (w *world) checkStored(t *rapid.T) {
+	onNode, inQueue, onDevice := map[string]jobs.Amounts{}, map[string]jobs.Amounts{}, map[string]int64{}
+	for _, j := range w.jobs {
+		var spec musterv1.JobSpec
+		ownertest.Must(t, proto.Unmarshal(j.Spec, &spec))
+		size, attempts := jobs.AmountsOf(spec.GetResources()), j.Status.GetAttempts()
+		for i, a := range attempts {
+			if len(a.GetTasks()) != int(max(1, spec.GetReplicas())) {
+				t.Fatalf("%s has a partial gang: %v", j.Name, a)
+			}
+			if slices.ContainsFunc(a.GetTasks(), isLive) && (i < len(attempts)-1 || a.GetEndedAt() != nil || j.Status.GetState() == jobs.Queued || jobs.IsFinal(j.Status.GetState())) {
+				t.Fatalf("%s has a live lease that is not its current attempt's: %v", j.Name, j.Status)
+			}
+			for _, task := range a.GetTasks() {
+				if !isLive(task) || task.GetLease() == jobs.Computed {
+					continue
+				}
+				for key, sums := range map[string]map[string]jobs.Amounts{task.GetHostname(): onNode, j.Queue: inQueue} {
+					if sums[key] == nil {
+						sums[key] = jobs.Amounts{}
+					}
+					sums[key].Add(size, 1)
+				}
+				if int64(len(task.GetDevices())) != (size[gpu]+999)/1000 {
+					t.Fatalf("%s has the devices %v", j.Name, task.GetDevices())
+				}
+				for _, d := range task.GetDevices() {
+					onDevice[fmt.Sprint(task.GetHostname(), "/", d)] += min(1000, size[gpu])
+				}
+			}
+		}
+	}
+	for node, sum := range onNode {
+		for resource, amount := range sum {
+			if amount > jobs.AmountsOf(amounts(fleet[node]))[resource] {
+				t.Fatalf("%s is given %d of %s", node, amount, resource)
+			}
+		}
+	}
+	for device, shares := range onDevice {
+		if shares > 1000 {
+			t.Fatalf("%s is given %d thousandths", device, shares)
+		}
+	}
+	for _, q := range w.Queues() {
+		ownertest.Expect(t, "the use of "+q.GetQueue().GetName(), inQueue[q.GetQueue().GetName()].InUnits(), q.GetUsed())
+	}
+	if used := w.used("capped", gpu); used > 5 {
+		t.Fatalf("the capped queue has %v GPUs", used)
+	}
+}
+
+func TestNothingIsOverAllocatedLeasedTwiceOrLeftWaiting(t *testing.T) {
+	nodes := slices.Sorted(maps.Keys(fleet))
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		w.addQueue(&musterv1.Queue{Name: "capped", Weight: 2, Limit: amounts("gpu=5")})
+		w.addQueue(&musterv1.Queue{Name: "assured", Guarantee: amounts("gpu=4")})
+		for _, node := range nodes {
+			w.addNode(node, fleet[node])
+		}
+		job := func() string { return fmt.Sprint("j", rapid.IntRange(0, len(w.jobs)).Draw(t, "job")) }
+		node := func() string { return rapid.SampledFrom(nodes).Draw(t, "node") }
+		withLease := func(act func(*worker, *musterv1.Lease)) func() {
+			return func() {
+				if x := w.workers[node()]; len(x.leases) > 0 {
+					act(x, x.leases[rapid.SampledFrom(slices.Sorted(maps.Keys(x.leases))).Draw(t, "lease")])
+					w.settle()
+				}
+			}
+		}
+		submit := func() {
+			size, replicas := rapid.SampledFrom(sizes).Draw(t, "size"), rapid.SampledFrom([]int32{1, 1, 2}).Draw(t, "replicas")
+			if replicas == 1 && rapid.Bool().Draw(t, "fpga") {
+				size += " fpga=1"
+			}
+			w.submit(fmt.Sprint("j", len(w.jobs)), size, gang(replicas), priority(rapid.Int32Range(0, 2).Draw(t, "priority")),
+				inQueue(rapid.SampledFrom([]string{"default", "capped", "assured"}).Draw(t, "queue")))
+		}
+		steps := []func(){
+			submit, submit, submit, submit, w.obey, w.failOver,
+			func() { w.cancel(job()) },
+			func() { w.cutOff(node()) },
+			func() { w.connect(node()) },
+			func() { w.workers[node()].mute = rapid.Bool().Draw(t, "mute") },
+			func() {
+				w.pass(rapid.SampledFrom([]time.Duration{time.Second, time.Minute, time.Hour}).Draw(t, "time"))
+			},
+			func() {
+				_, err := w.Reprioritize(&musterv1.JobSelection{Ids: []string{idOf(job())}}, rapid.Int32Range(0, 2).Draw(t, "priority"), anyone)
+				ownertest.Must(t, err)
+				w.settle()
+			},
+			withLease(func(x *worker, l *musterv1.Lease) {
+				w.update(x, l.GetAttempt(), rapid.SampledFrom([]string{jobs.Computed, jobs.Released, jobs.Returned}).Draw(t, "state"))
+			}),
+			withLease(func(_ *worker, l *musterv1.Lease) { w.hear(l.GetAttempt(), report.Completed, "") }),
+			withLease(func(_ *worker, l *musterv1.Lease) {
+				w.hear(l.GetAttempt(), report.Failed, rapid.SampledFrom([]string{"task", "node_lost", "evicted"}).Draw(t, "class"))
+			}),
+		}
+		for range 80 {
+			steps[rapid.IntRange(0, len(steps)-1).Draw(t, "step")]()
+			w.checkStored(t)
+		}
+
+		for _, node := range nodes {
+			w.workers[node].mute = false
+			w.connect(node)
+		}
+		for round := 0; w.Unfinished() > 0; round++ {
+			if round > 100 {
+				for _, j := range w.jobs {
+					t.Log(j.Name, w.Explain(j.ID).GetSummary(), j.Status)
+				}
+				t.Fatalf("%d jobs never finish", w.Unfinished())
+			}
+			w.obey()
+			for i := range len(w.jobs) {
+				w.complete(fmt.Sprint("j", i))
+			}
+			w.pass(time.Minute)
+			w.checkStored(t)
+		}
+	})
+}

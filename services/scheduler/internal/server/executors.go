@@ -1,0 +1,162 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/scheduler/internal/engine"
+	"example.com/muster/services/scheduler/internal/leader"
+	"example.com/muster/services/scheduler/internal/store"
+)
+
+const maxPriorities = 1000
+
+// Execute serves one session, which a gateway has admitted for the backend in its metadata.
+func (s *Server) Execute(stream musterv1.ExecutorService_ExecuteServer) error {
+	term, err := s.leader.Term()
+	if err != nil {
+		return err
+	}
+	l := newLink()
+	defer l.Close(io.EOF)
+	go func() { l.Close(s.listen(stream, term, l)) }()
+	beat := time.NewTicker(s.keepAlive())
+	defer beat.Stop()
+	for err == nil {
+		select {
+		case <-l.waiting:
+			for _, m := range l.take() {
+				err = cmp.Or(err, stream.Send(m))
+			}
+		case <-beat.C:
+			if l.silence() > max(3*s.keepAlive(), 10*time.Second) {
+				return status.Error(codes.Unavailable, "the executor has sent nothing, not even a keep-alive")
+			}
+			l.Send(&musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_KeepAlive{KeepAlive: &musterv1.KeepAlive{}}})
+		case <-l.Done():
+			err = context.Cause(l)
+		case <-term.Done():
+			err = leader.ErrNotLeading
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// listen returns why the session has ended.
+func (s *Server) listen(stream musterv1.ExecutorService_ExecuteServer, term *leader.Term, l *link) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	session, err := s.register(stream.Context(), term, l, first.GetRegistration())
+	if err != nil {
+		return err
+	}
+	defer term.Post(func(e *engine.Engine) { e.Leave(session) })
+	for {
+		m, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		l.heard()
+		switch update := m.GetLeaseUpdate(); {
+		case m.GetRegistration() != nil:
+			return status.Error(codes.FailedPrecondition, "to register again, open another stream")
+		case m.GetLogChunk() != nil:
+			l.deliverLog(m.GetLogChunk())
+		case update != nil && !slices.Contains([]string{jobs.Accepted, jobs.Computed, jobs.Released, jobs.Returned}, update.GetState()):
+			return status.Errorf(codes.InvalidArgument, "a lease's state is accepted, computed, released or returned, not %.64q", update.GetState())
+		default:
+			if update != nil {
+				update.Reason = record.CleanText(update.GetReason())
+			}
+			term.Post(func(e *engine.Engine) { e.Hear(session, m) })
+		}
+	}
+}
+
+func checkRegistration(backend string, r *musterv1.Registration) error {
+	switch {
+	case r.GetRuns() != jobs.Process && r.GetRuns() != jobs.Pod:
+		return pool.Wrong("runs", "must be %s or %s", jobs.Process, jobs.Pod)
+	case r.GetMaxTasks() < 0 || len(r.GetPriorities()) > maxPriorities:
+		return pool.Wrong("max_tasks", "cannot be negative, and at most %d priorities can be listed", maxPriorities)
+	case slices.ContainsFunc(r.GetHeld(), func(u *musterv1.LeaseUpdate) bool {
+		return u.GetState() != jobs.Accepted && u.GetState() != jobs.Computed
+	}):
+		return pool.Wrong("held", "each must be accepted or computed")
+	}
+	return cmp.Or(report.CheckName("the backend's name", backend), report.CheckName("the executor's name", r.GetName()),
+		report.CheckName("hostname", cmp.Or(r.GetHostname(), "any")), jobs.CheckQuantities("smallest", r.GetSmallest()), jobs.CheckText("version", r.GetVersion()))
+}
+
+func (s *Server) register(ctx context.Context, term *leader.Term, l *link, r *musterv1.Registration) (session *engine.Session, err error) {
+	if r == nil {
+		return nil, status.Error(codes.FailedPrecondition, "an executor must register before anything else")
+	}
+	backend := append(metadata.ValueFromIncomingContext(ctx, "backend-name"), "")[0]
+	if err := checkRegistration(backend, r); err != nil {
+		return nil, invalid(err)
+	}
+	ids := make([]string, len(r.GetHeld()))
+	for i, lease := range r.GetHeld() {
+		ids[i], _, _ = jobs.OfTask(lease.GetAttempt().GetTaskUuid())
+	}
+	known, err := store.Known(ctx, s.Outbox.DB, ids)
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	err = term.Do(ctx, func(e *engine.Engine) (err error) {
+		if session, err = e.Register(backend, r, l, known); err == nil {
+			e.After(func() {
+				l.Send(&musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_Registered{Registered: &musterv1.Registered{KeepAlive: durationpb.New(s.keepAlive())}}})
+			})
+		}
+		return err
+	})
+	return session, err
+}
+
+// ListExecutors returns all of a backend's, or everyone's. api cuts them into pages.
+func (s *Server) ListExecutors(ctx context.Context, req *musterv1.ListExecutorsRequest) (*musterv1.ListExecutorsResponse, error) {
+	resp := &musterv1.ListExecutorsResponse{}
+	return resp, s.leader.Do(ctx, func(e *engine.Engine) error {
+		resp.Executors = slices.DeleteFunc(e.Executors(), func(x *musterv1.Executor) bool { return req.GetBackend() != "" && x.GetBackend() != req.GetBackend() })
+		return nil
+	})
+}
+
+// DrainExecutor starts or ends a drain.
+func (s *Server) DrainExecutor(ctx context.Context, req *musterv1.DrainExecutorRequest) (*musterv1.DrainExecutorResponse, error) {
+	resp := &musterv1.DrainExecutorResponse{}
+	return resp, s.leader.Do(ctx, func(e *engine.Engine) (err error) {
+		resp.TasksLeft, err = e.Drain(req.GetBackend(), req.GetName(), !req.GetUndo())
+		return err
+	})
+}
+
+// DisconnectExecutor tells an executor to leave.
+func (s *Server) DisconnectExecutor(ctx context.Context, req *musterv1.DisconnectExecutorRequest) (*musterv1.DisconnectExecutorResponse, error) {
+	return &musterv1.DisconnectExecutorResponse{}, s.leader.Do(ctx, func(e *engine.Engine) error {
+		return e.Disconnect(req.GetBackend(), req.GetName(), "its executor was disconnected by "+auth.CallerOf(ctx).Name)
+	})
+}

@@ -1,0 +1,153 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/watch"
+	"example.com/muster/services/scheduler/internal/engine"
+	"example.com/muster/services/scheduler/internal/store"
+)
+
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return status.Error(codes.InvalidArgument, err.Error())
+}
+
+// stored fails unless every one of the jobs is known.
+func (s *Server) stored(ctx context.Context, ids ...string) (map[string]engine.JobRow, error) {
+	if len(ids) > jobs.MaxBatch {
+		return nil, status.Errorf(codes.InvalidArgument, "at most %d jobs can be named at once", jobs.MaxBatch)
+	}
+	found, err := store.Jobs(ctx, s.Outbox.DB, ids)
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	for _, id := range ids {
+		if _, ok := found[id]; !ok {
+			return nil, status.Errorf(codes.NotFound, "there is no job %.64q; `muster jobs` lists them", id)
+		}
+	}
+	return found, nil
+}
+
+// open returns a job, and whether the caller may see what could be secret in it.
+func (s *Server) open(ctx context.Context, id string) (row engine.JobRow, refusal, err error) {
+	found, err := s.stored(ctx, id)
+	if err != nil {
+		return row, nil, err
+	}
+	row, caller := found[id], auth.ActingFor(ctx)
+	err = s.leader.Do(ctx, func(e *engine.Engine) error {
+		if queue := e.Queue(row.Queue); queue != nil && caller.IsOperator() {
+			refusal = permit(caller)(queue)
+		} else if !caller.IsAdmin() {
+			refusal = status.Error(codes.PermissionDenied, "only an operator of the job's queue may see this")
+		}
+		return nil
+	})
+	return row, refusal, err
+}
+
+// GetJob returns a job, with its env and pod if the caller may use its queue.
+func (s *Server) GetJob(ctx context.Context, req *musterv1.GetJobRequest) (*musterv1.GetJobResponse, error) {
+	row, refusal, err := s.open(ctx, req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	job, err := store.Whole(row)
+	if err == nil && refusal != nil {
+		job.Spec.Run.Env, job.Spec.Run.Pod = nil, nil
+	}
+	return &musterv1.GetJobResponse{Job: job}, err
+}
+
+// WatchJobs streams job-changes.
+func (s *Server) WatchJobs(req *musterv1.WatchJobsRequest, stream musterv1.JobService_WatchJobsServer) error {
+	wanted := func(c *musterv1.JobChange) bool {
+		spec := c.GetJob().GetSpec()
+		return watch.Allows(req.GetId(), c.GetJob().GetId()) && watch.Allows(req.GetQueue(), spec.GetQueue()) && watch.Allows(req.GetJobSet(), spec.GetJobSet())
+	}
+	return watch.Follow(stream.Context(), s.feed, req.GetResumeToken(), wanted, func(changes []*musterv1.JobChange, token string) error {
+		return stream.Send(&musterv1.WatchJobsResponse{Changes: changes, ResumeToken: token})
+	})
+}
+
+// CancelJobs ends jobs. Those with leases are stopping until their executors have released them.
+func (s *Server) CancelJobs(ctx context.Context, req *musterv1.CancelJobsRequest) (*musterv1.CancelJobsResponse, error) {
+	_, err := s.stored(ctx, req.GetJobs().GetIds()...)
+	if err := cmp.Or(invalid(jobs.CheckText("reason", req.GetReason())), err); err != nil {
+		return nil, err
+	}
+	caller, resp := auth.CallerOf(ctx), &musterv1.CancelJobsResponse{}
+	reason := strings.TrimSuffix("cancelled by "+caller.Name+": "+req.GetReason(), ": ")
+	return resp, s.leader.Do(ctx, func(e *engine.Engine) (err error) {
+		resp.Cancelled, err = e.Cancel(req.GetJobs(), reason, permit(caller))
+		return err
+	})
+}
+
+// ReprioritizeJobs changes jobs' places in their queues.
+func (s *Server) ReprioritizeJobs(ctx context.Context, req *musterv1.ReprioritizeJobsRequest) (*musterv1.ReprioritizeJobsResponse, error) {
+	if _, err := s.stored(ctx, req.GetJobs().GetIds()...); err != nil {
+		return nil, err
+	}
+	resp := &musterv1.ReprioritizeJobsResponse{}
+	return resp, s.leader.Do(ctx, func(e *engine.Engine) (err error) {
+		resp.Changed, err = e.Reprioritize(req.GetJobs(), req.GetPriority(), permit(auth.CallerOf(ctx)))
+		return err
+	})
+}
+
+// ExplainJob says why a job waits, or else how it ended.
+func (s *Server) ExplainJob(ctx context.Context, req *musterv1.ExplainJobRequest) (resp *musterv1.ExplainJobResponse, err error) {
+	if err := s.leader.Do(ctx, func(e *engine.Engine) error {
+		resp = e.Explain(req.GetId())
+		return nil
+	}); err != nil || resp != nil {
+		return resp, err
+	}
+	found, err := s.stored(ctx, req.GetId())
+	ended := found[req.GetId()].Status
+	return &musterv1.ExplainJobResponse{State: ended.GetState(), Summary: strings.TrimSpace("It has finished as " + ended.GetState() + ". " + ended.GetReason())}, err
+}
+
+// ReadJobLog asks the executor that was given the task.
+func (s *Server) ReadJobLog(ctx context.Context, req *musterv1.ReadJobLogRequest) (*musterv1.ReadJobLogResponse, error) {
+	row, refusal, err := s.open(ctx, req.GetId())
+	if err := cmp.Or(err, refusal); err != nil {
+		return nil, err
+	}
+	attempts := row.Status.GetAttempts()
+	i := len(attempts) - 1
+	if req.Attempt != nil {
+		i = slices.IndexFunc(attempts, func(a *musterv1.JobAttempt) bool { return a.GetNumber() == req.GetAttempt() })
+	}
+	switch {
+	case i < 0:
+		return nil, status.Error(codes.NotFound, "the job has not had that attempt, or it is no longer among the last ten")
+	case req.GetReplica() < 0 || int(req.GetReplica()) >= len(attempts[i].GetTasks()) || req.GetOffset() < 0:
+		return nil, status.Errorf(codes.InvalidArgument, "the replica must be from 0 to %d, and the offset 0 or more", len(attempts[i].GetTasks())-1)
+	}
+	task := attempts[i].GetTasks()[req.GetReplica()]
+	var peer engine.Peer
+	if err := s.leader.Do(ctx, func(e *engine.Engine) (err error) {
+		peer, err = e.Leased(task)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return peer.(*link).readLog(ctx, &operatorpb.AttemptRef{TaskUuid: task.GetTaskUuid(), RetryId: attempts[i].GetNumber()}, req.GetOffset())
+}

@@ -1,0 +1,45 @@
+package server
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/scheduler/internal/engine"
+)
+
+// ListQueues returns every queue with what it holds.
+func (s *Server) ListQueues(ctx context.Context, _ *musterv1.ListQueuesRequest) (*musterv1.ListQueuesResponse, error) {
+	resp := &musterv1.ListQueuesResponse{}
+	return resp, s.leader.Do(ctx, func(e *engine.Engine) error {
+		resp.Queues = e.Queues()
+		return nil
+	})
+}
+
+// ApplyQueues takes effect in the next round. If any queue is wrong, all stay as they were.
+func (s *Server) ApplyQueues(ctx context.Context, req *musterv1.ApplyQueuesRequest) (*musterv1.ApplyQueuesResponse, error) {
+	seen := map[string]bool{}
+	for _, q := range req.GetQueues() {
+		if err := jobs.CheckQueue(q); err != nil {
+			return nil, status.Errorf(codes.InvalidArgument, "queue %.70q: %v", q.GetName(), err)
+		}
+		if seen[q.GetName()] {
+			return nil, status.Errorf(codes.InvalidArgument, "queue %q is listed twice", q.GetName())
+		}
+		seen[q.GetName()] = true
+	}
+	resp := &musterv1.ApplyQueuesResponse{}
+	return resp, s.leader.Do(ctx, func(e *engine.Engine) (err error) {
+		resp.Changes, err = e.ApplyQueues(req.GetQueues(), req.GetDryRun())
+		return err
+	})
+}
+
+// DeleteQueue deletes a queue that has no unfinished jobs.
+func (s *Server) DeleteQueue(ctx context.Context, req *musterv1.DeleteQueueRequest) (*musterv1.DeleteQueueResponse, error) {
+	return &musterv1.DeleteQueueResponse{}, s.leader.Do(ctx, func(e *engine.Engine) error { return e.DeleteQueue(req.GetName()) })
+}

@@ -1,0 +1,127 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/scheduler/internal/admission"
+	"example.com/muster/services/scheduler/internal/engine"
+	"example.com/muster/services/scheduler/internal/store"
+)
+
+// permit refuses a caller the jobs of a queue that is not open to them.
+func permit(caller auth.Caller) func(*musterv1.Queue) error {
+	return func(q *musterv1.Queue) error {
+		member := func(group string) bool { return slices.Contains(caller.Groups, group) }
+		if caller.IsAdmin() || len(q.GetUsers())+len(q.GetGroups()) == 0 || slices.Contains(q.GetUsers(), caller.Name) || slices.ContainsFunc(q.GetGroups(), member) {
+			return nil
+		}
+		return status.Errorf(codes.PermissionDenied, "queue %s is not open to %s", q.GetName(), caller.Name)
+	}
+}
+
+// SubmitJobs checks each job apart from the engine, which then has only to queue them.
+func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest) (*musterv1.SubmitJobsResponse, error) {
+	specs, caller := req.GetJobs(), auth.CallerOf(ctx)
+	if len(specs) == 0 || len(specs) > jobs.MaxBatch {
+		return nil, status.Errorf(codes.InvalidArgument, "a request has from 1 to %d jobs, not %d", jobs.MaxBatch, len(specs))
+	}
+	queues := map[string]*musterv1.Queue{}
+	if err := s.leader.Do(ctx, func(e *engine.Engine) error {
+		for _, spec := range specs {
+			spec.Queue = cmp.Or(spec.GetQueue(), jobs.DefaultQueue)
+			queues[spec.GetQueue()] = e.Queue(spec.GetQueue())
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	resp := &musterv1.SubmitJobsResponse{Submissions: make([]*musterv1.Submission, len(specs))}
+	encoded, ids := make([][]byte, len(specs)), make([]string, 0, len(specs))
+	for i, spec := range specs {
+		var err error
+		if encoded[i], err = prepare(spec, queues[spec.GetQueue()], caller); err != nil {
+			resp.Submissions[i] = rejection(err)
+			continue
+		}
+		resp.Submissions[i] = &musterv1.Submission{Id: jobs.ID(spec.GetQueue(), spec.GetJobSet(), spec.GetName()), Outcome: jobs.WasAccepted}
+		ids = append(ids, resp.GetSubmissions()[i].GetId())
+	}
+	user := record.CleanText(caller.Name)
+	return resp, s.leader.Do(ctx, func(e *engine.Engine) error {
+		// Only within a turn can a job not be between the engine and the table.
+		stored, err := store.Jobs(ctx, s.Outbox.DB, ids)
+		if err != nil {
+			return service.Unavailable(err)
+		}
+		for i, spec := range specs {
+			id := resp.GetSubmissions()[i].GetId()
+			known, held := e.Spec(id)
+			if !held {
+				known = stored[id].Spec
+			}
+			switch {
+			case id == "":
+			case known != nil && bytes.Equal(known, encoded[i]):
+				resp.Submissions[i].Outcome = jobs.Exists
+			case known != nil:
+				resp.Submissions[i] = rejection(pool.Wrong("name", "%s is the name of %s, whose spec differs; choose another name or job set", spec.GetName(), id))
+			case e.Queue(spec.GetQueue()) == nil:
+				resp.Submissions[i] = rejection(noQueue(spec))
+			case e.Unfinished() >= s.settings.MaxJobs:
+				resp.Submissions[i] = rejection(fmt.Errorf("there are %d unfinished jobs, which is the scheduler's --max-jobs", s.settings.MaxJobs))
+			case !req.GetDryRun():
+				e.Submit(engine.Submitted{ID: id, Name: spec.GetName(), Set: spec.GetJobSet(), User: user, Groups: caller.Groups, Spec: encoded[i]}, spec)
+			}
+		}
+		return nil
+	})
+}
+
+func rejection(err error) *musterv1.Submission {
+	return &musterv1.Submission{Outcome: jobs.Rejected, Reason: record.CleanText(status.Convert(err).Message())}
+}
+
+func noQueue(spec *musterv1.JobSpec) error {
+	return pool.Wrong("queue", "there is none named %s; `muster queues` lists them", spec.GetQueue())
+}
+
+// prepare completes a spec, and encodes it so that equal ones give equal bytes.
+func prepare(spec *musterv1.JobSpec, queue *musterv1.Queue, caller auth.Caller) ([]byte, error) {
+	if err := jobs.Check(spec); err != nil {
+		return nil, err
+	}
+	if queue == nil {
+		return nil, noQueue(spec)
+	}
+	if err := permit(caller)(queue); err != nil {
+		return nil, err
+	}
+	if spec.GetName() == "" {
+		spec.Name = strings.ToLower(rand.Text())
+	}
+	if jobs.Runs(spec.GetRun()) == jobs.Pod {
+		if err := admission.Admit(spec, queue); err != nil {
+			return nil, err
+		}
+		if proto.Size(spec) > jobs.MaxSpecBytes+jobs.MaxSpecBytes/4 {
+			return nil, pool.Wrong("run", "with the pod that is made of it, the job has %d bytes; the limit is %d (256 KiB)", proto.Size(spec), jobs.MaxSpecBytes)
+		}
+	}
+	return proto.MarshalOptions{Deterministic: true}.Marshal(spec)
+}

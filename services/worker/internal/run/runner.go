@@ -1,0 +1,229 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/executor"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/quantity"
+	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/worker/internal/host"
+	"example.com/muster/services/worker/internal/logs"
+	"example.com/muster/services/worker/internal/supervise"
+)
+
+const (
+	noExitCode = -1
+	// As a shell gives for a command that it cannot find.
+	cannotStart = 127
+	mostLogRead = 1 << 20
+)
+
+// A runner implements executor.Runner with processes.
+type runner struct {
+	hostname, workDir string
+	gpus              []host.GPU
+	user              *syscall.Credential
+	grace             time.Duration
+	logs              *logs.Store
+	log               *slog.Logger
+	reporter          *reporter
+	session           *executor.Client
+	usageChanged      loop.Signal
+	running           sync.WaitGroup
+
+	mu    sync.Mutex
+	tasks map[executor.Ref]*task
+}
+
+type task struct {
+	*musterv1.Lease
+	// The runner's lock guards these.
+	process  *supervise.Process
+	order    *musterv1.Cancellation
+	computed bool
+}
+
+func (r *runner) locked(work func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	work()
+}
+
+func (r *runner) Start(lease *musterv1.Lease) {
+	t := &task{Lease: lease}
+	r.locked(func() { r.tasks[executor.RefOf(lease.GetAttempt())] = t })
+	r.usageChanged.Raise()
+	r.running.Go(func() { r.run(t) })
+}
+
+func (r *runner) Stop(order *musterv1.Cancellation) {
+	ref := executor.RefOf(order.GetAttempt())
+	r.locked(func() {
+		switch t := r.tasks[ref]; {
+		case t == nil:
+			// An earlier worker had it, and could not say what became of it.
+			t = &task{Lease: &musterv1.Lease{Attempt: order.GetAttempt()}, order: order, computed: true}
+			r.tasks[ref] = t
+			r.running.Go(func() { r.finish(t, order.GetStatus(), noExitCode, order.GetReason()) })
+		case t.order == nil:
+			if t.order = order; t.process != nil {
+				t.process.Stop()
+			}
+		}
+	})
+}
+
+func (r *runner) ReadLog(_ context.Context, req *musterv1.LogRequest) (*musterv1.ReadJobLogResponse, error) {
+	return r.logs.Read(executor.RefOf(req.GetAttempt()), req.GetOffset(), min(max(1, int(req.GetMaxBytes())), mostLogRead))
+}
+
+func (r *runner) run(t *task) {
+	ref := executor.RefOf(t.GetAttempt())
+	process, output, err := r.start(t)
+	if startErr, ok := errors.AsType[supervise.StartError](err); ok {
+		r.finish(t, "FAILED_START_ERROR", cannotStart, startErr.Error())
+		return
+	} else if err != nil {
+		r.log.Warn("cannot start a task", "task", ref.TaskUUID, "error", err)
+		r.forget(t)
+		r.session.Return(ref, record.CleanText(err.Error()))
+		return
+	}
+	r.locked(func() {
+		if t.process = process; t.order != nil {
+			process.Stop()
+		}
+	})
+	// A gateway that is away must not keep the task's end from being noticed.
+	started := r.reporter.stamp(r.podReport(t, report.Running, noExitCode, ""))
+	r.running.Go(func() { _ = r.reporter.send(r.reporter.life, started) })
+	exitCode, signal, err := process.Wait()
+	output.Close()
+
+	var order *musterv1.Cancellation
+	r.locked(func() { order = t.order })
+	switch {
+	case order != nil:
+		// A task that exits cleanly when it is told to stop has not finished its work.
+		r.finish(t, order.GetStatus(), noExitCode, order.GetReason())
+	case err != nil:
+		r.finish(t, report.FailedBackendError, noExitCode, err.Error())
+	case signal != "":
+		r.finish(t, report.Failed, exitCode, "it was ended by a signal: "+signal)
+	case exitCode != 0:
+		r.finish(t, report.Failed, exitCode, fmt.Sprint("it exited with code ", exitCode))
+	default:
+		r.finish(t, report.Completed, 0, "")
+	}
+}
+
+func (r *runner) start(t *task) (*supervise.Process, *logs.Writer, error) {
+	dir := filepath.Join(r.workDir, "muster-task-"+strings.ToLower(rand.Text()))
+	env, err := r.environment(t.Lease, dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	output, err := r.logs.Create(executor.RefOf(t.GetAttempt()))
+	if err != nil {
+		return nil, nil, err
+	}
+	process, err := supervise.Start(supervise.Task{Command: t.GetRun().GetCommand(), Env: env, Dir: dir, User: r.user, Grace: r.grace}, output)
+	if err != nil {
+		output.Close()
+	}
+	return process, output, err
+}
+
+// environment has nothing of the worker's own but its PATH, as that may hold its token.
+func (r *runner) environment(lease *musterv1.Lease, dir string) (env []string, err error) {
+	if len(lease.GetRun().GetCommand()) == 0 {
+		return nil, errors.New("the lease has no command")
+	}
+	variables := map[string]string{"PATH": cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"), "HOME": dir, "TMPDIR": dir}
+	maps.Copy(variables, lease.GetRun().GetEnv())
+	var uuids []string
+	for _, device := range lease.GetDevices() {
+		if device < 0 || int(device) >= len(r.gpus) {
+			return nil, fmt.Errorf("it has no GPU %d", device)
+		}
+		uuids = append(uuids, r.gpus[device].UUID)
+	}
+	variables["MUSTER_NODE"], variables["CUDA_VISIBLE_DEVICES"] = r.hostname, strings.Join(uuids, ",")
+	if share, _ := jobs.Amount(jobs.GPUs[0], lease.GetResources()[jobs.GPUs[0]]); share > 0 && share < 1000 {
+		variables["MUSTER_GPU_SHARE"] = strconv.FormatFloat(float64(share)/1000, 'f', -1, 64)
+		variables["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = strconv.FormatInt((share+9)/10, 10)
+	}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		env = append(env, name+"="+variables[name])
+	}
+	return env, nil
+}
+
+// finish frees the task's resources at once, and releases it once its outcome is safe in Kafka.
+func (r *runner) finish(t *task, status string, exitCode int32, message string) {
+	ref := executor.RefOf(t.GetAttempt())
+	r.locked(func() { t.computed = true })
+	r.usageChanged.Raise()
+	r.session.Computed(ref)
+	r.reporter.deliver(r.podReport(t, status, exitCode, message))
+	r.session.Release(ref)
+	r.forget(t)
+}
+
+func (r *runner) forget(t *task) {
+	r.locked(func() { delete(r.tasks, executor.RefOf(t.GetAttempt())) })
+	r.usageChanged.Raise()
+}
+
+func (r *runner) podReport(t *task, status string, exitCode int32, message string) *operatorpb.ListenerMessage {
+	return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: &operatorpb.UpdatePodBody{
+		WorkflowUuid: t.GetJobId(), TaskUuid: t.GetAttempt().GetTaskUuid(), RetryId: t.GetAttempt().GetRetryId(), Node: r.hostname,
+		Status: status, ExitCode: exitCode, Message: record.CleanText(message), Team: t.GetQueue(), Requests: t.GetResources(),
+	}}}
+}
+
+func (r *runner) usage(node *operatorpb.UpdateNodeBody) *operatorpb.UpdateNodeUsageBody {
+	sums := map[string]resource.Quantity{}
+	r.locked(func() {
+		for _, t := range r.tasks {
+			for name, text := range t.GetResources() {
+				if amount, ok := quantity.Parse(text); ok && !t.computed {
+					amount.Add(sums[name])
+					sums[name] = amount
+				}
+			}
+		}
+	})
+	usage := &operatorpb.UpdateNodeUsageBody{Hostname: r.hostname, UsageFields: map[string]string{}, NonWorkflowUsageFields: map[string]string{}}
+	for name := range node.GetAllocatableFields() {
+		usage.UsageFields[name], usage.NonWorkflowUsageFields[name] = new(sums[name]).String(), "0"
+	}
+	usage.LeasedUsageFields = usage.GetUsageFields()
+	return usage
+}
+
+func (r *runner) count() (n float64) {
+	r.locked(func() { n = float64(len(r.tasks)) })
+	return n
+}

@@ -1,0 +1,99 @@
+// Package supervise runs a task so that no process of it outlives it, or outlives the worker.
+//
+// Each task has a supervisor: the worker's own program, started again. Its standard input is a pipe
+// from the worker, which closes however the worker ends. It adopts whatever the task orphans.
+package supervise
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+const supervisorName = "muster-task-supervisor"
+
+// A Task is what to run.
+type Task struct {
+	Command, Env []string
+	// Dir is made for it, and removed afterwards.
+	Dir string
+	// User is nil to run as the worker does.
+	User *syscall.Credential
+	// Grace is the time from SIGTERM to SIGKILL.
+	Grace time.Duration
+}
+
+// An event is a line from the supervisor: first the task's start or why there was none, then its end.
+type event struct {
+	PID      int
+	Error    string
+	ExitCode int32
+	Signal   string
+}
+
+// A Process is a task that has started.
+type Process struct {
+	cmd    *exec.Cmd
+	orders io.WriteCloser
+	events *json.Decoder
+	group  int
+	dir    string
+}
+
+// A StartError is the task's own fault, such as a program that does not exist.
+type StartError string
+
+func (e StartError) Error() string { return string(e) }
+
+// Start returns once the task's program is running. All that it prints goes to output.
+func Start(task Task, output io.Writer) (*Process, error) {
+	self, err := ownProgram()
+	if err != nil {
+		return nil, err
+	}
+	// The task's environment must not be the supervisor's, which may be root's.
+	cmd := &exec.Cmd{Path: self, Args: []string{supervisorName}, Env: []string{}, Stderr: output, WaitDelay: time.Second}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	orders, inErr := cmd.StdinPipe()
+	events, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	p := &Process{cmd: cmd, orders: orders, events: json.NewDecoder(events), dir: task.Dir}
+	var started event
+	if err = json.NewEncoder(orders).Encode(task); err == nil {
+		err = p.events.Decode(&started)
+	}
+	if err == nil && started.Error != "" {
+		err = StartError(started.Error)
+	}
+	if err != nil {
+		_, _ = orders.Close(), cmd.Wait() // The first error says more.
+		return nil, err
+	}
+	p.group = started.PID
+	return p, nil
+}
+
+// Stop asks the task to end, and kills it after its grace.
+func (p *Process) Stop() { fmt.Fprintln(p.orders, "true") }
+
+// Wait returns once every process of the task has gone. A signal gives 128 more than its number.
+func (p *Process) Wait() (exitCode int32, signal string, err error) {
+	var ended event
+	if err = p.events.Decode(&ended); err != nil {
+		// Someone has killed the supervisor. The group is all that can still be found.
+		_, _ = syscall.Kill(-p.group, syscall.SIGKILL), os.RemoveAll(p.dir)
+		err = errors.New("the task's supervisor was killed")
+	}
+	_ = p.cmd.Wait() // Its events have said all.
+	return ended.ExitCode, ended.Signal, err
+}

@@ -1,0 +1,111 @@
+package supervise
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// MainIfAsked runs as a supervisor and exits, if that is what this process was started as.
+func MainIfAsked() {
+	if os.Args[0] != supervisorName {
+		return
+	}
+	// A signal on the parent's death is tied to the thread that started the child.
+	runtime.LockOSThread()
+	// The worker decides when a task stops, and may be gone by the time that there is something to say.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	orders := json.NewDecoder(os.Stdin)
+	var task Task
+	if orders.Decode(&task) != nil {
+		os.Exit(1)
+	}
+	last := supervise(task, orders)
+	remove(task.Dir)
+	_ = json.NewEncoder(os.Stdout).Encode(last) // There may be nobody to tell.
+	os.Exit(0)
+}
+
+func supervise(task Task, orders *json.Decoder) event {
+	pid, err := start(task)
+	if err != nil {
+		return event{Error: err.Error()}
+	}
+	_ = json.NewEncoder(os.Stdout).Encode(event{PID: pid}) // If the worker has gone, its orders end too.
+	go func() {
+		var stop bool
+		for orders.Decode(&stop) == nil {
+			_ = syscall.Kill(-pid, syscall.SIGTERM) // It may have ended.
+			time.AfterFunc(task.Grace, func() { killAll(pid) })
+		}
+		killAll(pid)
+	}()
+
+	var ended event
+	for gone := false; ; {
+		var status syscall.WaitStatus
+		switch child, err := syscall.Wait4(-1, &status, 0, nil); {
+		case errors.Is(err, syscall.ECHILD):
+			return ended
+		case child == pid && status.Signaled():
+			ended, gone = event{ExitCode: 128 + int32(status.Signal()), Signal: status.Signal().String()}, true
+		case child == pid:
+			ended, gone = event{ExitCode: int32(status.ExitStatus())}, true
+		}
+		if gone {
+			// Each death may hand over more orphans.
+			killAll(pid)
+		}
+	}
+}
+
+func start(task Task) (pid int, err error) {
+	if err := errors.Join(adoptOrphans(), os.Mkdir(task.Dir, 0o700), os.Chdir(task.Dir)); err != nil {
+		return 0, err
+	}
+	if task.User != nil {
+		if err := os.Chown(task.Dir, int(task.User.Uid), int(task.User.Gid)); err != nil {
+			return 0, err
+		}
+	}
+	for _, variable := range task.Env {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
+			_ = os.Setenv("PATH", path) // It has no NUL.
+		}
+	}
+	cmd := exec.Command(task.Command[0], task.Command[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = task.Env, os.Stderr, os.Stderr
+	cmd.SysProcAttr = confine(&syscall.SysProcAttr{Setpgid: true, Credential: task.User})
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	return cmd.Process.Pid, nil
+}
+
+func killAll(group int) {
+	for _, pid := range append(children(), -group) {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have ended.
+	}
+}
+
+// remove also copes with folders that the task has made read-only.
+func remove(dir string) {
+	if os.RemoveAll(dir) == nil {
+		return
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // What cannot be opened stays.
+		}
+		return nil
+	})
+	_ = os.RemoveAll(dir)
+}
