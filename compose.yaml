@@ -52,6 +52,7 @@ services:
       <<: [*uses-kafka, *serves-grpc]
       MUSTER_NODE_STATE_ADDR: node-state:50051
       MUSTER_SCHEDULER_ADDR: scheduler:50051
+      MUSTER_APPS_ADDR: apps:50051
 
   node-state:
     <<: *owner
@@ -89,6 +90,15 @@ services:
       MUSTER_POSTGRES_URL: postgres://muster_scheduler@postgres:5432/muster
       PGPASSWORD: &scheduler-password ${MUSTER_SCHEDULER_PASSWORD:-scheduler}
 
+  apps:
+    <<: *owner
+    build: {<<: *build, args: {PROGRAM: muster-apps}}
+    environment:
+      <<: [*uses-kafka, *serves-grpc]
+      MUSTER_SCHEDULER_ADDR: scheduler:50051
+      MUSTER_POSTGRES_URL: postgres://muster_apps@postgres:5432/muster
+      PGPASSWORD: &apps-password ${MUSTER_APPS_PASSWORD:-apps}
+
   api:
     <<: *service
     build: {<<: *build, args: {PROGRAM: muster-api}}
@@ -107,6 +117,7 @@ services:
       MUSTER_NODE_STATE_ADDR: node-state:50051
       MUSTER_TASK_FAILURE_ADDR: task-failure:50051
       MUSTER_SCHEDULER_ADDR: scheduler:50051
+      MUSTER_APPS_ADDR: apps:50051
       MUSTER_POSTGRES_URL: postgres://muster_api@postgres:5432/muster
       PGPASSWORD: &api-password ${MUSTER_API_PASSWORD:-api}
 
@@ -123,6 +134,7 @@ services:
       MUSTER_USAGE_PASSWORD: *usage-password
       MUSTER_TASKFAILURE_PASSWORD: *taskfailure-password
       MUSTER_SCHEDULER_PASSWORD: *scheduler-password
+      MUSTER_APPS_PASSWORD: *apps-password
       MUSTER_API_PASSWORD: *api-password
 
   kafka:

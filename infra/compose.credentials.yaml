@@ -13,6 +13,7 @@ services:
   usage: *authenticated
   task-failure: *authenticated
   scheduler: *authenticated
+  apps: *authenticated
   api:
     secrets: [service-token, admin-token]
     environment:

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -94,4 +95,42 @@ func testAgentRunsJobs(t *testing.T, s *site) {
 		must(t, err)
 		return differ(len(pods.Items), 0)
 	})
+}
+
+func testAgentRunsApplication(t *testing.T, s *site) {
+	agent, a := s.startExecutor([]string{"a", "b", "c"}), newApp(t, s.stack, s.name)
+	// It plays kube-scheduler and the kubelets until the pods are as wanted.
+	awaitPods := func(want ...string) {
+		t.Helper()
+		stack.Eventually(t, "the nodes have exactly their pods", func() error {
+			pods, err := s.cluster.Core.Pods(s.name).List(t.Context(), metav1.ListOptions{})
+			must(t, err)
+			var got []string
+			for _, pod := range pods.Items {
+				if got = append(got, pod.Spec.NodeSelector[pinLabel]+" "+pod.Spec.Containers[0].Image); pod.DeletionTimestamp != nil {
+					s.deletePod(pod.Name)
+				} else if pod.Spec.NodeName == "" {
+					s.bind(&pod)
+				}
+			}
+			slices.Sort(got)
+			return differ(got, want)
+		})
+	}
+	spec := func(image string) string {
+		return webApp("{image: '"+image+"'}", "{nodes: [NAME/NAME-a, NAME/NAME-b]}") + "queue: NAME\n"
+	}
+	a.apply(spec("web:1"))
+	awaitPods("a web:1", "b web:1")
+	a.await("ready", 1)
+	a.apply(spec("web:2"))
+	agent.Kill(t)
+	agent.Start(t)
+	awaitPods("a web:2", "b web:2")
+	a.await("ready", 2)
+	a.apply(planOf("shift", 2, "[{do: move, component: web, from: NAME/NAME-a, to: NAME/NAME-c}]"))
+	awaitPods("b web:2", "c web:2")
+	a.delete()
+	awaitPods()
+	a.awaitGone()
 }

@@ -28,7 +28,7 @@ const (
 func TestAgent(t *testing.T) {
 	t.Parallel()
 	s := stack.Start(t, stack.Config{Flags: map[stack.Service][]string{stack.Gateway: {"--agent-heartbeat=200ms"}}})
-	s.Run(t, stack.Scheduler)
+	s.Run(t, stack.Optional...)
 	cluster := kube.New(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *site){
@@ -43,6 +43,7 @@ func TestAgent(t *testing.T) {
 			"returns after idle resets": testAgentReturnsAfterIdleResets,
 			"enforces cordons":          testAgentEnforcesCordons,
 			"runs jobs":                 testAgentRunsJobs,
+			"runs an application":       testAgentRunsApplication,
 		} {
 			withBackend(t, name, func(t *testing.T, backend string) { test(t, newSite(t, s, cluster, backend)) })
 		}

@@ -3,6 +3,7 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -132,4 +133,19 @@ func TestTwoTrialsRunSideBySide(t *testing.T) {
 	})
 	demo.Stop(t)
 	plain.Stop(t)
+}
+
+func TestTrialRunsJobsForItsOwnUserAlone(t *testing.T) {
+	t.Parallel()
+	trial := stack.StartTrial(t, stack.TrialConfig{Flags: []string{"--demo"}})
+	run := trial.CLI(t, "job run", "--", "sh", "-c", "echo hello; exit 3")
+	expect(t, "the output and exit code", []any{run.Stdout, run.ExitCode}, []any{"hello\n", 3})
+	for _, route := range []string{"jobs", "applications", "plans", "telemetry"} {
+		response, err := http.Post(trial.ServerURL+"/v1/"+route, "application/json", strings.NewReader("{}"))
+		must(t, err)
+		must(t, response.Body.Close())
+		expect(t, "the answer to "+route+" without the token", response.StatusCode, http.StatusUnauthorized)
+	}
+	awaitText(t, func() string { return trial.CLI(t, "apps").Stdout }, "clock", "1 of 1")
+	expectNoOrphans(t, trial, func() { trial.StopWith(t, syscall.SIGINT) })
 }

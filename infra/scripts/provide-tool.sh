@@ -18,6 +18,7 @@ case $program in
   kube-apiserver) packages=("" kubernetes-server "") ;;
   mvn) packages=(maven maven maven) ;;
   npm) packages=(npm nodejs node) ;;
+  prometheus-node-exporter) packages=(prometheus-node-exporter "" "") ;;
   promtool) packages=(prometheus "" prometheus) ;;
   pgbouncer) packages=(pgbouncer "" pgbouncer) ;;
   shellcheck) packages=(shellcheck shellcheck shellcheck) ;;

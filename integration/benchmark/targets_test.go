@@ -31,6 +31,7 @@ const (
 	leased        = "leases a second, 10,000 nodes and a million jobs"
 	leaderMemory  = "peak memory of the scheduler at that size, in MiB"
 	leaseP99      = "submit to lease when idle, p99 in ms"
+	changeReach   = "a change reaches 5,000 nodes, in s"
 	withOneWorker = ", 1 worker"
 	withThree     = ", 3 workers"
 )
@@ -88,6 +89,7 @@ func (s *sheet) targets() []target {
 		atLeast(leased, m(leased), 5000),
 		under(leaderMemory, m(leaderMemory), 2048),
 		under(leaseP99, m(leaseP99), 100),
+		under(changeReach, m(changeReach), 5),
 	}
 }
 

@@ -32,6 +32,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	)
 	for ; injected < max(1, *faults) || acked < *reports; plan.Seed++ {
 		if !t.Run(fmt.Sprint("seed ", plan.Seed), func(t *testing.T) {
+			plan.Work = plan.Seed%2 == 1
 			evidence := cluster.Run(t, plan)
 			f, a := evidence.Counts()
 			injected, acked = injected+f, acked+a

@@ -18,7 +18,7 @@ var Service = service.Definition{
 	UsesPostgres:  true,
 	InspectsKafka: true,
 	ServesAPI:     true,
-	Calls:         []string{service.NodeState, service.TaskFailure, service.Scheduler},
+	Calls:         []string{service.NodeState, service.TaskFailure, service.Scheduler, service.Apps},
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings server.Settings
 		settings.Bind(flags)

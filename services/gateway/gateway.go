@@ -16,7 +16,7 @@ var Service = service.Definition{
 	GRPCAddr:  "127.0.0.1:50051",
 	HTTPAddr:  "127.0.0.1:9101",
 	UsesKafka: true,
-	Calls:     []string{service.NodeState, service.Scheduler},
+	Calls:     []string{service.NodeState, service.Scheduler, service.Apps},
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings listener.Settings
 		settings.Bind(flags)

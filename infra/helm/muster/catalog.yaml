@@ -7,9 +7,10 @@
 #   calls   The services that it calls.
 #   public  Which of its ports is for clients. Other services get a headless Service.
 #   api     It serves people, over HTTP.
-gateway: {kafka: true, grpc: true, calls: [node-state, scheduler], public: grpc}
+gateway: {kafka: true, grpc: true, calls: [node-state, scheduler, apps], public: grpc}
 node-state: {kafka: true, role: nodestate, owner: true, grpc: true}
 usage: {kafka: true, role: usage, owner: true, calls: [node-state]}
 task-failure: {kafka: true, role: taskfailure, owner: true, grpc: true, calls: [node-state]}
 scheduler: {kafka: true, role: scheduler, owner: true, grpc: true, calls: [node-state, task-failure]}
-api: {kafka: true, role: api, grpc: true, calls: [node-state, task-failure, scheduler], public: http, api: true}
+apps: {kafka: true, role: apps, owner: true, grpc: true, calls: [scheduler]}
+api: {kafka: true, role: api, grpc: true, calls: [node-state, task-failure, scheduler, apps], public: http, api: true}

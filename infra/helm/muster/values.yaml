@@ -26,7 +26,7 @@ postgres:
   # Without user and password, as postgres://HOST:5432/muster?sslmode=verify-full; required.
   url: ""
   rolePrefix: muster_
-  # Each role's password; required. Keys: nodestate, usage, taskfailure, scheduler, api.
+  # Each role's password; required. Keys: nodestate, usage, taskfailure, scheduler, apps, api.
   passwordSecret: ""
   caSecret: "" # Key: ca.crt.
   # Keys: username, password. If set, a Job runs `muster database setup` before each install and upgrade.
@@ -86,4 +86,5 @@ services:
   scheduler: # It holds every unfinished job in memory.
     enabled: true
     resources: {limits: {memory: 3Gi}}
+  apps: {enabled: true}
   api: {enabled: true}

@@ -54,6 +54,9 @@ type Plan struct {
 	PerSecond int
 	// LongFaults lets one fault in twelve outlast every timeout that Muster has.
 	LongFaults bool
+	// Work adds the scheduler, apps and a worker. Jobs are not in Kafka, so it leaves out the faults
+	// that take the database back.
+	Work bool
 }
 
 // An episode is one new installation, from its first report to the checking of its promises.
@@ -61,6 +64,8 @@ type episode struct {
 	*Cluster
 	*stack.Stack
 	t           *testing.T
+	plan        Plan
+	services    []stack.Service
 	rand        *rand.Rand
 	postgres    *servers.Postgres
 	postgresBin string
@@ -72,7 +77,10 @@ type episode struct {
 
 // Run plays an episode and checks it. If it fails, its evidence and logs are kept.
 func (c *Cluster) Run(t *testing.T, plan Plan) *Evidence {
-	e := &episode{Cluster: c, t: t, rand: rand.New(rand.NewPCG(plan.Seed, 0)), postgresBin: servers.PostgresBin(t)}
+	e := &episode{Cluster: c, t: t, plan: plan, services: stack.All, rand: rand.New(rand.NewPCG(plan.Seed, 0)), postgresBin: servers.PostgresBin(t)}
+	if plan.Work {
+		e.services = stack.Every
+	}
 	e.install()
 	evidence := &Evidence{Seed: plan.Seed, Backends: map[string]*Backend{}, InKafka: map[string]bool{}}
 	var gateways []string
@@ -87,9 +95,16 @@ func (c *Cluster) Run(t *testing.T, plan Plan) *Evidence {
 	})
 
 	e.awaitWork("start")
+	addWork, checkWork := func() {}, func() {}
+	if plan.Work {
+		w := e.startWork()
+		addWork, checkWork = w.add, w.check
+	}
 	for i := range plan.Steps {
+		addWork()
 		e.step(evidence, i, plan.LongFaults)
 	}
+	checkWork()
 	e.collect(evidence)
 	if err := Check(evidence); err != nil {
 		t.Error(err)
@@ -108,7 +123,7 @@ func (e *episode) install() {
 	address, err := url.Parse(e.postgres.URL())
 	must(e.t, err)
 	e.postgresLink = newLink(e.t, "PostgreSQL", servers.FreeAddr(e.t), address.Host)
-	for _, service := range stack.All {
+	for _, service := range e.services {
 		for range replicas {
 			e.add(service)
 		}
@@ -130,7 +145,7 @@ func (e *episode) add(service stack.Service) *stack.Process {
 		address.Host = e.postgresLink.Listen
 		flags = append(flags, "--postgres-url="+address.String())
 	}
-	if slices.Contains(stack.Consumers, service) {
+	if slices.Contains(stack.Consumers, service) || service == stack.Scheduler {
 		flags = append(flags, "--group-session-timeout="+groupTimeout.String())
 	}
 	if service == stack.TaskFailure {
@@ -141,7 +156,7 @@ func (e *episode) add(service stack.Service) *stack.Process {
 }
 
 func (e *episode) awaitReady() {
-	for _, service := range stack.All {
+	for _, service := range e.services {
 		for _, p := range e.Replicas(service)[:replicas] {
 			p.AwaitReady(e.t)
 		}
@@ -155,7 +170,7 @@ func (e *episode) choose(index int) (chosen []fault) {
 		var candidates []fault
 		for _, f := range faults {
 			switch {
-			case f.needs&taken != 0, f.replays && index >= replaySteps, f.loses && index > 0:
+			case f.needs&taken != 0, f.replays && index >= replaySteps, f.loses && index > 0, (f.replays || f.loses) && e.plan.Work:
 			case f.loses:
 				candidates = append(candidates, slices.Repeat([]fault{f}, 24)...)
 			case f.slow:
@@ -240,13 +255,15 @@ func (e *episode) collect(evidence *Evidence) {
 	}
 	for _, r := range e.Records(t, stack.NodeChangesTopic) {
 		c := stack.Decode[*musterv1.NodeChange](t, r)
-		b := evidence.Backends[c.GetNode().GetBackend()]
-		b.NodeChanges = append(b.NodeChanges, c)
+		if b := evidence.Backends[c.GetNode().GetBackend()]; b != nil {
+			b.NodeChanges = append(b.NodeChanges, c)
+		}
 	}
 	for _, r := range e.Records(t, stack.TaskChangesTopic) {
 		c := stack.Decode[*musterv1.TaskChange](t, r)
-		b := evidence.Backends[c.GetTask().GetBackend()]
-		b.TaskChanges = append(b.TaskChanges, c)
+		if b := evidence.Backends[c.GetTask().GetBackend()]; b != nil {
+			b.TaskChanges = append(b.TaskChanges, c)
+		}
 	}
 	for _, r := range e.Records(t, stack.DeadLettersTopic) {
 		evidence.DeadLetters = append(evidence.DeadLetters, stack.Decode[*musterv1.DeadLetter](t, r))
@@ -264,7 +281,7 @@ func (e *episode) keep(evidence *Evidence) {
 	}
 	dir := filepath.Join(stack.RepositoryRoot(e.t), ".cache", "chaos", fmt.Sprint(evidence.Seed))
 	err := evidence.Save(dir)
-	for _, p := range e.Replicas(stack.All...) {
+	for _, p := range e.Replicas(e.services...) {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, strings.ReplaceAll(p.Name, " #", "-")+".log"), []byte(p.Log()), 0o644))
 	}
 	must(e.t, err)

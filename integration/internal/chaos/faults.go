@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -74,11 +75,11 @@ func (e *episode) kill(victims ...*stack.Process) (string, func()) {
 	}
 }
 
-func killService(e *episode) (string, func())  { return e.kill(pick(e, e.replicasOf(stack.All...)...)) }
-func killReplicas(e *episode) (string, func()) { return e.kill(e.replicasOf(stack.All...)...) }
+func killService(e *episode) (string, func())  { return e.kill(pick(e, e.replicasOf(e.services...)...)) }
+func killReplicas(e *episode) (string, func()) { return e.kill(e.replicasOf(e.services...)...) }
 
 func freezeConsumer(e *episode) (string, func()) {
-	p := pick(e, e.replicasOf(stack.Consumers...)...)
+	p := pick(e, e.replicasOf(slices.Concat(stack.Consumers, e.services[len(stack.All):])...)...)
 	p.Freeze(e.t)
 	time.Sleep(groupTimeout + time.Second)
 	return p.Name, func() { p.Thaw(e.t) }
@@ -214,7 +215,7 @@ func rewindGroup(e *episode) (string, func()) {
 }
 
 func rollingRestart(e *episode) (string, func()) {
-	for _, service := range stack.All {
+	for _, service := range e.services {
 		for _, p := range e.Replicas(service)[:replicas] {
 			p.Stop(e.t)
 			p.Start(e.t)

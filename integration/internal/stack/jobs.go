@@ -3,6 +3,8 @@ package stack
 import (
 	"fmt"
 	"os"
+	"strconv"
+	"syscall"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -78,4 +80,10 @@ func (j Jobs) Await(t testing.TB, id, state string, attempts int) (got *musterv1
 		return err
 	})
 	return got
+}
+
+// IsRunning says whether there is a process with the id.
+func IsRunning(pid string) bool {
+	n, err := strconv.Atoi(pid)
+	return err == nil && n > 0 && syscall.Kill(n, 0) == nil
 }

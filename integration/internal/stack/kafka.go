@@ -21,18 +21,20 @@ type Topic string
 
 // The topics.
 const (
-	NodesTopic       Topic = "nodes"
-	UsageTopic       Topic = "usage"
-	TasksTopic       Topic = "tasks"
-	BackendsTopic    Topic = "backends"
-	NodeChangesTopic Topic = "node-changes"
-	TaskChangesTopic Topic = "task-changes"
-	JobChangesTopic  Topic = "job-changes"
-	DeadLettersTopic Topic = "dead-letters"
+	NodesTopic          Topic = "nodes"
+	UsageTopic          Topic = "usage"
+	TasksTopic          Topic = "tasks"
+	BackendsTopic       Topic = "backends"
+	NodeChangesTopic    Topic = "node-changes"
+	TaskChangesTopic    Topic = "task-changes"
+	JobChangesTopic     Topic = "job-changes"
+	AppChangesTopic     Topic = "app-changes"
+	DesiredChangesTopic Topic = "desired-changes"
+	DeadLettersTopic    Topic = "dead-letters"
 )
 
 // Topics lists them all.
-var Topics = []Topic{NodesTopic, UsageTopic, TasksTopic, BackendsTopic, NodeChangesTopic, TaskChangesTopic, JobChangesTopic, DeadLettersTopic}
+var Topics = []Topic{NodesTopic, UsageTopic, TasksTopic, BackendsTopic, NodeChangesTopic, TaskChangesTopic, JobChangesTopic, AppChangesTopic, DesiredChangesTopic, DeadLettersTopic}
 
 // An Encoding is a form of a record's value.
 type Encoding string

@@ -24,13 +24,14 @@ const (
 	TaskFailure Service = "task-failure"
 	API         Service = "api"
 	Scheduler   Service = "scheduler"
+	Apps        Service = "apps"
 )
 
 var (
 	// All lists the services that every installation has.
 	All = []Service{Gateway, NodeState, Usage, TaskFailure, API}
 	// Optional lists the rest, and Every both.
-	Optional = []Service{Scheduler}
+	Optional = []Service{Scheduler, Apps}
 	Every    = slices.Concat(All, Optional)
 	// Consumers lists those of All that own a schema.
 	Consumers = []Service{NodeState, Usage, TaskFailure}
@@ -45,6 +46,7 @@ var catalog = map[Service]struct {
 	Usage:       {"usage", []Topic{UsageTopic, NodeChangesTopic, TaskChangesTopic}},
 	TaskFailure: {"taskfailure", []Topic{TasksTopic, NodeChangesTopic}},
 	API:         {role: "api"},
+	Apps:        {role: "apps"},
 	Scheduler:   {"scheduler", []Topic{UsageTopic, NodeChangesTopic, TaskChangesTopic}},
 }
 
@@ -67,6 +69,7 @@ func (s *Stack) wiring(service Service, own addresses) map[string]string {
 		"node-state-addr":   s.first[NodeState].grpc,
 		"task-failure-addr": s.first[TaskFailure].grpc,
 		"scheduler-addr":    s.first[Scheduler].grpc + "," + s.standby.grpc,
+		"apps-addr":         s.first[Apps].grpc,
 		"gateway-url":       "http://" + s.first[Gateway].grpc,
 		"postgres-url":      s.RoleURL(service),
 		"kafka-brokers":     strings.Join(s.config.KafkaBrokers, ","),

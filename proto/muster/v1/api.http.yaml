@@ -62,3 +62,19 @@ http:
     - {selector: muster.v1.JobService.ListExecutors, get: /v1/executors}
     - {selector: muster.v1.JobService.DrainExecutor, post: "/v1/backends/{backend}/executors/{name}/drain", body: "*"}
     - {selector: muster.v1.JobService.DisconnectExecutor, post: "/v1/backends/{backend}/executors/{name}/disconnect", body: "*"}
+
+    - {selector: muster.v1.AppService.ApplyApplications, post: /v1/applications, body: "*"}
+    - {selector: muster.v1.AppService.ListApplications, get: /v1/applications}
+    - {selector: muster.v1.AppService.GetApplication, get: "/v1/applications/{name}"}
+    - {selector: muster.v1.AppService.WatchApplications, get: /v1/watch/applications}
+    - {selector: muster.v1.AppService.RollBackApplication, post: "/v1/applications/{name}/rollback", body: "*"}
+    - {selector: muster.v1.AppService.DeleteApplication, post: "/v1/applications/{name}/delete", body: "*"}
+    - {selector: muster.v1.AppService.ListCopies, get: /v1/copies}
+    - {selector: muster.v1.AppService.SubmitPlan, post: /v1/plans, body: "*"}
+    - {selector: muster.v1.AppService.GetPlan, get: "/v1/applications/{application}/plans/{name}"}
+    - {selector: muster.v1.AppService.SetTelemetry, post: /v1/telemetry, body: "*"}
+    - {selector: muster.v1.AppService.ApplyDescriptions, post: /v1/descriptions, body: "*"}
+    - {selector: muster.v1.AppService.ListDescriptions, get: /v1/descriptions}
+    - {selector: muster.v1.AppService.SendNodeMessage, post: /v1/messages, body: "*"}
+    - {selector: muster.v1.AppService.ListNodeMessages, get: /v1/messages}
+    - {selector: muster.v1.AppService.AcknowledgeNodeMessage, post: /v1/messages/acknowledge, body: "*"}

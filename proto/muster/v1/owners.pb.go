@@ -27,6 +27,375 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type SurveyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	JobIds        []string               `protobuf:"bytes,1,rep,name=job_ids,json=jobIds,proto3" json:"job_ids,omitempty"`
+	Searches      []*Search              `protobuf:"bytes,2,rep,name=searches,proto3" json:"searches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SurveyRequest) Reset() {
+	*x = SurveyRequest{}
+	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SurveyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SurveyRequest) ProtoMessage() {}
+
+func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
+func (*SurveyRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *SurveyRequest) GetJobIds() []string {
+	if x != nil {
+		return x.JobIds
+	}
+	return nil
+}
+
+func (x *SurveyRequest) GetSearches() []*Search {
+	if x != nil {
+		return x.Searches
+	}
+	return nil
+}
+
+type Search struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   *JobSpec               `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	// These are described in any case, as BACKEND/HOSTNAME.
+	Nodes []string `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Also describe every node that the job could use.
+	All           bool `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Search) Reset() {
+	*x = Search{}
+	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Search) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Search) ProtoMessage() {}
+
+func (x *Search) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Search.ProtoReflect.Descriptor instead.
+func (*Search) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Search) GetJob() *JobSpec {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *Search) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Search) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+type SurveyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that are unknown are left out.
+	Jobs []*JobBrief `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// One for each search.
+	Places        []*Places `protobuf:"bytes,2,rep,name=places,proto3" json:"places,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SurveyResponse) Reset() {
+	*x = SurveyResponse{}
+	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SurveyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SurveyResponse) ProtoMessage() {}
+
+func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
+func (*SurveyResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SurveyResponse) GetJobs() []*JobBrief {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *SurveyResponse) GetPlaces() []*Places {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+type JobBrief struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	State    string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Reason   string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Failures int32                  `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
+	// The number of its last attempt.
+	Attempt       int32 `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobBrief) Reset() {
+	*x = JobBrief{}
+	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobBrief) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobBrief) ProtoMessage() {}
+
+func (x *JobBrief) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobBrief.ProtoReflect.Descriptor instead.
+func (*JobBrief) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *JobBrief) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *JobBrief) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *JobBrief) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *JobBrief) GetFailures() int32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *JobBrief) GetAttempt() int32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+type Places struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Places        []*Place               `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Places) Reset() {
+	*x = Places{}
+	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Places) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Places) ProtoMessage() {}
+
+func (x *Places) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Places.ProtoReflect.Descriptor instead.
+func (*Places) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Places) GetPlaces() []*Place {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+type Place struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// "open", "closed" (for now), "drained", "disconnected", "silent" (for longer than a lease),
+	// "lost", "unfit" or "unknown".
+	Standing string `protobuf:"bytes,2,opt,name=standing,proto3" json:"standing,omitempty"`
+	// Why it is not open, or has no room. Empty if the job could start there now.
+	Obstacle string `protobuf:"bytes,3,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	Tasks    int32  `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// What its executor runs.
+	Runs          string `protobuf:"bytes,5,opt,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Place) Reset() {
+	*x = Place{}
+	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Place) ProtoMessage() {}
+
+func (x *Place) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Place.ProtoReflect.Descriptor instead.
+func (*Place) Descriptor() ([]byte, []int) {
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Place) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Place) GetStanding() string {
+	if x != nil {
+		return x.Standing
+	}
+	return ""
+}
+
+func (x *Place) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
+func (x *Place) GetTasks() int32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+func (x *Place) GetRuns() string {
+	if x != nil {
+		return x.Runs
+	}
+	return ""
+}
+
 type AwaitOutcomesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -35,7 +404,7 @@ type AwaitOutcomesRequest struct {
 
 func (x *AwaitOutcomesRequest) Reset() {
 	*x = AwaitOutcomesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	mi := &file_muster_v1_owners_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -47,7 +416,7 @@ func (x *AwaitOutcomesRequest) String() string {
 func (*AwaitOutcomesRequest) ProtoMessage() {}
 
 func (x *AwaitOutcomesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[0]
+	mi := &file_muster_v1_owners_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -60,7 +429,7 @@ func (x *AwaitOutcomesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitOutcomesRequest.ProtoReflect.Descriptor instead.
 func (*AwaitOutcomesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{0}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{6}
 }
 
 type AwaitOutcomesResponse struct {
@@ -71,7 +440,7 @@ type AwaitOutcomesResponse struct {
 
 func (x *AwaitOutcomesResponse) Reset() {
 	*x = AwaitOutcomesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	mi := &file_muster_v1_owners_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -83,7 +452,7 @@ func (x *AwaitOutcomesResponse) String() string {
 func (*AwaitOutcomesResponse) ProtoMessage() {}
 
 func (x *AwaitOutcomesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[1]
+	mi := &file_muster_v1_owners_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -96,7 +465,7 @@ func (x *AwaitOutcomesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitOutcomesResponse.ProtoReflect.Descriptor instead.
 func (*AwaitOutcomesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{7}
 }
 
 type AttendRequest struct {
@@ -107,7 +476,7 @@ type AttendRequest struct {
 
 func (x *AttendRequest) Reset() {
 	*x = AttendRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	mi := &file_muster_v1_owners_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -119,7 +488,7 @@ func (x *AttendRequest) String() string {
 func (*AttendRequest) ProtoMessage() {}
 
 func (x *AttendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[2]
+	mi := &file_muster_v1_owners_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -132,7 +501,7 @@ func (x *AttendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttendRequest.ProtoReflect.Descriptor instead.
 func (*AttendRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{8}
 }
 
 type AttendResponse struct {
@@ -143,7 +512,7 @@ type AttendResponse struct {
 
 func (x *AttendResponse) Reset() {
 	*x = AttendResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	mi := &file_muster_v1_owners_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -155,7 +524,7 @@ func (x *AttendResponse) String() string {
 func (*AttendResponse) ProtoMessage() {}
 
 func (x *AttendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[3]
+	mi := &file_muster_v1_owners_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -168,7 +537,7 @@ func (x *AttendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttendResponse.ProtoReflect.Descriptor instead.
 func (*AttendResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{9}
 }
 
 type RemoveSilentNodesRequest struct {
@@ -181,7 +550,7 @@ type RemoveSilentNodesRequest struct {
 
 func (x *RemoveSilentNodesRequest) Reset() {
 	*x = RemoveSilentNodesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	mi := &file_muster_v1_owners_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -193,7 +562,7 @@ func (x *RemoveSilentNodesRequest) String() string {
 func (*RemoveSilentNodesRequest) ProtoMessage() {}
 
 func (x *RemoveSilentNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[4]
+	mi := &file_muster_v1_owners_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -206,7 +575,7 @@ func (x *RemoveSilentNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSilentNodesRequest.ProtoReflect.Descriptor instead.
 func (*RemoveSilentNodesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RemoveSilentNodesRequest) GetNodes() []*NodeRef {
@@ -231,7 +600,7 @@ type RemoveSilentNodesResponse struct {
 
 func (x *RemoveSilentNodesResponse) Reset() {
 	*x = RemoveSilentNodesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	mi := &file_muster_v1_owners_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -243,7 +612,7 @@ func (x *RemoveSilentNodesResponse) String() string {
 func (*RemoveSilentNodesResponse) ProtoMessage() {}
 
 func (x *RemoveSilentNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[5]
+	mi := &file_muster_v1_owners_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -256,7 +625,7 @@ func (x *RemoveSilentNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSilentNodesResponse.ProtoReflect.Descriptor instead.
 func (*RemoveSilentNodesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{11}
 }
 
 type RegisterBackendRequest struct {
@@ -268,7 +637,7 @@ type RegisterBackendRequest struct {
 
 func (x *RegisterBackendRequest) Reset() {
 	*x = RegisterBackendRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[6]
+	mi := &file_muster_v1_owners_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +649,7 @@ func (x *RegisterBackendRequest) String() string {
 func (*RegisterBackendRequest) ProtoMessage() {}
 
 func (x *RegisterBackendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[6]
+	mi := &file_muster_v1_owners_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +662,7 @@ func (x *RegisterBackendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterBackendRequest.ProtoReflect.Descriptor instead.
 func (*RegisterBackendRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RegisterBackendRequest) GetBackend() *operator.InitBody {
@@ -311,7 +680,7 @@ type RegisterBackendResponse struct {
 
 func (x *RegisterBackendResponse) Reset() {
 	*x = RegisterBackendResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[7]
+	mi := &file_muster_v1_owners_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -323,7 +692,7 @@ func (x *RegisterBackendResponse) String() string {
 func (*RegisterBackendResponse) ProtoMessage() {}
 
 func (x *RegisterBackendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[7]
+	mi := &file_muster_v1_owners_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -336,7 +705,7 @@ func (x *RegisterBackendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterBackendResponse.ProtoReflect.Descriptor instead.
 func (*RegisterBackendResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{13}
 }
 
 type GetDirectivesRequest struct {
@@ -347,7 +716,7 @@ type GetDirectivesRequest struct {
 
 func (x *GetDirectivesRequest) Reset() {
 	*x = GetDirectivesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[8]
+	mi := &file_muster_v1_owners_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +728,7 @@ func (x *GetDirectivesRequest) String() string {
 func (*GetDirectivesRequest) ProtoMessage() {}
 
 func (x *GetDirectivesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[8]
+	mi := &file_muster_v1_owners_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +741,7 @@ func (x *GetDirectivesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDirectivesRequest.ProtoReflect.Descriptor instead.
 func (*GetDirectivesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{14}
 }
 
 type GetDirectivesResponse struct {
@@ -390,7 +759,7 @@ type GetDirectivesResponse struct {
 
 func (x *GetDirectivesResponse) Reset() {
 	*x = GetDirectivesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[9]
+	mi := &file_muster_v1_owners_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +771,7 @@ func (x *GetDirectivesResponse) String() string {
 func (*GetDirectivesResponse) ProtoMessage() {}
 
 func (x *GetDirectivesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[9]
+	mi := &file_muster_v1_owners_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +784,7 @@ func (x *GetDirectivesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDirectivesResponse.ProtoReflect.Descriptor instead.
 func (*GetDirectivesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetDirectivesResponse) GetConditionRules() map[string]*operator.NodeConditionsMessage {
@@ -449,7 +818,7 @@ type NodeRef struct {
 
 func (x *NodeRef) Reset() {
 	*x = NodeRef{}
-	mi := &file_muster_v1_owners_proto_msgTypes[10]
+	mi := &file_muster_v1_owners_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +830,7 @@ func (x *NodeRef) String() string {
 func (*NodeRef) ProtoMessage() {}
 
 func (x *NodeRef) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[10]
+	mi := &file_muster_v1_owners_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +843,7 @@ func (x *NodeRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRef.ProtoReflect.Descriptor instead.
 func (*NodeRef) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeRef) GetBackend() string {
@@ -500,7 +869,7 @@ type TimeAbsencesRequest struct {
 
 func (x *TimeAbsencesRequest) Reset() {
 	*x = TimeAbsencesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[11]
+	mi := &file_muster_v1_owners_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +881,7 @@ func (x *TimeAbsencesRequest) String() string {
 func (*TimeAbsencesRequest) ProtoMessage() {}
 
 func (x *TimeAbsencesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[11]
+	mi := &file_muster_v1_owners_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +894,7 @@ func (x *TimeAbsencesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeAbsencesRequest.ProtoReflect.Descriptor instead.
 func (*TimeAbsencesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TimeAbsencesRequest) GetNodes() []*NodeRef {
@@ -547,7 +916,7 @@ type TimeAbsencesResponse struct {
 
 func (x *TimeAbsencesResponse) Reset() {
 	*x = TimeAbsencesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[12]
+	mi := &file_muster_v1_owners_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +928,7 @@ func (x *TimeAbsencesResponse) String() string {
 func (*TimeAbsencesResponse) ProtoMessage() {}
 
 func (x *TimeAbsencesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[12]
+	mi := &file_muster_v1_owners_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +941,7 @@ func (x *TimeAbsencesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeAbsencesResponse.ProtoReflect.Descriptor instead.
 func (*TimeAbsencesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TimeAbsencesResponse) GetAbsences() []*Absence {
@@ -600,7 +969,7 @@ type Absence struct {
 
 func (x *Absence) Reset() {
 	*x = Absence{}
-	mi := &file_muster_v1_owners_proto_msgTypes[13]
+	mi := &file_muster_v1_owners_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +981,7 @@ func (x *Absence) String() string {
 func (*Absence) ProtoMessage() {}
 
 func (x *Absence) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[13]
+	mi := &file_muster_v1_owners_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +994,7 @@ func (x *Absence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absence.ProtoReflect.Descriptor instead.
 func (*Absence) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Absence) GetNode() *NodeRef {
@@ -659,7 +1028,7 @@ type ListDeadNodesRequest struct {
 
 func (x *ListDeadNodesRequest) Reset() {
 	*x = ListDeadNodesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[14]
+	mi := &file_muster_v1_owners_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -671,7 +1040,7 @@ func (x *ListDeadNodesRequest) String() string {
 func (*ListDeadNodesRequest) ProtoMessage() {}
 
 func (x *ListDeadNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[14]
+	mi := &file_muster_v1_owners_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -684,7 +1053,7 @@ func (x *ListDeadNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadNodesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListDeadNodesRequest) GetUnreadyFor() *durationpb.Duration {
@@ -704,7 +1073,7 @@ type ListDeadNodesResponse struct {
 
 func (x *ListDeadNodesResponse) Reset() {
 	*x = ListDeadNodesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[15]
+	mi := &file_muster_v1_owners_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -716,7 +1085,7 @@ func (x *ListDeadNodesResponse) String() string {
 func (*ListDeadNodesResponse) ProtoMessage() {}
 
 func (x *ListDeadNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[15]
+	mi := &file_muster_v1_owners_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -729,7 +1098,7 @@ func (x *ListDeadNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadNodesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListDeadNodesResponse) GetNodes() []*NodeRef {
@@ -749,7 +1118,7 @@ type GetTokenHashesRequest struct {
 
 func (x *GetTokenHashesRequest) Reset() {
 	*x = GetTokenHashesRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[16]
+	mi := &file_muster_v1_owners_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +1130,7 @@ func (x *GetTokenHashesRequest) String() string {
 func (*GetTokenHashesRequest) ProtoMessage() {}
 
 func (x *GetTokenHashesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[16]
+	mi := &file_muster_v1_owners_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +1143,7 @@ func (x *GetTokenHashesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTokenHashesRequest.ProtoReflect.Descriptor instead.
 func (*GetTokenHashesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetTokenHashesRequest) GetDigest() string {
@@ -796,7 +1165,7 @@ type GetTokenHashesResponse struct {
 
 func (x *GetTokenHashesResponse) Reset() {
 	*x = GetTokenHashesResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[17]
+	mi := &file_muster_v1_owners_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +1177,7 @@ func (x *GetTokenHashesResponse) String() string {
 func (*GetTokenHashesResponse) ProtoMessage() {}
 
 func (x *GetTokenHashesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[17]
+	mi := &file_muster_v1_owners_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +1190,7 @@ func (x *GetTokenHashesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTokenHashesResponse.ProtoReflect.Descriptor instead.
 func (*GetTokenHashesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetTokenHashesResponse) GetDigest() string {
@@ -848,7 +1217,7 @@ type HashedToken struct {
 
 func (x *HashedToken) Reset() {
 	*x = HashedToken{}
-	mi := &file_muster_v1_owners_proto_msgTypes[18]
+	mi := &file_muster_v1_owners_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +1229,7 @@ func (x *HashedToken) String() string {
 func (*HashedToken) ProtoMessage() {}
 
 func (x *HashedToken) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[18]
+	mi := &file_muster_v1_owners_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +1242,7 @@ func (x *HashedToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HashedToken.ProtoReflect.Descriptor instead.
 func (*HashedToken) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *HashedToken) GetToken() *Token {
@@ -899,7 +1268,7 @@ type OpenAuditEntryRequest struct {
 
 func (x *OpenAuditEntryRequest) Reset() {
 	*x = OpenAuditEntryRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[19]
+	mi := &file_muster_v1_owners_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1280,7 @@ func (x *OpenAuditEntryRequest) String() string {
 func (*OpenAuditEntryRequest) ProtoMessage() {}
 
 func (x *OpenAuditEntryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[19]
+	mi := &file_muster_v1_owners_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1293,7 @@ func (x *OpenAuditEntryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenAuditEntryRequest.ProtoReflect.Descriptor instead.
 func (*OpenAuditEntryRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *OpenAuditEntryRequest) GetEntry() *AuditEntry {
@@ -943,7 +1312,7 @@ type OpenAuditEntryResponse struct {
 
 func (x *OpenAuditEntryResponse) Reset() {
 	*x = OpenAuditEntryResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[20]
+	mi := &file_muster_v1_owners_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1324,7 @@ func (x *OpenAuditEntryResponse) String() string {
 func (*OpenAuditEntryResponse) ProtoMessage() {}
 
 func (x *OpenAuditEntryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[20]
+	mi := &file_muster_v1_owners_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1337,7 @@ func (x *OpenAuditEntryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenAuditEntryResponse.ProtoReflect.Descriptor instead.
 func (*OpenAuditEntryResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *OpenAuditEntryResponse) GetId() int64 {
@@ -989,7 +1358,7 @@ type CloseAuditEntryRequest struct {
 
 func (x *CloseAuditEntryRequest) Reset() {
 	*x = CloseAuditEntryRequest{}
-	mi := &file_muster_v1_owners_proto_msgTypes[21]
+	mi := &file_muster_v1_owners_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1370,7 @@ func (x *CloseAuditEntryRequest) String() string {
 func (*CloseAuditEntryRequest) ProtoMessage() {}
 
 func (x *CloseAuditEntryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[21]
+	mi := &file_muster_v1_owners_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1383,7 @@ func (x *CloseAuditEntryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseAuditEntryRequest.ProtoReflect.Descriptor instead.
 func (*CloseAuditEntryRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CloseAuditEntryRequest) GetId() int64 {
@@ -1046,7 +1415,7 @@ type CloseAuditEntryResponse struct {
 
 func (x *CloseAuditEntryResponse) Reset() {
 	*x = CloseAuditEntryResponse{}
-	mi := &file_muster_v1_owners_proto_msgTypes[22]
+	mi := &file_muster_v1_owners_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1427,7 @@ func (x *CloseAuditEntryResponse) String() string {
 func (*CloseAuditEntryResponse) ProtoMessage() {}
 
 func (x *CloseAuditEntryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_owners_proto_msgTypes[22]
+	mi := &file_muster_v1_owners_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,14 +1440,38 @@ func (x *CloseAuditEntryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseAuditEntryResponse.ProtoReflect.Descriptor instead.
 func (*CloseAuditEntryResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_owners_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_owners_proto_rawDescGZIP(), []int{28}
 }
 
 var File_muster_v1_owners_proto protoreflect.FileDescriptor
 
 const file_muster_v1_owners_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/owners.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x17operator/listener.proto\"\x16\n" +
+	"\x16muster/v1/owners.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16muster/v1/access.proto\x1a\x14muster/v1/jobs.proto\x1a\x17operator/listener.proto\"W\n" +
+	"\rSurveyRequest\x12\x17\n" +
+	"\ajob_ids\x18\x01 \x03(\tR\x06jobIds\x12-\n" +
+	"\bsearches\x18\x02 \x03(\v2\x11.muster.v1.SearchR\bsearches\"V\n" +
+	"\x06Search\x12$\n" +
+	"\x03job\x18\x01 \x01(\v2\x12.muster.v1.JobSpecR\x03job\x12\x14\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x10\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\"d\n" +
+	"\x0eSurveyResponse\x12'\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x13.muster.v1.JobBriefR\x04jobs\x12)\n" +
+	"\x06places\x18\x02 \x03(\v2\x11.muster.v1.PlacesR\x06places\"~\n" +
+	"\bJobBrief\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
+	"\bfailures\x18\x04 \x01(\x05R\bfailures\x12\x18\n" +
+	"\aattempt\x18\x05 \x01(\x05R\aattempt\"2\n" +
+	"\x06Places\x12(\n" +
+	"\x06places\x18\x01 \x03(\v2\x10.muster.v1.PlaceR\x06places\"}\n" +
+	"\x05Place\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
+	"\bstanding\x18\x02 \x01(\tR\bstanding\x12\x1a\n" +
+	"\bobstacle\x18\x03 \x01(\tR\bobstacle\x12\x14\n" +
+	"\x05tasks\x18\x04 \x01(\x05R\x05tasks\x12\x12\n" +
+	"\x04runs\x18\x05 \x01(\tR\x04runs\"\x16\n" +
 	"\x14AwaitOutcomesRequest\"\x17\n" +
 	"\x15AwaitOutcomesResponse\"\x0f\n" +
 	"\rAttendRequest\"\x10\n" +
@@ -1146,9 +1539,10 @@ const file_muster_v1_owners_proto_rawDesc = "" +
 	"\x0eOpenAuditEntry\x12 .muster.v1.OpenAuditEntryRequest\x1a!.muster.v1.OpenAuditEntryResponse\x12X\n" +
 	"\x0fCloseAuditEntry\x12!.muster.v1.CloseAuditEntryRequest\x1a\".muster.v1.CloseAuditEntryResponse2h\n" +
 	"\x12TaskFailureService\x12R\n" +
-	"\rAwaitOutcomes\x12\x1f.muster.v1.AwaitOutcomesRequest\x1a .muster.v1.AwaitOutcomesResponse2Q\n" +
+	"\rAwaitOutcomes\x12\x1f.muster.v1.AwaitOutcomesRequest\x1a .muster.v1.AwaitOutcomesResponse2\x90\x01\n" +
 	"\x10SchedulerService\x12=\n" +
-	"\x06Attend\x12\x18.muster.v1.AttendRequest\x1a\x19.muster.v1.AttendResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\x06Attend\x12\x18.muster.v1.AttendRequest\x1a\x19.muster.v1.AttendResponse\x12=\n" +
+	"\x06Survey\x12\x18.muster.v1.SurveyRequest\x1a\x19.muster.v1.SurveyResponseB-Z+example.com/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_owners_proto_rawDescOnce sync.Once
@@ -1162,86 +1556,100 @@ func file_muster_v1_owners_proto_rawDescGZIP() []byte {
 	return file_muster_v1_owners_proto_rawDescData
 }
 
-var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_muster_v1_owners_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_muster_v1_owners_proto_goTypes = []any{
-	(*AwaitOutcomesRequest)(nil),           // 0: muster.v1.AwaitOutcomesRequest
-	(*AwaitOutcomesResponse)(nil),          // 1: muster.v1.AwaitOutcomesResponse
-	(*AttendRequest)(nil),                  // 2: muster.v1.AttendRequest
-	(*AttendResponse)(nil),                 // 3: muster.v1.AttendResponse
-	(*RemoveSilentNodesRequest)(nil),       // 4: muster.v1.RemoveSilentNodesRequest
-	(*RemoveSilentNodesResponse)(nil),      // 5: muster.v1.RemoveSilentNodesResponse
-	(*RegisterBackendRequest)(nil),         // 6: muster.v1.RegisterBackendRequest
-	(*RegisterBackendResponse)(nil),        // 7: muster.v1.RegisterBackendResponse
-	(*GetDirectivesRequest)(nil),           // 8: muster.v1.GetDirectivesRequest
-	(*GetDirectivesResponse)(nil),          // 9: muster.v1.GetDirectivesResponse
-	(*NodeRef)(nil),                        // 10: muster.v1.NodeRef
-	(*TimeAbsencesRequest)(nil),            // 11: muster.v1.TimeAbsencesRequest
-	(*TimeAbsencesResponse)(nil),           // 12: muster.v1.TimeAbsencesResponse
-	(*Absence)(nil),                        // 13: muster.v1.Absence
-	(*ListDeadNodesRequest)(nil),           // 14: muster.v1.ListDeadNodesRequest
-	(*ListDeadNodesResponse)(nil),          // 15: muster.v1.ListDeadNodesResponse
-	(*GetTokenHashesRequest)(nil),          // 16: muster.v1.GetTokenHashesRequest
-	(*GetTokenHashesResponse)(nil),         // 17: muster.v1.GetTokenHashesResponse
-	(*HashedToken)(nil),                    // 18: muster.v1.HashedToken
-	(*OpenAuditEntryRequest)(nil),          // 19: muster.v1.OpenAuditEntryRequest
-	(*OpenAuditEntryResponse)(nil),         // 20: muster.v1.OpenAuditEntryResponse
-	(*CloseAuditEntryRequest)(nil),         // 21: muster.v1.CloseAuditEntryRequest
-	(*CloseAuditEntryResponse)(nil),        // 22: muster.v1.CloseAuditEntryResponse
-	nil,                                    // 23: muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	nil,                                    // 24: muster.v1.GetDirectivesResponse.CordonsEntry
-	(*timestamppb.Timestamp)(nil),          // 25: google.protobuf.Timestamp
-	(*operator.InitBody)(nil),              // 26: operator.InitBody
-	(*durationpb.Duration)(nil),            // 27: google.protobuf.Duration
-	(*Token)(nil),                          // 28: muster.v1.Token
-	(*AuditEntry)(nil),                     // 29: muster.v1.AuditEntry
-	(*operator.NodeConditionsMessage)(nil), // 30: operator.NodeConditionsMessage
-	(*operator.CordonsMessage)(nil),        // 31: operator.CordonsMessage
+	(*SurveyRequest)(nil),                  // 0: muster.v1.SurveyRequest
+	(*Search)(nil),                         // 1: muster.v1.Search
+	(*SurveyResponse)(nil),                 // 2: muster.v1.SurveyResponse
+	(*JobBrief)(nil),                       // 3: muster.v1.JobBrief
+	(*Places)(nil),                         // 4: muster.v1.Places
+	(*Place)(nil),                          // 5: muster.v1.Place
+	(*AwaitOutcomesRequest)(nil),           // 6: muster.v1.AwaitOutcomesRequest
+	(*AwaitOutcomesResponse)(nil),          // 7: muster.v1.AwaitOutcomesResponse
+	(*AttendRequest)(nil),                  // 8: muster.v1.AttendRequest
+	(*AttendResponse)(nil),                 // 9: muster.v1.AttendResponse
+	(*RemoveSilentNodesRequest)(nil),       // 10: muster.v1.RemoveSilentNodesRequest
+	(*RemoveSilentNodesResponse)(nil),      // 11: muster.v1.RemoveSilentNodesResponse
+	(*RegisterBackendRequest)(nil),         // 12: muster.v1.RegisterBackendRequest
+	(*RegisterBackendResponse)(nil),        // 13: muster.v1.RegisterBackendResponse
+	(*GetDirectivesRequest)(nil),           // 14: muster.v1.GetDirectivesRequest
+	(*GetDirectivesResponse)(nil),          // 15: muster.v1.GetDirectivesResponse
+	(*NodeRef)(nil),                        // 16: muster.v1.NodeRef
+	(*TimeAbsencesRequest)(nil),            // 17: muster.v1.TimeAbsencesRequest
+	(*TimeAbsencesResponse)(nil),           // 18: muster.v1.TimeAbsencesResponse
+	(*Absence)(nil),                        // 19: muster.v1.Absence
+	(*ListDeadNodesRequest)(nil),           // 20: muster.v1.ListDeadNodesRequest
+	(*ListDeadNodesResponse)(nil),          // 21: muster.v1.ListDeadNodesResponse
+	(*GetTokenHashesRequest)(nil),          // 22: muster.v1.GetTokenHashesRequest
+	(*GetTokenHashesResponse)(nil),         // 23: muster.v1.GetTokenHashesResponse
+	(*HashedToken)(nil),                    // 24: muster.v1.HashedToken
+	(*OpenAuditEntryRequest)(nil),          // 25: muster.v1.OpenAuditEntryRequest
+	(*OpenAuditEntryResponse)(nil),         // 26: muster.v1.OpenAuditEntryResponse
+	(*CloseAuditEntryRequest)(nil),         // 27: muster.v1.CloseAuditEntryRequest
+	(*CloseAuditEntryResponse)(nil),        // 28: muster.v1.CloseAuditEntryResponse
+	nil,                                    // 29: muster.v1.GetDirectivesResponse.ConditionRulesEntry
+	nil,                                    // 30: muster.v1.GetDirectivesResponse.CordonsEntry
+	(*JobSpec)(nil),                        // 31: muster.v1.JobSpec
+	(*timestamppb.Timestamp)(nil),          // 32: google.protobuf.Timestamp
+	(*operator.InitBody)(nil),              // 33: operator.InitBody
+	(*durationpb.Duration)(nil),            // 34: google.protobuf.Duration
+	(*Token)(nil),                          // 35: muster.v1.Token
+	(*AuditEntry)(nil),                     // 36: muster.v1.AuditEntry
+	(*operator.NodeConditionsMessage)(nil), // 37: operator.NodeConditionsMessage
+	(*operator.CordonsMessage)(nil),        // 38: operator.CordonsMessage
 }
 var file_muster_v1_owners_proto_depIdxs = []int32{
-	10, // 0: muster.v1.RemoveSilentNodesRequest.nodes:type_name -> muster.v1.NodeRef
-	25, // 1: muster.v1.RemoveSilentNodesRequest.time:type_name -> google.protobuf.Timestamp
-	26, // 2: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
-	23, // 3: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
-	25, // 4: muster.v1.GetDirectivesResponse.resync_at:type_name -> google.protobuf.Timestamp
-	24, // 5: muster.v1.GetDirectivesResponse.cordons:type_name -> muster.v1.GetDirectivesResponse.CordonsEntry
-	10, // 6: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
-	13, // 7: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
-	27, // 8: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
-	10, // 9: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
-	25, // 10: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
-	27, // 11: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
-	27, // 12: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
-	10, // 13: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
-	18, // 14: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
-	28, // 15: muster.v1.HashedToken.token:type_name -> muster.v1.Token
-	29, // 16: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
-	30, // 17: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
-	31, // 18: muster.v1.GetDirectivesResponse.CordonsEntry.value:type_name -> operator.CordonsMessage
-	6,  // 19: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
-	8,  // 20: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
-	11, // 21: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
-	14, // 22: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
-	4,  // 23: muster.v1.NodeStateService.RemoveSilentNodes:input_type -> muster.v1.RemoveSilentNodesRequest
-	16, // 24: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
-	19, // 25: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
-	21, // 26: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
-	0,  // 27: muster.v1.TaskFailureService.AwaitOutcomes:input_type -> muster.v1.AwaitOutcomesRequest
-	2,  // 28: muster.v1.SchedulerService.Attend:input_type -> muster.v1.AttendRequest
-	7,  // 29: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
-	9,  // 30: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
-	12, // 31: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
-	15, // 32: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
-	5,  // 33: muster.v1.NodeStateService.RemoveSilentNodes:output_type -> muster.v1.RemoveSilentNodesResponse
-	17, // 34: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
-	20, // 35: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
-	22, // 36: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
-	1,  // 37: muster.v1.TaskFailureService.AwaitOutcomes:output_type -> muster.v1.AwaitOutcomesResponse
-	3,  // 38: muster.v1.SchedulerService.Attend:output_type -> muster.v1.AttendResponse
-	29, // [29:39] is the sub-list for method output_type
-	19, // [19:29] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	1,  // 0: muster.v1.SurveyRequest.searches:type_name -> muster.v1.Search
+	31, // 1: muster.v1.Search.job:type_name -> muster.v1.JobSpec
+	3,  // 2: muster.v1.SurveyResponse.jobs:type_name -> muster.v1.JobBrief
+	4,  // 3: muster.v1.SurveyResponse.places:type_name -> muster.v1.Places
+	5,  // 4: muster.v1.Places.places:type_name -> muster.v1.Place
+	16, // 5: muster.v1.RemoveSilentNodesRequest.nodes:type_name -> muster.v1.NodeRef
+	32, // 6: muster.v1.RemoveSilentNodesRequest.time:type_name -> google.protobuf.Timestamp
+	33, // 7: muster.v1.RegisterBackendRequest.backend:type_name -> operator.InitBody
+	29, // 8: muster.v1.GetDirectivesResponse.condition_rules:type_name -> muster.v1.GetDirectivesResponse.ConditionRulesEntry
+	32, // 9: muster.v1.GetDirectivesResponse.resync_at:type_name -> google.protobuf.Timestamp
+	30, // 10: muster.v1.GetDirectivesResponse.cordons:type_name -> muster.v1.GetDirectivesResponse.CordonsEntry
+	16, // 11: muster.v1.TimeAbsencesRequest.nodes:type_name -> muster.v1.NodeRef
+	19, // 12: muster.v1.TimeAbsencesResponse.absences:type_name -> muster.v1.Absence
+	34, // 13: muster.v1.TimeAbsencesResponse.uncounted:type_name -> google.protobuf.Duration
+	16, // 14: muster.v1.Absence.node:type_name -> muster.v1.NodeRef
+	32, // 15: muster.v1.Absence.removed_at:type_name -> google.protobuf.Timestamp
+	34, // 16: muster.v1.Absence.counted:type_name -> google.protobuf.Duration
+	34, // 17: muster.v1.ListDeadNodesRequest.unready_for:type_name -> google.protobuf.Duration
+	16, // 18: muster.v1.ListDeadNodesResponse.nodes:type_name -> muster.v1.NodeRef
+	24, // 19: muster.v1.GetTokenHashesResponse.tokens:type_name -> muster.v1.HashedToken
+	35, // 20: muster.v1.HashedToken.token:type_name -> muster.v1.Token
+	36, // 21: muster.v1.OpenAuditEntryRequest.entry:type_name -> muster.v1.AuditEntry
+	37, // 22: muster.v1.GetDirectivesResponse.ConditionRulesEntry.value:type_name -> operator.NodeConditionsMessage
+	38, // 23: muster.v1.GetDirectivesResponse.CordonsEntry.value:type_name -> operator.CordonsMessage
+	12, // 24: muster.v1.NodeStateService.RegisterBackend:input_type -> muster.v1.RegisterBackendRequest
+	14, // 25: muster.v1.NodeStateService.GetDirectives:input_type -> muster.v1.GetDirectivesRequest
+	17, // 26: muster.v1.NodeStateService.TimeAbsences:input_type -> muster.v1.TimeAbsencesRequest
+	20, // 27: muster.v1.NodeStateService.ListDeadNodes:input_type -> muster.v1.ListDeadNodesRequest
+	10, // 28: muster.v1.NodeStateService.RemoveSilentNodes:input_type -> muster.v1.RemoveSilentNodesRequest
+	22, // 29: muster.v1.NodeStateService.GetTokenHashes:input_type -> muster.v1.GetTokenHashesRequest
+	25, // 30: muster.v1.NodeStateService.OpenAuditEntry:input_type -> muster.v1.OpenAuditEntryRequest
+	27, // 31: muster.v1.NodeStateService.CloseAuditEntry:input_type -> muster.v1.CloseAuditEntryRequest
+	6,  // 32: muster.v1.TaskFailureService.AwaitOutcomes:input_type -> muster.v1.AwaitOutcomesRequest
+	8,  // 33: muster.v1.SchedulerService.Attend:input_type -> muster.v1.AttendRequest
+	0,  // 34: muster.v1.SchedulerService.Survey:input_type -> muster.v1.SurveyRequest
+	13, // 35: muster.v1.NodeStateService.RegisterBackend:output_type -> muster.v1.RegisterBackendResponse
+	15, // 36: muster.v1.NodeStateService.GetDirectives:output_type -> muster.v1.GetDirectivesResponse
+	18, // 37: muster.v1.NodeStateService.TimeAbsences:output_type -> muster.v1.TimeAbsencesResponse
+	21, // 38: muster.v1.NodeStateService.ListDeadNodes:output_type -> muster.v1.ListDeadNodesResponse
+	11, // 39: muster.v1.NodeStateService.RemoveSilentNodes:output_type -> muster.v1.RemoveSilentNodesResponse
+	23, // 40: muster.v1.NodeStateService.GetTokenHashes:output_type -> muster.v1.GetTokenHashesResponse
+	26, // 41: muster.v1.NodeStateService.OpenAuditEntry:output_type -> muster.v1.OpenAuditEntryResponse
+	28, // 42: muster.v1.NodeStateService.CloseAuditEntry:output_type -> muster.v1.CloseAuditEntryResponse
+	7,  // 43: muster.v1.TaskFailureService.AwaitOutcomes:output_type -> muster.v1.AwaitOutcomesResponse
+	9,  // 44: muster.v1.SchedulerService.Attend:output_type -> muster.v1.AttendResponse
+	2,  // 45: muster.v1.SchedulerService.Survey:output_type -> muster.v1.SurveyResponse
+	35, // [35:46] is the sub-list for method output_type
+	24, // [24:35] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_owners_proto_init() }
@@ -1250,13 +1658,14 @@ func file_muster_v1_owners_proto_init() {
 		return
 	}
 	file_muster_v1_access_proto_init()
+	file_muster_v1_jobs_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_owners_proto_rawDesc), len(file_muster_v1_owners_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -509,6 +509,7 @@ var TaskFailureService_ServiceDesc = grpc.ServiceDesc{
 
 const (
 	SchedulerService_Attend_FullMethodName = "/muster.v1.SchedulerService/Attend"
+	SchedulerService_Survey_FullMethodName = "/muster.v1.SchedulerService/Survey"
 )
 
 // SchedulerServiceClient is the client API for SchedulerService service.
@@ -519,6 +520,8 @@ const (
 type SchedulerServiceClient interface {
 	// A gateway says each second that executors can reach the scheduler through it.
 	Attend(ctx context.Context, in *AttendRequest, opts ...grpc.CallOption) (*AttendResponse, error)
+	// Tells apps how its jobs are, and where there is room.
+	Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error)
 }
 
 type schedulerServiceClient struct {
@@ -539,6 +542,16 @@ func (c *schedulerServiceClient) Attend(ctx context.Context, in *AttendRequest, 
 	return out, nil
 }
 
+func (c *schedulerServiceClient) Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SurveyResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_Survey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SchedulerServiceServer is the server API for SchedulerService service.
 // All implementations must embed UnimplementedSchedulerServiceServer
 // for forward compatibility.
@@ -547,6 +560,8 @@ func (c *schedulerServiceClient) Attend(ctx context.Context, in *AttendRequest, 
 type SchedulerServiceServer interface {
 	// A gateway says each second that executors can reach the scheduler through it.
 	Attend(context.Context, *AttendRequest) (*AttendResponse, error)
+	// Tells apps how its jobs are, and where there is room.
+	Survey(context.Context, *SurveyRequest) (*SurveyResponse, error)
 	mustEmbedUnimplementedSchedulerServiceServer()
 }
 
@@ -559,6 +574,9 @@ type UnimplementedSchedulerServiceServer struct{}
 
 func (UnimplementedSchedulerServiceServer) Attend(context.Context, *AttendRequest) (*AttendResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Attend not implemented")
+}
+func (UnimplementedSchedulerServiceServer) Survey(context.Context, *SurveyRequest) (*SurveyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Survey not implemented")
 }
 func (UnimplementedSchedulerServiceServer) mustEmbedUnimplementedSchedulerServiceServer() {}
 func (UnimplementedSchedulerServiceServer) testEmbeddedByValue()                          {}
@@ -599,6 +617,24 @@ func _SchedulerService_Attend_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_Survey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SurveyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).Survey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_Survey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).Survey(ctx, req.(*SurveyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SchedulerService_ServiceDesc is the grpc.ServiceDesc for SchedulerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -609,6 +645,10 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Attend",
 			Handler:    _SchedulerService_Attend_Handler,
+		},
+		{
+			MethodName: "Survey",
+			Handler:    _SchedulerService_Survey_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

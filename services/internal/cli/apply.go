@@ -21,8 +21,9 @@ func applyCommand() *cobra.Command {
 	)
 	a.cmd = &cobra.Command{
 		Use: "apply -f FILE", Short: "Create or replace what YAML files describe", Args: cobra.NoArgs,
-		Long: `Create or replace pools and queues, and submit jobs, from YAML files. Nothing is sent unless
-every file can be read. Pools are applied all or none, and so are queues. A document is like this:
+		Long: `Create or replace pools, queues, descriptions and applications, and submit plans and jobs, from
+YAML files. Nothing is sent unless every file can be read. Each of the first four kinds is applied
+all or none. A document is like this:
 
   kind: Pool
   name: training
@@ -41,7 +42,7 @@ every file can be read. Pools are applied all or none, and so are queues. A docu
 				}
 			}
 			// Each may refer to those before it.
-			for _, apply := range []func(*manifest.Set) error{a.pools, a.queues, a.jobs} {
+			for _, apply := range []func(*manifest.Set) error{a.pools, a.queues, a.descriptions, a.applications, a.plans, a.jobs} {
 				if err := apply(set); err != nil {
 					return err
 				}
@@ -83,4 +84,39 @@ func (a *applier) queues(set *manifest.Set) error {
 
 func (a *applier) jobs(set *manifest.Set) error {
 	return a.submit(a.cmd, manifest.All[*musterv1.JobSpec](set), a.dryRun)
+}
+
+func (a *applier) descriptions(set *manifest.Set) error {
+	req, resp := &musterv1.ApplyDescriptionsRequest{Descriptions: manifest.All[*musterv1.Description](set), DryRun: a.dryRun}, &musterv1.ApplyDescriptionsResponse{}
+	if len(req.GetDescriptions()) == 0 {
+		return nil
+	}
+	err := a.post(a.cmd.Context(), "/v1/descriptions", req, resp)
+	for _, c := range resp.GetChanges() {
+		printChange(a.cmd.OutOrStdout(), "description "+c.GetName(), c.GetAction(), a.dryRun, factsOf(c.GetBefore()), factsOf(c.GetAfter()))
+	}
+	return err
+}
+
+func (a *applier) applications(set *manifest.Set) error {
+	req, resp := &musterv1.ApplyApplicationsRequest{Applications: manifest.All[*musterv1.Application](set), DryRun: a.dryRun}, &musterv1.ApplyApplicationsResponse{}
+	if len(req.GetApplications()) == 0 {
+		return nil
+	}
+	err := persist(a.cmd.Context(), func() error { return a.post(a.cmd.Context(), "/v1/applications", req, resp) })
+	for _, c := range resp.GetChanges() {
+		printChange(a.cmd.OutOrStdout(), "application "+c.GetName(), c.GetAction(), a.dryRun, factsOf(c.GetBefore()), factsOf(c.GetAfter()))
+	}
+	return err
+}
+
+func (a *applier) plans(set *manifest.Set) error {
+	for _, plan := range manifest.All[*musterv1.Plan](set) {
+		req := &musterv1.SubmitPlanRequest{Plan: plan, DryRun: a.dryRun}
+		if err := persist(a.cmd.Context(), func() error { return a.post(a.cmd.Context(), "/v1/plans", req, &musterv1.SubmitPlanResponse{}) }); err != nil {
+			return err
+		}
+		printChange(a.cmd.OutOrStdout(), "plan "+plan.GetName(), "accepted", a.dryRun, nil, nil)
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/muster/services/apps"
 	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/inspect"
 	"example.com/muster/services/internal/kafka"
@@ -34,6 +35,7 @@ var owners = []inspect.Owner{
 	{Definition: usage.Service, Topics: service.Reads[service.Usage]},
 	{Definition: taskfailure.Service, Topics: service.Reads[service.TaskFailure]},
 	{Definition: scheduler.Service, Topics: service.Reads[service.Scheduler]},
+	{Definition: apps.Service},
 }
 
 func ownerNames() (names []string) {

@@ -44,7 +44,7 @@ func factsOf(m proto.Message) (facts []string) {
 		object, isObject := value.(map[string]any)
 		list, _ := value.([]any)
 		for _, key := range slices.Sorted(maps.Keys(object)) {
-			if key != "name" {
+			if key != "name" || (path != "" && !strings.HasSuffix(path, "]")) {
 				add(path+"."+key, object[key])
 			}
 		}

@@ -29,7 +29,7 @@ To look around, run 'muster dev --demo'.`,
 	group("The fleet", nodesCommand(), tasksCommand(), backendsCommand())
 	group("The past", reportCommand())
 	group("Capacity", capacityCommand(), resourcesCommand(), fitCommand(), poolsCommand(), applyCommand())
-	group("Work", jobsCommand(), queuesCommand(), executorsCommand())
+	group("Work", jobsCommand(), queuesCommand(), executorsCommand(), appsCommand(), telemetryCommand(), descriptionsCommand(), messagesCommand())
 	group("Maintenance", cordonCommand(), drainCommand(), uncordonCommand())
 	group("What broke", incidentsCommand(), silencesCommand(), webhooksCommand())
 	group("Trying it", trial.Command(), reporting(simulate.Command), reporting(replay.Command), benchCommand())

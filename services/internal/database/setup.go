@@ -9,7 +9,7 @@ import (
 )
 
 // Owners are the schemas, each of which belongs to the role of the same name.
-var Owners = []string{"nodestate", "usage", "taskfailure", "scheduler"}
+var Owners = []string{"nodestate", "usage", "taskfailure", "scheduler", "apps"}
 
 const (
 	// DefaultRolePrefix starts the name of every role.

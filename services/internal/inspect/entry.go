@@ -44,6 +44,10 @@ func decode(topic kafka.Topic, r *kgo.Record) Entry {
 		e.Value = &musterv1.NodeChange{}
 	case kafka.TaskChanges:
 		e.Value = &musterv1.TaskChange{}
+	case kafka.AppChanges:
+		e.Value, e.Backend = &musterv1.ApplicationChange{}, ""
+	case kafka.DesiredChanges:
+		e.Value = &musterv1.DesiredChange{}
 	case kafka.JobChanges:
 		e.Value, e.Backend = &musterv1.JobChange{}, ""
 	case kafka.DeadLetters:
@@ -66,6 +70,14 @@ func decode(topic kafka.Topic, r *kgo.Record) Entry {
 		t := v.GetTask()
 		e.Kind, e.Backend, e.Node = v.GetKind(), t.GetBackend(), t.GetNode()
 		e.Summary = fmt.Sprintf("retry %d %s (%s)", t.GetRetryId(), t.GetStatus(), t.GetCause())
+	case *musterv1.ApplicationChange:
+		e.Kind, e.Summary = v.GetKind(), strings.TrimSpace(v.GetState().GetState()+" "+v.GetState().GetReason())
+	case *musterv1.DesiredChange:
+		var events []string
+		for _, event := range v.GetEvents() {
+			events = append(events, event.GetKind()+" "+event.GetComponent().GetApplication()+"/"+event.GetComponent().GetComponent())
+		}
+		e.Kind, e.Summary = "desired", strings.Join(events, ", ")
 	case *musterv1.JobChange:
 		e.Kind, e.Summary = v.GetKind(), strings.TrimSpace(v.GetJob().GetStatus().GetState()+" "+v.GetJob().GetStatus().GetReason())
 	case *musterv1.DeadLetter:

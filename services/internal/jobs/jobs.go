@@ -95,3 +95,15 @@ func OfTask(taskUUID string) (id string, replica int, ok bool) {
 	replica, err := strconv.Atoi(taskUUID[length+1:])
 	return taskUUID[:length], replica, err == nil && replica >= 0 && taskUUID[length] == '-'
 }
+
+// How a node stands for a job.
+const (
+	Open         = "open"
+	Closed       = "closed"
+	Drained      = "drained"
+	Disconnected = "disconnected"
+	Silent       = "silent"
+	Lost         = "lost"
+	Unfit        = "unfit"
+	Unknown      = "unknown"
+)

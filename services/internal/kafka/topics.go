@@ -21,18 +21,20 @@ type Topic string
 
 // Muster's topics.
 const (
-	Nodes       Topic = "nodes"
-	Usage       Topic = "usage"
-	Tasks       Topic = "tasks"
-	Backends    Topic = "backends"
-	NodeChanges Topic = "node-changes"
-	TaskChanges Topic = "task-changes"
-	JobChanges  Topic = "job-changes"
-	DeadLetters Topic = "dead-letters"
+	Nodes          Topic = "nodes"
+	Usage          Topic = "usage"
+	Tasks          Topic = "tasks"
+	Backends       Topic = "backends"
+	NodeChanges    Topic = "node-changes"
+	TaskChanges    Topic = "task-changes"
+	JobChanges     Topic = "job-changes"
+	AppChanges     Topic = "app-changes"
+	DesiredChanges Topic = "desired-changes"
+	DeadLetters    Topic = "dead-letters"
 )
 
 // AllTopics lists every topic.
-var AllTopics = []Topic{Nodes, Usage, Tasks, Backends, NodeChanges, TaskChanges, JobChanges, DeadLetters}
+var AllTopics = []Topic{Nodes, Usage, Tasks, Backends, NodeChanges, TaskChanges, JobChanges, AppChanges, DesiredChanges, DeadLetters}
 
 // MaxRecordBytes leaves room for the largest message to double in its JSON form.
 const MaxRecordBytes = 8 << 20

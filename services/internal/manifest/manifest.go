@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/appspec"
 	"example.com/muster/services/internal/jobs"
 	"example.com/muster/services/internal/pool"
 )
@@ -48,7 +49,10 @@ func kindOf[M any, P interface {
 	return kind{func() Object { return P(new(M)) }, func(o Object) error { return check(o.(P)) }}
 }
 
-var kinds = map[string]kind{"Pool": kindOf(pool.Check), "Queue": kindOf(jobs.CheckQueue), "Job": kindOf(jobs.Check)}
+var kinds = map[string]kind{
+	"Pool": kindOf(pool.Check), "Queue": kindOf(jobs.CheckQueue), "Job": kindOf(jobs.Check),
+	"Application": kindOf(appspec.Check), "Plan": kindOf(appspec.CheckPlan), "Description": kindOf(appspec.CheckDescription),
+}
 
 // All picks the objects of one kind.
 func All[O Object](s *Set) (picked []O) {
@@ -126,6 +130,9 @@ func (s *Set) add(d *decoder, root *yaml.Node) error {
 	id := name + " " + object.GetName()
 	if job, ok := object.(*musterv1.JobSpec); ok {
 		id += " in set " + strconv.Quote(job.GetJobSet()) + " of queue " + cmp.Or(job.GetQueue(), jobs.DefaultQueue)
+	}
+	if plan, ok := object.(*musterv1.Plan); ok {
+		id += " of " + plan.GetApplication()
 	}
 	if first, twice := s.places[id]; twice && object.GetName() != "" {
 		return d.errorAt(d.lines["name"], "name: %s is already defined at %s", id, first)

@@ -60,7 +60,7 @@ func TestMistakesNameTheirLineAndField(t *testing.T) {
 	const start = "kind: Pool\nname: p\n"
 	for text, want := range map[string]string{
 		"name: p":                                  "f:1: kind: is required",
-		"name: p\nkind: Pol":                       `f:2: kind: "Pol" is not one of: Job, Pool, Queue`,
+		"name: p\nkind: Pol":                       `f:2: kind: "Pol" is not one of: Application, Description, Job, Plan, Pool, Queue`,
 		"\nkind: Pool":                             `f:2: name: "" must be`,
 		"- kind: Pool":                             "f:1: the document: must be a mapping",
 		start + "selctor: a":                       `f:3: unknown field "selctor"; a Pool has: name,`,

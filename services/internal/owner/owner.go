@@ -30,6 +30,11 @@ type Settings struct {
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.Settings.Bind(flags)
+	s.BindSchema(flags)
+}
+
+// BindSchema is Bind for an owner that reads no topic.
+func (s *Settings) BindSchema(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.Migrate, "migrate", true, "migrate the schema at start; if false, wait for the migrate command to do it")
 	settings.Duration(flags, &s.KeepEnded, "keep-ended", 30*settings.Day, "how long removed nodes and finished attempts are kept after their last report; longer than the topics keep records")
 	settings.Duration(flags, &s.PruneEvery, "prune-every", time.Hour, "how often what is no longer kept is deleted")
@@ -42,7 +47,8 @@ func (s *Settings) BindRepublish(flags *pflag.FlagSet) {
 
 // An Owner is the machinery around one service's rules.
 type Owner struct {
-	Outbox   *outbox.Outbox
+	Outbox *outbox.Outbox
+	// Consumer is nil for an owner that reads no topic.
 	Consumer *consume.Consumer
 
 	env      *service.Env
@@ -69,12 +75,16 @@ func New(env *service.Env, s Settings) (*Owner, error) {
 	}
 	deadLetters := env.DeadLetterCounter()
 	o.relay = &outbox.Relay{Service: env.Name, Outbox: o.Outbox, Cluster: env.Kafka, Producer: producer, DeadLetters: deadLetters}
+	env.Health.Ready(env.Name+" Kafka", producer.Client().Ping)
+	if service.Reads[env.Name] == nil {
+		env.Health.Ready(env.Name+" schema", func(ctx context.Context) error { return env.DB.CheckMigrated(ctx, env.Migrations) })
+		return o, nil
+	}
 	o.Consumer = &consume.Consumer{
 		Settings: s.Settings, Service: env.Name, Topics: service.Reads[env.Name], MaxAhead: env.MaxAhead, Prepare: o.prepare,
 		Cluster: env.Kafka, Admin: producer.Client(), Outbox: o.Outbox, Log: env.Log, DeadLetters: deadLetters,
 	}
 	o.Consumer.Register(env.Health, env.Metrics)
-	env.Health.Ready(env.Name+" Kafka", producer.Client().Ping)
 	return o, nil
 }
 
@@ -108,11 +118,17 @@ func (o *Owner) AwaitPrepared(ctx context.Context) bool {
 // Run consumes with apply, and runs the loops, until ctx ends.
 func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.Loop) {
 	defer o.producer.Close()
-	o.Consumer.Apply = apply
 	o.env.Started()
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { o.Consumer.Run(ctx) })
+	if o.Consumer != nil {
+		o.Consumer.Apply = apply
+		running.Go(func() { o.Consumer.Run(ctx) })
+	} else {
+		// It is repeated, since the database may be replaced.
+		prepare := loop.Loop{Action: "prepare the schema and topics", Interval: 10 * time.Second, Pass: func(ctx context.Context) (bool, error) { return false, o.prepare(ctx) }}
+		running.Go(func() { prepare.Run(ctx, o.env.Log, o.env.Health) })
+	}
 	if !o.AwaitPrepared(ctx) {
 		return
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // DefaultPeerAddrs are where the services that others call listen by default.
-var DefaultPeerAddrs = map[string]string{NodeState: "127.0.0.1:9202", TaskFailure: "127.0.0.1:9204", Scheduler: "127.0.0.1:9207"}
+var DefaultPeerAddrs = map[string]string{NodeState: "127.0.0.1:9202", TaskFailure: "127.0.0.1:9204", Scheduler: "127.0.0.1:9207", Apps: "127.0.0.1:9208"}
 
 // Main runs one service as this process.
 func Main(def Definition) { command.Main(newCommand(def)) }

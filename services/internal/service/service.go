@@ -28,6 +28,7 @@ const (
 	Usage       = "usage"
 	TaskFailure = "task-failure"
 	Scheduler   = "scheduler"
+	Apps        = "apps"
 )
 
 // Reads holds the topics that each owner consumes.
@@ -39,7 +40,7 @@ var Reads = map[string][]kafka.Topic{
 }
 
 // Optional lists the services that an installation may do without.
-var Optional = []string{Scheduler}
+var Optional = []string{Scheduler, Apps}
 
 // A Definition says what a service needs and how to run it.
 type Definition struct {

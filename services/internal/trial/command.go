@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/muster/services/api"
+	"example.com/muster/services/apps"
 	"example.com/muster/services/gateway"
 	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/database"
@@ -20,7 +21,7 @@ import (
 	"example.com/muster/services/usage"
 )
 
-var definitions = []service.Definition{gateway.Service, nodestate.Service, usage.Service, taskfailure.Service, scheduler.Service, api.Service}
+var definitions = []service.Definition{gateway.Service, nodestate.Service, usage.Service, taskfailure.Service, scheduler.Service, apps.Service, api.Service}
 
 type trial struct {
 	process            service.Process
@@ -30,6 +31,7 @@ type trial struct {
 	demo               bool
 	dataDir            string
 	grpcAddr, httpAddr string
+	jobToken           string
 }
 
 // Command returns `muster dev`.

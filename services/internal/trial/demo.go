@@ -48,6 +48,7 @@ func (t *trial) runDemo(ctx context.Context, out io.Writer) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return simulate.Run(ctx, conn, fleet, t.process.Log) })
 	group.Go(func() error { return t.runWorker(ctx) })
+	group.Go(func() error { return t.applyDemoApp(ctx) })
 	for ctx.Err() == nil {
 		changes.PollFetches(ctx).EachRecord(n.tell)
 	}

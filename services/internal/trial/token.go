@@ -35,13 +35,13 @@ func (t *trial) issueToken() (withdraw func(), err error) {
 		return func() {}, nil
 	}
 	_, port, _ := net.SplitHostPort(t.process.HTTP.Addr().String()) // It is a TCP address.
-	token := rand.Text()
+	t.jobToken = rand.Text()
 	// The port keeps a second trial from replacing the first's token before it finds the folder in use.
 	security.JobTokenFile = filepath.Join(t.dataDir, "job-token-"+port)
-	if err := writeSecret(security.JobTokenFile, token); err != nil {
+	if err := writeSecret(security.JobTokenFile, t.jobToken); err != nil {
 		return nil, err
 	}
-	if err := writeSecret(tokenPath(port), token); err != nil {
+	if err := writeSecret(tokenPath(port), t.jobToken); err != nil {
 		t.process.Log.Warn("the CLI will need --token-file to run jobs", "file", security.JobTokenFile, "error", err)
 	}
 	return func() { _, _ = os.Remove(security.JobTokenFile), os.Remove(tokenPath(port)) }, nil

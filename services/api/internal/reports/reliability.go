@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/api/internal/paging"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/paging"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/timeline"
 )

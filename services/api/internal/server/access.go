@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/api/internal/paging"
 	"example.com/muster/services/api/internal/sso"
 	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/paging"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/service"
 	"example.com/muster/services/internal/settings"

@@ -35,7 +35,7 @@ func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...
 	if err := errors.Join(
 		routes.RegisterFleetServiceHandler(ctx, mux, conn), routes.RegisterReportServiceHandler(ctx, mux, conn),
 		routes.RegisterIncidentServiceHandler(ctx, mux, conn), routes.RegisterPipelineServiceHandler(ctx, mux, conn),
-		routes.RegisterJobServiceHandler(ctx, mux, conn),
+		routes.RegisterJobServiceHandler(ctx, mux, conn), routes.RegisterAppServiceHandler(ctx, mux, conn),
 	); err != nil {
 		return nil, err
 	}

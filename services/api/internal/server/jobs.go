@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/api/internal/paging"
 	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/paging"
 	"example.com/muster/services/internal/service"
 )
 

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"example.com/muster/services/api/internal/paging"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/paging"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/service"
 )

@@ -98,6 +98,7 @@ func (s *Server) register(rpcs *grpc.Server, env *service.Env) {
 	musterv1.RegisterReportServiceServer(rpcs, s.reports)
 	musterv1.RegisterPipelineServiceServer(rpcs, s.pipeline)
 	musterv1.RegisterJobServiceServer(rpcs, &jobServer{api: s, scheduler: musterv1.NewJobServiceClient(env.Peers[service.Scheduler])})
+	musterv1.RegisterAppServiceServer(rpcs, &appServer{api: s, apps: musterv1.NewAppServiceClient(env.Peers[service.Apps])})
 }
 
 // GetInfo describes the installation.

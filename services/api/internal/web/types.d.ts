@@ -104,6 +104,18 @@ type QueueState = Numbers<"queued" | "active" | "dominant_share"> & {
 };
 type Executor = Texts<"backend" | "name" | "hostname" | "runs" | "state"> & Times<"last_heard_at"> & { tasks: number };
 
+type ApplicationState = Texts<"state" | "reason"> & {
+  application: Texts<"name" | "description">;
+  version: number;
+  components: (Numbers<"desired" | "ready" | "up_to_date"> & { name: string })[];
+};
+type ApplicationVersion = Texts<"time" | "by" | "cause"> & { version: number };
+type Copy = Texts<"component" | "node" | "desired" | "actual" | "reason" | "job_id"> & Numbers<"version" | "restarts">;
+type PlanState = Texts<"by" | "submitted_at" | "state"> & {
+  plan: { name: string; actions: Texts<"do" | "component" | "from" | "to">[] };
+  actions: Texts<"state" | "reason">[];
+};
+
 /** What each route under /v1 answers. */
 interface Answers {
   whoami: Caller;
@@ -116,6 +128,8 @@ interface Answers {
   jobs: Paged<{ jobs: Job[] }>;
   queues: { queues: QueueState[] };
   executors: Paged<{ executors: Executor[] }>;
+  applications: Paged<{ applications: ApplicationState[] }>;
+  copies: Paged<{ copies: Copy[] }>;
   incidents: Paged<{ incidents: Incident[] }>;
   "flagged-nodes": Paged<{ nodes: FlaggedNode[] }>;
   "reports/reliability": Paged<

@@ -38,19 +38,12 @@ func relay[Req, Resp any](
 		return err
 	}
 	defer share.Close()
-	ctx, end := context.WithCancelCause(metadata.AppendToOutgoingContext(client.Context(), backendKey, share.Backend()))
+	ctx, end := s.relayContext(client.Context(), share.Backend())
 	defer end(nil)
 	server, err := open(ctx)
 	if err != nil {
 		return fromOwner(owner, err)
 	}
-	go func() {
-		select {
-		case <-s.draining:
-			end(errDraining)
-		case <-ctx.Done():
-		}
-	}()
 	go func() {
 		for {
 			m, err := client.Recv()
@@ -67,8 +60,25 @@ func relay[Req, Resp any](
 			}
 		}
 	}()
+	return passOn(ctx, owner, server.Recv, client.Send)
+}
+
+// relayContext names the backend to an owner, and ends when the gateway drains.
+func (s *Server) relayContext(ctx context.Context, backend string) (context.Context, context.CancelCauseFunc) {
+	ctx, end := context.WithCancelCause(metadata.AppendToOutgoingContext(ctx, backendKey, backend))
+	go func() {
+		select {
+		case <-s.draining:
+			end(errDraining)
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, end
+}
+
+func passOn[M any](ctx context.Context, owner string, receive func() (M, error), send func(M) error) error {
 	for {
-		m, err := server.Recv()
+		m, err := receive()
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
@@ -77,7 +87,7 @@ func relay[Req, Resp any](
 		case err != nil:
 			return fromOwner(owner, err)
 		}
-		if err := client.Send(m); err != nil {
+		if err := send(m); err != nil {
 			return err
 		}
 	}

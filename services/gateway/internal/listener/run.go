@@ -98,6 +98,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	}
 	register(server, listener)
 	musterv1.RegisterExecutorServiceServer(server, executors{Server: listener, scheduler: musterv1.NewExecutorServiceClient(env.Peers[service.Scheduler])})
+	musterv1.RegisterNodeServiceServer(server, nodes{gateway: listener, apps: musterv1.NewNodeServiceClient(env.Peers[service.Apps])})
 	background.Go(func() { attend(ctx, musterv1.NewSchedulerServiceClient(env.Peers[service.Scheduler])) })
 	env.Listener = sessionListener{env.Listener}
 	return env.ServeGRPC(ctx, server)

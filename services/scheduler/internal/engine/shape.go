@@ -102,6 +102,8 @@ func (s *shape) takes(resource string) int64 {
 	return s.amounts[resource]
 }
 
+const tainted, withoutGPU = "tainted", "without "
+
 // bars says why a node is not among those that may be used, or is empty.
 func (c *constraint) bars(n *node) string {
 	switch {
@@ -114,10 +116,10 @@ func (c *constraint) bars(n *node) string {
 	case !pool.Selects(c.selector, n.State.GetLabels()):
 		return "not selected"
 	case c.gpu != "" && c.gpu != n.gpu:
-		return "without " + c.gpu
+		return withoutGPU + c.gpu
 	}
 	if _, tolerated := c.platformOn(n); !tolerated {
-		return "tainted"
+		return tainted
 	}
 	return ""
 }

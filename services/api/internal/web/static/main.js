@@ -7,6 +7,7 @@ import { startNotices } from "./lib/notices.js";
 import { address, currentPage, currentParams, interceptLinks } from "./lib/router.js";
 import { signIn, signOut } from "./lib/session.js";
 import { startTheme } from "./lib/theme.js";
+import { appPage, appsPage } from "./pages/apps.js";
 import { backendPage, backendsPage } from "./pages/backends.js";
 import { incidentPage, incidentsPage } from "./pages/incidents.js";
 import { jobPage, jobsPage } from "./pages/jobs.js";
@@ -28,6 +29,8 @@ const pages = {
   jobs: jobsPage,
   job: jobPage,
   queues: queuesPage,
+  apps: appsPage,
+  app: appPage,
   incidents: incidentsPage,
   incident: incidentPage,
   reliability: reliabilityPage,
@@ -42,6 +45,7 @@ const sections = [
   { name: "Nodes", key: "n", pages: ["nodes", "node"] },
   { name: "Tasks", key: "t", pages: ["tasks", "task"] },
   { name: "Jobs", key: "j", pages: ["jobs", "job", "queues"] },
+  { name: "Apps", key: "a", pages: ["apps", "app"] },
   { name: "Incidents", key: "i", pages: ["incidents", "incident"] },
   { name: "Reliability", key: "r", pages: ["reliability"] },
   { name: "Backends", key: "b", pages: ["backends", "backend"] },

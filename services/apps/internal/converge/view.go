@@ -1,0 +1,92 @@
+package converge
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/jobs"
+)
+
+// A View is the world at one time.
+type View struct {
+	Now time.Time
+	// AfterGap says that nobody has looked for a while, which must not count against any deadline.
+	AfterGap bool
+	// Places holds the answer to each component's search.
+	Places map[string][]*musterv1.Place
+	// Descriptions holds the facts of backends and nodes, flattened.
+	Descriptions map[string]map[string]string
+}
+
+// Searches asks about the nodes that each component of a spec has or could have, and about more.
+func (a *App) Searches(spec *musterv1.Application, more ...string) (searches []*musterv1.Search) {
+	for _, c := range spec.GetComponents() {
+		p, job := c.GetPlacement(), Template(spec, c)
+		job.Backend, job.Selector = p.GetBackend(), p.GetSelector()
+		nodes := slices.Concat(p.GetNodes(), more)
+		for _, known := range a.Copies {
+			if known.Component == c.GetName() {
+				nodes = append(nodes, known.Node)
+			}
+		}
+		slices.Sort(nodes)
+		searches = append(searches, &musterv1.Search{Job: job, Nodes: slices.Compact(nodes), All: len(p.GetNodes()) == 0})
+	}
+	return searches
+}
+
+// Observe takes note of every job that the scheduler has, and forgets the retired copies that have stopped.
+func (a *App) Observe(briefs []*musterv1.JobBrief, now time.Time) {
+	byID := make(map[string]*musterv1.JobBrief, len(briefs))
+	for _, b := range briefs {
+		byID[b.GetId()] = b
+	}
+	for _, c := range a.Copies {
+		b := byID[c.JobID]
+		if b == nil && c.Job == Refused {
+			continue
+		}
+		if b.GetState() != jobs.Running {
+			c.RunningSince = time.Time{}
+		} else if c.RunningSince.IsZero() || c.Attempt != b.GetAttempt() {
+			c.RunningSince = now
+		}
+		c.Job, c.Reason, c.Failures, c.Attempt = b.GetState(), b.GetReason(), b.GetFailures(), b.GetAttempt()
+	}
+	a.Copies = slices.DeleteFunc(a.Copies, func(c *Copy) bool { return !c.Wanted && !c.hasJob() })
+}
+
+// Flatten gives facts the form of labels. A path's parts are joined by dots. An item of a list goes
+// by its index, and if it is text, also by itself.
+func Flatten(facts map[string]any) map[string]string {
+	flat := map[string]string{}
+	var add func(path string, value any)
+	add = func(path string, value any) {
+		switch v := value.(type) {
+		case map[string]any:
+			for key, inner := range v {
+				add(path+"."+key, inner)
+			}
+		case []any:
+			for i, item := range v {
+				if text, ok := item.(string); ok {
+					flat[path+"."+text] = cmp.Or(flat[path+"."+text], "true")
+				}
+				add(path+"."+strconv.Itoa(i), item)
+			}
+		case string:
+			flat[path] = v
+		case bool:
+			flat[path] = strconv.FormatBool(v)
+		case float64:
+			flat[path] = strconv.FormatFloat(v, 'f', -1, 64)
+		}
+	}
+	for key, value := range facts {
+		add(key, value)
+	}
+	return flat
+}

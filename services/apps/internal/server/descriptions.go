@@ -1,0 +1,70 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/apps/internal/store"
+	"example.com/muster/services/internal/appspec"
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/record"
+)
+
+// ApplyDescriptions replaces them, all or none.
+func (s *Server) ApplyDescriptions(ctx context.Context, req *musterv1.ApplyDescriptionsRequest) (*musterv1.ApplyDescriptionsResponse, error) {
+	changes, err := s.describe(ctx, auth.CallerOf(ctx).Name, req.GetDryRun(), req.GetDescriptions()...)
+	return &musterv1.ApplyDescriptionsResponse{Changes: changes}, err
+}
+
+func (s *Server) describe(ctx context.Context, by string, dryRun bool, descriptions ...*musterv1.Description) (edits []*musterv1.DescriptionEdit, err error) {
+	for _, d := range descriptions {
+		if err := appspec.CheckDescription(d); err != nil {
+			return nil, invalid(fmt.Errorf("description %.64q: %w", d.GetName(), err))
+		}
+	}
+	err = s.tryOrWrite(ctx, dryRun, func(tx *outbox.Tx) error {
+		edits = nil
+		for _, d := range descriptions {
+			before, err := store.Description(ctx, tx, d.GetName())
+			edit := &musterv1.DescriptionEdit{Name: d.GetName(), Action: actionOf(before, d), Before: before, After: d}
+			if edits = append(edits, edit); err == nil && edit.GetAction() != unchanged {
+				err = store.Describe(ctx, tx, d, record.CleanText(by))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return edits, err
+}
+
+func actionOf(before, after *musterv1.Description) string {
+	switch empty := len(after.GetFacts().GetFields()) == 0; {
+	case (before == nil && empty) || proto.Equal(before, after):
+		return unchanged
+	case before == nil:
+		return created
+	case empty:
+		return deleted
+	}
+	return changed
+}
+
+// ListDescriptions lists them by name.
+func (s *Server) ListDescriptions(ctx context.Context, req *musterv1.ListDescriptionsRequest) (*musterv1.ListDescriptionsResponse, error) {
+	if err := jobs.CheckText("backend", req.GetBackend()); err != nil {
+		return nil, invalid(err)
+	}
+	found, next, err := page(req, "descriptions", []string{""},
+		func(after []string, limit int) ([]*musterv1.DescriptionState, error) {
+			return store.Descriptions(ctx, s.Outbox.DB, req.GetBackend(), after[0], limit)
+		},
+		func(_ int, d *musterv1.DescriptionState) []string { return []string{d.GetDescription().GetName()} })
+	return &musterv1.ListDescriptionsResponse{Descriptions: found, NextPageToken: next}, err
+}

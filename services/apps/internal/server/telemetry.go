@@ -1,0 +1,148 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/appspec"
+	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/pool"
+)
+
+const nodeExporter, collector = "node-exporter", "otel-collector"
+
+const hostMetrics = `receivers:
+  hostmetrics:
+    collection_interval: ${env:MUSTER_INTERVAL}
+    scrapers: {cpu: {}, load: {}, memory: {}, disk: {}, network: {}}
+exporters:
+  prometheus:
+    endpoint: ${env:MUSTER_LISTEN}
+service:
+  pipelines:
+    metrics: {receivers: [hostmetrics], exporters: [prometheus]}
+`
+
+type telemetrySettings struct{ queue, exporterImage, collectorImage string }
+
+func (t *telemetrySettings) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&t.queue, "telemetry-queue", jobs.DefaultQueue, "queue of the telemetry applications; in clusters it must allow privileged pods")
+	flags.StringVar(&t.exporterImage, "node-exporter-image", "quay.io/prometheus/node-exporter:v1.9.1", "image of the node exporter, in clusters")
+	flags.StringVar(&t.collectorImage, "otel-collector-image", "otel/opentelemetry-collector-contrib:0.135.0", "image of the OpenTelemetry collector, in clusters")
+}
+
+// SetTelemetry is a person's way to it.
+func (s *Server) SetTelemetry(ctx context.Context, req *musterv1.SetTelemetryRequest) (*musterv1.SetTelemetryResponse, error) {
+	return s.setTelemetry(ctx, auth.CallerOf(ctx), req.GetNode(), req.GetTelemetry())
+}
+
+func (s *Server) setTelemetry(ctx context.Context, caller auth.Caller, node string, t *musterv1.Telemetry) (*musterv1.SetTelemetryResponse, error) {
+	if err := cmp.Or(appspec.CheckNode("node", node), checkTelemetry(t)); err != nil {
+		return nil, invalid(err)
+	}
+	resp := &musterv1.SetTelemetryResponse{Application: telemetryName(t.GetKind(), node), Action: deleted}
+	if t.GetRemove() {
+		return resp, s.delete(ctx, caller, resp.GetApplication())
+	}
+	probe := &musterv1.Search{Job: &musterv1.JobSpec{Run: &musterv1.Workload{Command: []string{"true"}}}, Nodes: []string{node}}
+	survey, err := s.scheduler.Survey(ctx, &musterv1.SurveyRequest{Searches: []*musterv1.Search{probe}})
+	if err != nil {
+		return nil, err
+	}
+	runs := survey.GetPlaces()[0].GetPlaces()[0].GetRuns()
+	if runs == "" {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is no node that has a worker or an agent that runs jobs", node)
+	}
+	run, err := s.settings.Telemetry.workload(t, runs)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	edits, err := s.apply(ctx, caller, false, &musterv1.Application{
+		Name: resp.GetApplication(), Description: "Telemetry of " + node, Queue: s.settings.Telemetry.queue,
+		Components: []*musterv1.Component{{
+			Name: t.GetKind(), Run: run, Placement: &musterv1.Placement{Nodes: []string{node}, Tolerations: []*musterv1.Toleration{{Operator: "Exists"}}},
+		}},
+	})
+	if err == nil {
+		resp.Action = edits[0].GetAction()
+	}
+	return resp, err
+}
+
+var (
+	unfitForName = regexp.MustCompile(`[^A-Za-z0-9-]+`)
+	legalListen  = regexp.MustCompile(`^[A-Za-z0-9.:\[\]-]*:[0-9]{1,5}$`)
+)
+
+// telemetryName ends in a hash, since the node's own name may have been cut or changed.
+func telemetryName(kind, node string) string {
+	_, hostname, _ := strings.Cut(node, "/")
+	sum := sha256.Sum256([]byte(node))
+	return fmt.Sprintf("%s.%.30s.%x", kind, unfitForName.ReplaceAllString(hostname, "-"), sum[:8])
+}
+
+func checkTelemetry(t *musterv1.Telemetry) error {
+	var config map[string]any
+	_, _, badAddress := net.SplitHostPort(t.GetListen())
+	switch {
+	case t.GetKind() != nodeExporter && t.GetKind() != collector:
+		return pool.Wrong("kind", "%.64q is not one of: %s, %s", t.GetKind(), nodeExporter, collector)
+	case t.GetListen() != "" && (badAddress != nil || !legalListen.MatchString(t.GetListen())):
+		return pool.Wrong("listen", "%.64q must be HOST:PORT, or :PORT", t.GetListen())
+	case t.GetKind() == nodeExporter && (t.GetConfig() != "" || t.GetInterval() != nil):
+		return pool.Wrong("kind", "the node exporter takes no config or interval; Prometheus decides how often it is scraped")
+	case len(t.GetConfig()) > 64<<10:
+		return pool.Wrong("config", "may have at most 64 KiB")
+	}
+	if err := yaml.Unmarshal([]byte(t.GetConfig()), &config); err != nil {
+		return pool.Wrong("config", "%v", err)
+	}
+	return jobs.CheckDuration("interval", t.GetInterval())
+}
+
+func (s *telemetrySettings) workload(t *musterv1.Telemetry, runs string) (run *musterv1.Workload, err error) {
+	run = &musterv1.Workload{}
+	programs, image := [2]string{"prometheus-node-exporter", "node_exporter"}, s.exporterImage
+	args := []string{"--web.listen-address=" + cmp.Or(t.GetListen(), ":9100")}
+	if t.GetKind() == collector {
+		programs, image, args = [2]string{"otelcol-contrib", "otelcol"}, s.collectorImage, []string{"--config=env:MUSTER_CONFIG"}
+		run.Env = map[string]string{
+			"MUSTER_CONFIG": cmp.Or(t.GetConfig(), hostMetrics), "MUSTER_LISTEN": cmp.Or(t.GetListen(), ":8889"),
+			"MUSTER_INTERVAL": cmp.Or(t.GetInterval().AsDuration(), 30*time.Second).String(),
+		}
+	}
+	if runs == jobs.Process {
+		// Distributions and the programs' makers name them differently.
+		script := fmt.Sprintf(`exec "$(command -v %s || echo %s)" "$@"`, programs[0], programs[1])
+		run.Command = append([]string{"sh", "-c", script, t.GetKind()}, args...)
+		return run, nil
+	}
+	podArgs := []any{args[0]}
+	if t.GetKind() == nodeExporter {
+		podArgs = append(podArgs, "--path.rootfs=/host")
+	}
+	pod := map[string]any{"hostNetwork": true, "containers": []any{map[string]any{"name": t.GetKind(), "image": image, "args": podArgs}}}
+	// The collector's configuration may be a node's own, so it is shown none of the host's files.
+	if t.GetKind() == nodeExporter {
+		pod["hostPID"], pod["volumes"] = true, []any{map[string]any{"name": "host", "hostPath": map[string]any{"path": "/"}}}
+		pod["containers"].([]any)[0].(map[string]any)["volumeMounts"] = []any{
+			map[string]any{"name": "host", "mountPath": "/host", "readOnly": true, "mountPropagation": "HostToContainer"},
+		}
+	}
+	run.Pod, err = structpb.NewStruct(pod)
+	return run, err
+}

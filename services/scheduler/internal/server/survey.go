@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/service"
+	"example.com/muster/services/scheduler/internal/engine"
+	"example.com/muster/services/scheduler/internal/store"
+)
+
+// Survey answers apps.
+func (s *Server) Survey(ctx context.Context, req *musterv1.SurveyRequest) (*musterv1.SurveyResponse, error) {
+	for _, search := range req.GetSearches() {
+		if err := jobs.Check(search.GetJob()); err != nil {
+			return nil, invalid(err)
+		}
+	}
+	var (
+		resp    = &musterv1.SurveyResponse{}
+		missing []string
+	)
+	if err := s.leader.Do(ctx, func(e *engine.Engine) error {
+		for _, id := range req.GetJobIds() {
+			if brief := e.Brief(id); brief != nil {
+				resp.Jobs = append(resp.Jobs, brief)
+			} else {
+				missing = append(missing, id)
+			}
+		}
+		for _, search := range req.GetSearches() {
+			resp.Places = append(resp.Places, e.Places(search))
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	if len(missing) == 0 {
+		return resp, nil
+	}
+	finished, err := store.Jobs(ctx, s.Outbox.DB, missing)
+	for id, row := range finished {
+		resp.Jobs = append(resp.Jobs, &musterv1.JobBrief{Id: id, State: row.Status.GetState(), Reason: row.Status.GetReason()})
+	}
+	return resp, service.Unavailable(err)
+}
