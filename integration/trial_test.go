@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"example.com/muster/integration/internal/browser"
 	"example.com/muster/integration/internal/model"
 	"example.com/muster/integration/internal/stack"
 )
@@ -122,7 +123,7 @@ func TestTwoTrialsRunSideBySide(t *testing.T) {
 			backends := map[string]bool{}
 			for _, n := range trial.Nodes(t, "") {
 				backends[n.GetBackend()] = true
-				if !strings.HasPrefix(n.GetBackend(), prefix) {
+				if ownWorker := trial == demo && n.GetBackend() == "local"; !ownWorker && !strings.HasPrefix(n.GetBackend(), prefix) {
 					t.Fatalf("a node of %s is among the %s backends", n.GetBackend(), prefix)
 				}
 			}
@@ -147,5 +148,14 @@ func TestTrialRunsJobsForItsOwnUserAlone(t *testing.T) {
 		expect(t, "the answer to "+route+" without the token", response.StatusCode, http.StatusUnauthorized)
 	}
 	awaitText(t, func() string { return trial.CLI(t, "apps").Stdout }, "clock", "1 of 1")
+	expectText(t, trial.CLI(t, "bench", "--nodes=16", "--messages=64", "--output=json").Output(t), "stored_per_second")
+
+	tab := browser.Open(t, trial.ServerURL)
+	tab.Visit(t, "/apps")
+	for _, step := range [][]string{{"clock", "Version 1", "Ready"}, {"ticker", "this-host", "Attempts"}, {"Jobs", "exited with code 3"}, {"Queues and executors", "Processes"}} {
+		tab.Click(t, step[0])
+		tab.See(t, step[1:]...)
+	}
+	expect(t, "the page's problems", tab.Problems(), nil)
 	expectNoOrphans(t, trial, func() { trial.StopWith(t, syscall.SIGINT) })
 }

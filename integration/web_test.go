@@ -106,6 +106,8 @@ func (v webVisit) isEmpty(t *testing.T) {
 	for _, page := range [][]string{
 		{"Nodes", "muster backends add NAME"},
 		{"Tasks", "No tasks yet"},
+		{"Jobs", "No jobs yet"},
+		{"Apps", "No applications yet"},
 		{"Incidents", "No incidents"},
 		{"Reliability", "No faults in this period"},
 		{"Pipeline", "No dead letters", "node-state muster.nodes", "usage muster.usage", "task-failure muster.tasks"},

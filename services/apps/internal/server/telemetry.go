@@ -39,10 +39,10 @@ service:
 
 type telemetrySettings struct{ queue, exporterImage, collectorImage string }
 
-func (t *telemetrySettings) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&t.queue, "telemetry-queue", jobs.DefaultQueue, "queue of the telemetry applications; in clusters it must allow privileged pods")
-	flags.StringVar(&t.exporterImage, "node-exporter-image", "quay.io/prometheus/node-exporter:v1.9.1", "image of the node exporter, in clusters")
-	flags.StringVar(&t.collectorImage, "otel-collector-image", "otel/opentelemetry-collector-contrib:0.135.0", "image of the OpenTelemetry collector, in clusters")
+func (s *telemetrySettings) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&s.queue, "telemetry-queue", jobs.DefaultQueue, "queue of the telemetry applications; in clusters it must allow privileged pods")
+	flags.StringVar(&s.exporterImage, "node-exporter-image", "quay.io/prometheus/node-exporter:v1.9.1", "image of the node exporter, in clusters")
+	flags.StringVar(&s.collectorImage, "otel-collector-image", "otel/opentelemetry-collector-contrib:0.135.0", "image of the OpenTelemetry collector, in clusters")
 }
 
 // SetTelemetry is a person's way to it.

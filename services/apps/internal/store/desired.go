@@ -49,12 +49,13 @@ func (h *Held) publishDesired(ctx context.Context, tx *outbox.Tx) error {
 	for _, c := range h.Copies {
 		// A wanted copy is retired before it is forgotten, so each one that changes is here.
 		if was := h.copies[c.Name].Wanted; was && !c.Wanted {
-			before[c.Node], after[c.Node] = append(before[c.Node], h.publicComponent(c)), after[c.Node]
+			before[c.Node] = append(before[c.Node], h.publicComponent(c))
 		} else if c.Wanted && !was {
 			after[c.Node] = append(after[c.Node], h.publicComponent(c))
 		}
 	}
-	if len(after) == 0 {
+	changed := maps.Clone(before)
+	if maps.Copy(changed, after); len(changed) == 0 {
 		return nil
 	}
 	version, err := tick(ctx, tx)
@@ -68,7 +69,7 @@ func (h *Held) publishDesired(ctx context.Context, tx *outbox.Tx) error {
 	return database.Each(ctx, tx, `
 		WITH changed AS (SELECT node, coalesce(version, 0) AS previous FROM unnest($1::text[]) node LEFT JOIN apps.nodes USING (node)),
 		written AS (INSERT INTO apps.nodes SELECT node, $2, $2 FROM changed ON CONFLICT (node) DO UPDATE SET version = $2, news = $2)
-		SELECT * FROM changed`, []any{slices.Collect(maps.Keys(after)), version}, []any{&node, &previous}, func() error {
+		SELECT * FROM changed`, []any{slices.Collect(maps.Keys(changed)), version}, []any{&node, &previous}, func() error {
 		change := &musterv1.DesiredChange{PreviousVersion: previous, Version: version, Events: Events(before[node], after[node])}
 		change.Backend, change.Hostname, _ = strings.Cut(node, "/")
 		return tx.Publish(kafka.DesiredChanges, node, change)

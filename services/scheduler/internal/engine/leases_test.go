@@ -50,9 +50,9 @@ func TestAWorkerThatWasCutOffCannotFinishTheJob(t *testing.T) {
 	w.connect("w1")
 	ownertest.Expect(t, "the cancellations for w1", 1, len(w.workers["w1"].told))
 	w.submit("t2", "gpu=1")
-	w.hear(attempt("t1", 0), report.Completed, "")
+	w.hear(firstAttempt("t1"), report.Completed, "")
 	w.expect("t1=starting@w2 t2=queued")
-	w.update(w.workers["w1"], attempt("t1", 0), jobs.Released)
+	w.update(w.workers["w1"], firstAttempt("t1"), jobs.Released)
 	w.settle()
 	w.expect("t1=starting@w2 t2=starting@w1")
 }
@@ -69,9 +69,9 @@ func TestACorrectionToCompletedCancelsTheRetry(t *testing.T) {
 			w.submit("t1", "gpu=1", func(j *musterv1.JobSpec) { j.Retry = &musterv1.RetryPolicy{MaxAttempts: c.attempts} })
 			w.addNode("w2", c.allocatable)
 			w.cutOff("w1")
-			w.hear(attempt("t1", 0), report.FailedBackendError, "node_lost")
+			w.hear(firstAttempt("t1"), report.FailedBackendError, "node_lost")
 			w.expect(c.before)
-			w.hear(attempt("t1", 0), report.Completed, "")
+			w.hear(firstAttempt("t1"), report.Completed, "")
 			w.obey()
 			w.expect("t1=succeeded")
 			ownertest.Expect(t, "the GPUs in use", 0, w.used("default", gpu))
@@ -101,10 +101,10 @@ func TestResourcesAreReleasedOnceWhateverEndsATask(t *testing.T) {
 		w.submit("t1", "gpu=4", func(j *musterv1.JobSpec) { j.Retry = &musterv1.RetryPolicy{MaxAttempts: 1} })
 		endings := []func(){
 			func() { w.cancel("t1") },
-			func() { w.hear(attempt("t1", 0), report.Completed, "") },
+			func() { w.hear(firstAttempt("t1"), report.Completed, "") },
 			func() { w.pass(time.Minute) },
-			func() { w.hear(attempt("t1", 0), report.FailedBackendError, "node_lost") },
-			func() { w.update(w.workers["n1"], attempt("t1", 0), jobs.Released) },
+			func() { w.hear(firstAttempt("t1"), report.FailedBackendError, "node_lost") },
+			func() { w.update(w.workers["n1"], firstAttempt("t1"), jobs.Released) },
 		}
 		for _, i := range order {
 			endings[i]()
@@ -135,7 +135,7 @@ func TestATaskFreesItsResourcesWhileItUploads(t *testing.T) {
 	for _, name := range []string{"t1", "t2", "t3"} {
 		w.submit(name, "gpu=1")
 	}
-	w.update(w.workers["n1"], attempt("t1", 0), jobs.Computed)
+	w.update(w.workers["n1"], firstAttempt("t1"), jobs.Computed)
 	w.settle()
 	w.expect("t1=starting@n1 t2=starting@n1 t3=queued")
 	w.complete("t1")
@@ -202,8 +202,8 @@ func TestRegisteringAgainReconciles(t *testing.T) {
 	x := w.workers["n1"]
 	x.mute = true
 	w.submit("undelivered", "")
-	delete(x.leases, nameOf(attempt("lost", 0)))
-	x.mute, x.leases["unknown"] = false, &musterv1.Lease{Attempt: attempt("from after the backup", 0)}
+	delete(x.leases, nameOf(firstAttempt("lost")))
+	x.mute, x.leases["unknown"] = false, &musterv1.Lease{Attempt: firstAttempt("from after the backup")}
 	w.connect("n1")
 	ownertest.Expect(t, "the cancellations", 1, len(x.told))
 	w.obey()
@@ -217,7 +217,7 @@ func TestAServiceOutlastsItsWorkersSilence(t *testing.T) {
 	w.submit("s", "", func(j *musterv1.JobSpec) { j.Backend, j.Hostname, j.Service = "b", "n1", true })
 	w.cutOff("n1")
 	w.pass(time.Hour)
-	w.hear(attempt("s", 0), report.FailedBackendError, "node_lost")
+	w.hear(firstAttempt("s"), report.FailedBackendError, "node_lost")
 	w.connect("n1")
 	ownertest.Expect(t, "the cancellations", 0, len(w.workers["n1"].told))
 	for _, wait := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second} {

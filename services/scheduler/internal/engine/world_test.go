@@ -264,9 +264,10 @@ func (w *world) hear(ref *operatorpb.AttemptRef, status, class string) {
 	news := &musterv1.Task{
 		Backend: "b", TaskUuid: ref.GetTaskUuid(), RetryId: ref.GetRetryId(), Status: status, FailureClass: class, Cause: "reported", FinishedAt: timestamppb.New(w.Now),
 	}
-	if class == "node_lost" {
+	switch class {
+	case "node_lost":
 		news.Cause = "node_removed"
-	} else if class == "task" {
+	case "task":
 		news.ExitCode = new(int32(7))
 	}
 	id, _, _ := jobs.OfTask(ref.GetTaskUuid())
@@ -278,8 +279,8 @@ func (w *world) hear(ref *operatorpb.AttemptRef, status, class string) {
 	w.settle()
 }
 
-func attempt(name string, number int32) *operatorpb.AttemptRef {
-	return &operatorpb.AttemptRef{TaskUuid: idOf(name), RetryId: number}
+func firstAttempt(name string) *operatorpb.AttemptRef {
+	return &operatorpb.AttemptRef{TaskUuid: idOf(name)}
 }
 
 // finish ends all of a job's tasks, as a worker would.

@@ -92,7 +92,7 @@ func (t *Term) run() error {
 			requests = append(requests, <-t.work)
 		}
 		if t.Err() != nil {
-			return nil //nolint:nilerr // The service is stopping.
+			return nil // The service is stopping.
 		}
 		t.leader.Turned()
 		var err error

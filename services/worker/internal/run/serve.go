@@ -127,7 +127,7 @@ func (o *options) serve(ctx context.Context) error {
 
 func unlessStopped(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // The worker was asked to stop.
 	}
 	return err
 }

@@ -65,7 +65,9 @@ async function checkBackends() {
 async function checkLag(checks) {
   try {
     const { lags } = await get("pipeline/lag");
-    const worst = lags.sort((a, b) => secondsOf(b.age) - secondsOf(a.age))[0];
+    // Nodes and tasks are shown without waiting for the scheduler.
+    const shown = lags.filter(({ service }) => service !== "scheduler");
+    const worst = shown.sort((a, b) => secondsOf(b.age) - secondsOf(a.age))[0];
     const seconds = secondsOf(worst?.age);
     lagging = seconds >= laggingSeconds && [
       h("strong", {}, `${worst.service} is ${span(seconds)} behind. `),

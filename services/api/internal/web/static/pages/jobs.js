@@ -135,7 +135,10 @@ export const jobPage = (signal, { id = "" }) =>
       state === "failed" && callout("bad", reason),
       columns(
         card("Details", details(job)),
-        stack(state === "queued" && (await whyItWaits(id)), attempts.length > 0 && card("Attempts", table(attemptColumns, attempts))),
+        stack(
+          state === "queued" && (await whyItWaits(id)),
+          attempts.length > 0 && card("Attempts", table(attemptColumns, attempts)),
+        ),
       ),
     );
   });

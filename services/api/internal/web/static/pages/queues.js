@@ -49,6 +49,7 @@ export const queuesPage = (signal) => [
       ["Heard", ({ last_heard_at }) => ago(last_heard_at)],
     ],
     noun: "executor",
-    whenEmpty: () => empty("No executors yet", "Start ", code("muster-worker"), ", or an agent with ", code("--job-namespaces"), "."),
+    whenEmpty: () =>
+      empty("No executors yet", "Start ", code("muster-worker"), ", or an agent with ", code("--job-namespaces"), "."),
   }),
 ];
