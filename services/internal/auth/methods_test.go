@@ -15,7 +15,7 @@ import (
 func TestEveryMethodHasARoleAndEveryChangeIsAudited(t *testing.T) {
 	reads := regexp.MustCompile(`^(Get|List|Watch|Explain|Read|Fit$)`)
 	// People and programs call every other service.
-	notForPeople := regexp.MustCompile(`^(ListenerService|ExecutorService|AgentTokenService|Health)$`)
+	notForPeople := regexp.MustCompile(`^(ListenerService|ExecutorService|NodeService|AgentTokenService|Health)$`)
 	seen := 0
 	for file := range protoregistry.GlobalFiles.RangeFiles {
 		if file.Package() != "muster.v1" && file.Package() != "operator" && !strings.HasPrefix(string(file.Package()), "grpc.health") {
