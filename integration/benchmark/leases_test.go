@@ -3,6 +3,7 @@ package benchmark
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -124,10 +125,19 @@ func emptyFleet(b *testing.B, in installation, jobs stack.Jobs) {
 		_, err = jobs.CancelJobs(b.Context(), &musterv1.CancelJobsRequest{Jobs: chosen})
 		must(b, err)
 	}
-	// An executor that registers holding nothing has released everything. This one takes no job that there is.
+	// These executors take no job that there is.
 	for c := range clusters {
-		in.Session(b, fmt.Sprint("cluster-", c), &musterv1.Registration{Name: podExecutor.GetName(), Runs: "pod", Priorities: []int32{1}}).End()
+		session := in.Session(b, fmt.Sprint("cluster-", c), &musterv1.Registration{Name: podExecutor.GetName(), Runs: "pod", Priorities: []int32{1}})
+		defer session.End()
+		go serveAtOnce(session, nil)
 	}
+	stack.Eventually(b, "every lease is released", func() error {
+		resp, err := jobs.ListQueues(b.Context(), &musterv1.ListQueuesRequest{})
+		if slices.ContainsFunc(resp.GetQueues(), func(q *musterv1.QueueState) bool { return q.GetActive() > 0 }) {
+			err = fmt.Errorf("the queues are %v", resp)
+		}
+		return err
+	})
 }
 
 func (in installation) measureIdleLeases(b *testing.B, jobs stack.Jobs) {
