@@ -18,7 +18,7 @@ const inUse = ({ used }) =>
 /** @type {Column<QueueState>[]} */
 const queueColumns = [
   ["Queue", ({ queue }) => link(address("jobs", { queue: queue.name }), queue.name)],
-  ["Weight", ({ queue }) => count(queue.weight), "number"],
+  ["Weight", ({ queue }) => count(queue.weight || 1), "number"],
   ["Queued", ({ queued }) => count(queued), "number"],
   ["Active", ({ active }) => count(active), "number"],
   ["Share", ({ dominant_share }) => `${count(100 * dominant_share)}%`, "number"],
