@@ -26,7 +26,7 @@ const (
 )
 
 func TestAgent(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{Flags: map[stack.Service][]string{stack.Gateway: {"--agent-heartbeat=200ms"}}})
 	s.Run(t, stack.Optional...)
 	cluster := kube.New(t)

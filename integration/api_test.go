@@ -16,7 +16,7 @@ import (
 )
 
 func TestLists(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	var hosts, attempts []string
 	for i := range 7 {

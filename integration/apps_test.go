@@ -20,7 +20,7 @@ import (
 )
 
 func TestApps(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{Flags: map[stack.Service][]string{stack.Scheduler: {"--lease-period=" + leasePeriod.String()}}})
 	s.Run(t, stack.Every...)
 	t.Run("side by side", func(t *testing.T) {

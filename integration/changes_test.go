@@ -110,7 +110,7 @@ func expectCorrectionsLink(t *testing.T, changes []*musterv1.TaskChange) {
 }
 
 func TestRandomHistoriesOverTwoReplicasMatchTheModel(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{Partitions: 4})
 	s.Run(t, slices.Repeat(stack.All, 2)...)
 	s.AwaitBalance(t)
@@ -140,7 +140,7 @@ func TestRandomHistoriesOverTwoReplicasMatchTheModel(t *testing.T) {
 }
 
 func TestChangesArePublishedOnce(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	oneByOne := func(t *testing.T, backend string, messages ...*stack.Message) {
 		t.Helper()

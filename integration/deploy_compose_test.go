@@ -51,7 +51,7 @@ func composeServices(t *testing.T, overlays ...string) map[string]composeService
 }
 
 func TestComposeFile(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	services := composeServices(t)
 	for name, service := range services {
 		if c := service.container(name); c.Program != "" {
@@ -87,7 +87,7 @@ func TestComposeFile(t *testing.T) {
 
 // TestDeploymentsRun starts Muster's containers as processes, changing nothing but addresses.
 func TestDeploymentsRun(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	services, network := composeServices(t), containerNetwork{}
 	// The names of topics and roles are the deployments' own, so the shared servers will not do.
 	broker := startComposeKafka(t, network, services["kafka"])

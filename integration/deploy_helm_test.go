@@ -102,7 +102,7 @@ func createStrictly(t *testing.T, cluster *kube.Cluster, o chartObject) error {
 }
 
 func TestChartsApply(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	cluster := kube.New(t)
 	// Pod Security is enforced on pods, and there is no controller to make them.
 	admit := func(namespace string, template corev1.PodTemplateSpec) error {
@@ -168,7 +168,7 @@ func expectSoundPod(t *testing.T, o chartObject) {
 }
 
 func TestChartConfiguresEachServiceAlone(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	objects := renderChart(t, "muster", "everything")
 	has := func(name string) bool { return objects[name].Kind != "" }
 	for service, want := range map[string]*int{"gateway": new(3), "node-state": new(2), "usage": nil, "task-failure": new(0)} {
@@ -205,7 +205,7 @@ func TestChartConfiguresEachServiceAlone(t *testing.T) {
 }
 
 func TestChartsExplainBadValues(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	for _, c := range []struct{ chart, set, want string }{
 		{"muster", "auth.existingSecret=", "or set auth.allowUnauthenticated=true"},
 		{"muster", "kafka.brokers=null", "kafka.brokers is required"},

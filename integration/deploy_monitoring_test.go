@@ -85,7 +85,7 @@ func expectMonitoredMetrics(t *testing.T, services []*stack.Process) {
 }
 
 func TestDashboardQueriesParse(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	var rules []any
 	for _, query := range monitoringQueries(t) {
 		rules = append(rules, map[string]string{"record": "panel", "expr": strings.ReplaceAll(query, "$__rate_interval", "1m")})

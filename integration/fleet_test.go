@@ -23,7 +23,7 @@ import (
 )
 
 func TestFleet(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *stack.Stack, string){

@@ -46,7 +46,7 @@ func spoiled(t *testing.T, m *stack.Message, good, bad string) *stack.Message {
 func hostnames(nodes []*musterv1.Node) []string { return each(nodes, (*musterv1.Node).GetHostname) }
 
 func TestGatewayJudgesEachMessageAlone(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	for _, encoding := range stack.Encodings {
 		t.Run(string(encoding), func(t *testing.T) {
 			t.Parallel()
@@ -120,7 +120,7 @@ func testBadMessages(t *testing.T, s *stack.Stack, method stack.Method, backend 
 }
 
 func TestGatewayAlone(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	const smallLimit = 20_000
 	s := stack.New(t, stack.Config{Partitions: 5, Flags: map[stack.Service][]string{stack.Gateway: {"--topic-replication=1"}}})
 	_, err := s.Admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"max.message.bytes": new(fmt.Sprint(smallLimit))}, s.TopicName(stack.NodesTopic))
@@ -226,7 +226,7 @@ func TestGatewayAlone(t *testing.T) {
 }
 
 func TestInitBackendTiesANameToOneCluster(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{})
 	s.Run(t, stack.Gateway)
 	register := func(name, uid string) (*operatorpb.InitBackendResponse, error) {
@@ -260,7 +260,7 @@ func TestInitBackendTiesANameToOneCluster(t *testing.T) {
 }
 
 func TestNothingIsAckedWhileKafkaIsAway(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	kafka := servers.NewKafka(t, 1, nil)
 	s := stack.Start(t, stack.Config{KafkaBrokers: kafka.Brokers()})
 	before, during := node(1, "before", "8"), smallStory()

@@ -58,7 +58,7 @@ func (h *webhookReceiver) messages() []string {
 }
 
 func TestAnIncidentIsShownToldAndActedOn(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{Flags: map[stack.Service][]string{stack.TaskFailure: {
 		"--incident-gather=200ms", "--webhook-retry-after=100ms", "--flag-dropouts=2", "--quarantine",
 	}}})

@@ -24,7 +24,7 @@ import (
 const leasePeriod = 6 * time.Second
 
 func TestJobs(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{Flags: map[stack.Service][]string{stack.Scheduler: {"--lease-period=" + leasePeriod.String(), "--take-over-after=3s"}}})
 	s.Run(t, append(slices.Clone(stack.All), stack.Scheduler)...)
 	t.Run("side by side", func(t *testing.T) {
@@ -75,6 +75,7 @@ func testJobCommands(t *testing.T, s *stack.Stack, backend string) {
 	file := filepath.Join(t.TempDir(), "jobs.yaml")
 	job := "---\nkind: Job\nname: %s\nqueue: %[2]s\njob_set: %[2]s\nbackend: %[2]s\nresources: {example.com/licence: 1}\nrun: {command: [sleep, '600']}\n"
 	must(t, os.WriteFile(file, fmt.Appendf(nil, "kind: Queue\nname: %s\nweight: 2\n%s%s", backend, fmt.Sprintf(job, "first", backend), fmt.Sprintf(job, "second", backend)), 0o600))
+	expectText(t, s.CLI(t, "apply", "-f", file, "--dry-run").Output(t), "would be created", "job second would be accepted")
 	expectText(t, s.CLI(t, "apply", "-f", file).Output(t), "created", "job second accepted")
 	expectText(t, s.CLI(t, "apply", "-f", file).Output(t), "unchanged", "job second exists")
 	jobs := s.Jobs(t)

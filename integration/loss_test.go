@@ -34,7 +34,7 @@ func sendUntilAcked(t *testing.T, c *stack.Client, backend string, messages ...*
 }
 
 func TestATopicMadeAgainHidesNothingAndAgentsResync(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{Partitions: 1})
 	var reports []*stack.Message
 	for i := range 1000 {
@@ -65,7 +65,7 @@ func TestATopicMadeAgainHidesNothingAndAgentsResync(t *testing.T) {
 }
 
 func TestRemovalsThatRetentionTookAreAnnouncedAgain(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	story := smallStory()
 	s.Send(t, "b", story[:len(story)-1]...)
@@ -83,7 +83,7 @@ func TestRemovalsThatRetentionTookAreAnnouncedAgain(t *testing.T) {
 }
 
 func TestWhatIsPrunedStaysGoneWhenGroupsAreRewound(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	brief := []string{"--keep-ended=2s", "--topic-retention=1s", "--prune-every=200ms"}
 	s := stack.New(t, stack.Config{Flags: map[stack.Service][]string{
 		stack.NodeState: append(brief, "--keep-history=2s"), stack.Usage: brief, stack.TaskFailure: brief,
@@ -121,7 +121,7 @@ func TestWhatIsPrunedStaysGoneWhenGroupsAreRewound(t *testing.T) {
 }
 
 func TestTheTrialKilledTenTimesUnderLoadLosesNothingAcked(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	trial := stack.NewTrial(t, stack.TrialConfig{Flags: []string{"--group-session-timeout=1s"}})
 	acked := map[string]bool{}
 	for round := range 10 {

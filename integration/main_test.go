@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"net/url"
+	"runtime"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -19,11 +20,23 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so the default of one per core is too few. The command line overrides it.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	// Tests are limited by takeTurn instead. This must exceed their number, as each counts while it waits.
+	if err := flag.Set("test.parallel", "256"); err != nil {
 		panic(err)
 	}
 	servers.Main(m)
+}
+
+// Tests mostly wait, so there are two to a core.
+var turns = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+
+// takeTurn is t.Parallel for a top-level test. Go's own limit stops counting a test while it waits for
+// its subtests, so every test's servers would come to be running at once, and starve each other.
+func takeTurn(t *testing.T) {
+	t.Helper()
+	t.Parallel()
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
 }
 
 // withBackend runs a subtest beside its siblings, with a backend of its own.

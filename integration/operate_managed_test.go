@@ -39,7 +39,7 @@ func allowInKafka(t *testing.T, s *stack.Stack, acl *kadm.ACLBuilder, users ...s
 }
 
 func TestManagedKafkaAndPostgres(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	const password = "p4ss, with=signs"
 	server, client := servers.NewIdentity(t, "server"), servers.NewIdentity(t, "client")
 	broker := servers.NewSecureKafka(t, server, client, "plain", password)
@@ -132,7 +132,7 @@ func TestManagedKafkaAndPostgres(t *testing.T) {
 }
 
 func TestEverythingWorksThroughTwoPooledConnections(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	for _, tracked := range []int{0, 200} {
 		t.Run(fmt.Sprint("max_prepared_statements=", tracked), func(t *testing.T) {
 			t.Parallel()

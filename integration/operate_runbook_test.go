@@ -54,7 +54,7 @@ func (b *runbook) do(t *testing.T, heading string) string {
 }
 
 func TestTheRunbook(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	// A local server, since pg_dump must be as new as it is.
 	admin := managedPostgres(t, servers.NewIdentity(t, "postgres"))
 	s := stack.Start(t, stack.Config{Encoding: stack.JSON, PostgresURL: admin})

@@ -22,7 +22,7 @@ import (
 )
 
 func TestABadSettingIsNamed(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	nowhere, identity := servers.FreeAddr(t), servers.NewIdentity(t, "client")
 	term := newTerminal(t, "MUSTER_KAFKA_BROKERS="+nowhere, "MUSTER_POSTGRES_URL=postgres://"+nowhere, "MUSTER_HTTP_ADDR=127.0.0.1:0")
 	for _, c := range []struct{ flag, variable, named string }{
@@ -54,7 +54,7 @@ type lagRow struct {
 }
 
 func TestAnOutageShowsInProbesMetricsAndCommands(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{})
 	database := s.ProxyPostgres(t)
 	usage, api := s.Add(t, stack.Usage, database.Flag(stack.Usage)), s.Add(t, stack.API, database.Flag(stack.API))
@@ -130,7 +130,7 @@ func (c *spanCollector) Export(_ context.Context, req *collectorpb.ExportTraceSe
 }
 
 func TestATraceFollowsAReportThroughTheTopics(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	collector, server := &spanCollector{}, grpc.NewServer()

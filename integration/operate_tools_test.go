@@ -17,7 +17,7 @@ import (
 )
 
 func TestOperatorsTools(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	withBackend(t, "topics tail", func(t *testing.T, backend string) { testTail(t, s, backend) })
 	withBackend(t, "dead-letters", func(t *testing.T, backend string) { testDeadLetterCommands(t, s, backend) })
@@ -134,7 +134,7 @@ func testPythonExamples(t *testing.T, s *stack.Stack, backend string) {
 }
 
 func TestDebuggingCommandsWorkOnTheTrial(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	trial := stack.StartTrial(t, stack.TrialConfig{})
 	awaitText(t, trial.Log, "Try, in another terminal")
 	term := newTerminal(t, "MUSTER_KAFKA_BROKERS="+regexp.MustCompile(`Kafka +(\S+:\d+) \(embedded`).FindStringSubmatch(trial.Log())[1])

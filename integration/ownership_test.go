@@ -12,7 +12,7 @@ import (
 )
 
 func TestEachRoleReachesOnlyWhatIsItsOwn(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{Partitions: 1})
 	s.Run(t, stack.Consumers...)
 	type relation struct {

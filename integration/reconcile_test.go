@@ -41,7 +41,7 @@ func backendNamed(t *testing.T, c *stack.Client, name string) *musterv1.Backend 
 }
 
 func TestInventoriesInEitherOrder(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	part := func(number int32, hostnames ...string) *stack.Message {
 		m := stack.Inventory(5, hostnames...)
@@ -92,7 +92,7 @@ func TestInventoriesInEitherOrder(t *testing.T) {
 }
 
 func TestBackendsAreManagedFromTheCLI(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{Flags: map[stack.Service][]string{stack.Gateway: {"--gateway-heartbeat=200ms", "--agent-heartbeat=200ms"}}})
 	s.Run(t, append(slices.Clone(stack.All), stack.Gateway)...)
 	shows := func(t *testing.T, backend, text string) {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestConsumersReadWhatAnyoneWrote(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	const partitions = 3
 	s := stack.Start(t, stack.Config{Partitions: partitions})
 

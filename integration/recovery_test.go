@@ -45,7 +45,7 @@ func awaitNoLag(t *testing.T, s *stack.Stack) {
 }
 
 func TestADatabaseOutageIsRetriedAndParksNothing(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	outage, err := time.ParseDuration(cmp.Or(os.Getenv("MUSTER_TEST_OUTAGE"), "3s"))
 	must(t, err)
 	s := stack.New(t, stack.Config{})
@@ -83,7 +83,7 @@ func TestADatabaseOutageIsRetriedAndParksNothing(t *testing.T) {
 }
 
 func TestServicesStartInAnyOrder(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	t.Run("reports are taken while PostgreSQL and every consumer are down", func(t *testing.T) {
 		t.Parallel()
 		s := stack.New(t, stack.Config{})
@@ -126,7 +126,7 @@ func TestServicesStartInAnyOrder(t *testing.T) {
 }
 
 func TestAFrozenConsumerCannotUndoItsSuccessor(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.New(t, stack.Config{Partitions: 1, Flags: shortSessions()})
 	postgres := s.ProxyPostgres(t)
 	for _, service := range stack.Consumers {
@@ -173,7 +173,7 @@ func TestAFrozenConsumerCannotUndoItsSuccessor(t *testing.T) {
 }
 
 func TestAConsumerKilledBeforeItsOffsetCommitRepeatsNothing(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{Partitions: 1, Flags: shortSessions()})
 	var (
 		sent   reports
@@ -214,7 +214,7 @@ func TestAConsumerKilledBeforeItsOffsetCommitRepeatsNothing(t *testing.T) {
 }
 
 func TestTopicsCanBeReadAgain(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	generator := model.NewGenerator(100)
 	history := generator.History(stack.At(0), 200)

@@ -26,7 +26,7 @@ func traces(t *testing.T, names ...string) []string {
 }
 
 func TestReplayOfTheAlibabaTrace(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	files := traces(t, "openb/openb_node_list_gpu_node.csv", "openb/openb_pod_list_default.csv")
 	s := stack.Start(t, stack.Config{})
 	s.CLI(t, "replay", append(files, "--backend=alibaba")...).Output(t)
@@ -46,7 +46,7 @@ func TestReplayOfTheAlibabaTrace(t *testing.T) {
 }
 
 func TestReplayOfTheFaultTrace(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	files := traces(t, "infinitehbd/fault_trace.json")
 	s := stack.Start(t, stack.Config{})
 	s.CLI(t, "replay", append(files, "--backend=faults")...).Output(t)
@@ -74,7 +74,7 @@ func TestReplayOfTheFaultTrace(t *testing.T) {
 }
 
 func TestASimulatedFleetReportsNothingBad(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{})
 	s.CLI(t, "simulate", "--backends=2", "--nodes=20", "--duration=1s", "--first-failure=1h", "--failure-interval=0").Output(t)
 	s.Settle(t)

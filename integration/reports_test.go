@@ -23,7 +23,7 @@ import (
 )
 
 func TestReports(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{Flags: map[stack.Service][]string{
 		stack.NodeState: {"--offline-after=1s"},
 		stack.Gateway:   {"--gateway-heartbeat=400ms"},

@@ -182,7 +182,7 @@ func TestTheModelFollowsTheRules(t *testing.T) {
 }
 
 func TestTablesFollowTheRules(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	for _, encoding := range stack.Encodings {
 		t.Run(string(encoding), func(t *testing.T) {
 			t.Parallel()

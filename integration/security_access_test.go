@@ -25,7 +25,7 @@ import (
 )
 
 func TestSecurityOfCalls(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	g := newGuarded(t, map[stack.Service][]string{}).start(t)
 	for name, test := range map[string]func(*testing.T, *guarded, string){
 		"bad credentials are refused everywhere":  badCredentialsAreRefused,

@@ -13,7 +13,7 @@ import (
 )
 
 func TestSecurityWithAuthenticationOff(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := stack.Start(t, stack.Config{Flags: map[stack.Service][]string{
 		stack.Gateway: {"--backend-max-streams=2", "--backend-bytes-per-second=2000"},
 		stack.API:     {"--allowed-hosts=muster.example"},
@@ -74,7 +74,7 @@ func TestSecurityWithAuthenticationOff(t *testing.T) {
 }
 
 func TestSecuritySettingsAreChecked(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	const local, everywhere = "127.0.0.1:0", "0.0.0.0:0"
 	// Each is refused before it connects to anything.
 	kafka, postgres := "--kafka-brokers=kafka.invalid:9092", "--postgres-url=postgres://postgres.invalid/muster"

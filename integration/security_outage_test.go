@@ -13,7 +13,7 @@ import (
 )
 
 func TestSecurityThroughRotationAndOutage(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	const backend = "prod"
 	g := newGuarded(t, map[stack.Service][]string{}).start(t)
 	report := func(token string, pairs ...string) error {

@@ -63,7 +63,7 @@ func greet(addr string, config *tls.Config) error {
 }
 
 func TestSecurityOverMutualTLS(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	dir, probes := t.TempDir(), servers.FreeAddr(t)
 	first := mountCertificate(t, dir)
 	cert, key := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")

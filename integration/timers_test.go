@@ -52,7 +52,7 @@ func awaitTimers(t *testing.T, s *stack.Stack, canary string) {
 }
 
 func TestTimersEndOnlyTheTasksOfNodesThatStayAway(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := timerStack(t, "1h")
 	running := func(node string) *stack.Message { return stack.Pod(5, node, node, "RUNNING") }
 	for _, backend := range []string{"one", "mass"} {
@@ -74,7 +74,7 @@ func TestTimersEndOnlyTheTasksOfNodesThatStayAway(t *testing.T) {
 }
 
 func TestASilentBackendGoesStaleAndKeepsItsTasks(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	s := timerStack(t, "1500ms")
 	s.Send(t, "b", stack.Node(1, "up", "8"), stack.Node(1, "dead", "8", stack.NotReady), stack.Pod(2, "t1", "dead", "RUNNING"),
 		stack.Delete(1, "gone"), stack.Pod(2, "t2", "gone", "RUNNING"))
@@ -97,7 +97,7 @@ func TestASilentBackendGoesStaleAndKeepsItsTasks(t *testing.T) {
 }
 
 func TestOurOwnOutageEndsNoTask(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	for _, stopped := range []stack.Service{stack.Gateway, stack.NodeState, stack.TaskFailure} {
 		t.Run(string(stopped), func(t *testing.T) {
 			t.Parallel()

@@ -58,7 +58,7 @@ func expectNoOrphans(t *testing.T, trial *stack.Trial, end func()) {
 }
 
 func TestTrialKeepsItsDataAndLeavesNoOrphans(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	users := map[string]bool{"as the current user": false}
 	if os.Geteuid() == 0 {
 		users["as an ordinary user"] = true
@@ -94,7 +94,7 @@ func TestTrialKeepsItsDataAndLeavesNoOrphans(t *testing.T) {
 }
 
 func TestTwoTrialsRunSideBySide(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	demo := stack.NewTrial(t, stack.TrialConfig{Flags: []string{"--demo"}})
 	demo.Launch(t)
 	plain := stack.StartTrial(t, stack.TrialConfig{})
@@ -137,7 +137,7 @@ func TestTwoTrialsRunSideBySide(t *testing.T) {
 }
 
 func TestTrialRunsJobsForItsOwnUserAlone(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	trial := stack.StartTrial(t, stack.TrialConfig{Flags: []string{"--demo"}})
 	run := trial.CLI(t, "job run", "--", "sh", "-c", "echo hello; exit 3")
 	expect(t, "the output and exit code", []any{run.Stdout, run.ExitCode}, []any{"hello\n", 3})

@@ -35,7 +35,7 @@ type webVisit struct {
 }
 
 func TestWebPage(t *testing.T) {
-	t.Parallel()
+	takeTurn(t)
 	secrets := t.TempDir()
 	flags := []string{"--offline-after", "1h"}
 	for name, secret := range map[string]string{"admin": webAdminToken, "service": webServiceToken} {
