@@ -852,7 +852,9 @@ type SubmitJobsRequest struct {
 	// At most 10,000.
 	Jobs []*JobSpec `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	// Only say what would happen.
-	DryRun        bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// For a dry run alone: queues that are taken to have been applied.
+	AssumedQueues []*Queue `protobuf:"bytes,3,rep,name=assumed_queues,json=assumedQueues,proto3" json:"assumed_queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -899,6 +901,13 @@ func (x *SubmitJobsRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *SubmitJobsRequest) GetAssumedQueues() []*Queue {
+	if x != nil {
+		return x.AssumedQueues
+	}
+	return nil
 }
 
 type SubmitJobsResponse struct {
@@ -2972,10 +2981,11 @@ const file_muster_v1_jobs_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12 \n" +
-	"\x03job\x18\x04 \x01(\v2\x0e.muster.v1.JobR\x03job\"T\n" +
+	"\x03job\x18\x04 \x01(\v2\x0e.muster.v1.JobR\x03job\"\x8d\x01\n" +
 	"\x11SubmitJobsRequest\x12&\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x12.muster.v1.JobSpecR\x04jobs\x12\x17\n" +
-	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"M\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x127\n" +
+	"\x0eassumed_queues\x18\x03 \x03(\v2\x10.muster.v1.QueueR\rassumedQueues\"M\n" +
 	"\x12SubmitJobsResponse\x127\n" +
 	"\vsubmissions\x18\x01 \x03(\v2\x15.muster.v1.SubmissionR\vsubmissions\"N\n" +
 	"\n" +
@@ -3244,60 +3254,61 @@ var file_muster_v1_jobs_proto_depIdxs = []int32{
 	54, // 18: muster.v1.JobTask.lease_ended_at:type_name -> google.protobuf.Timestamp
 	3,  // 19: muster.v1.JobChange.job:type_name -> muster.v1.Job
 	0,  // 20: muster.v1.SubmitJobsRequest.jobs:type_name -> muster.v1.JobSpec
-	10, // 21: muster.v1.SubmitJobsResponse.submissions:type_name -> muster.v1.Submission
-	3,  // 22: muster.v1.ListJobsResponse.jobs:type_name -> muster.v1.Job
-	3,  // 23: muster.v1.GetJobResponse.job:type_name -> muster.v1.Job
-	7,  // 24: muster.v1.WatchJobsResponse.changes:type_name -> muster.v1.JobChange
-	17, // 25: muster.v1.CancelJobsRequest.jobs:type_name -> muster.v1.JobSelection
-	17, // 26: muster.v1.ReprioritizeJobsRequest.jobs:type_name -> muster.v1.JobSelection
-	45, // 27: muster.v1.ExplainJobResponse.needs:type_name -> muster.v1.ExplainJobResponse.NeedsEntry
-	46, // 28: muster.v1.ExplainJobResponse.most_free:type_name -> muster.v1.ExplainJobResponse.MostFreeEntry
-	47, // 29: muster.v1.ExplainJobResponse.excluded:type_name -> muster.v1.ExplainJobResponse.ExcludedEntry
-	48, // 30: muster.v1.Queue.guarantee:type_name -> muster.v1.Queue.GuaranteeEntry
-	49, // 31: muster.v1.Queue.limit:type_name -> muster.v1.Queue.LimitEntry
-	27, // 32: muster.v1.Queue.pods:type_name -> muster.v1.PodPolicy
-	26, // 33: muster.v1.QueueState.queue:type_name -> muster.v1.Queue
-	50, // 34: muster.v1.QueueState.used:type_name -> muster.v1.QueueState.UsedEntry
-	28, // 35: muster.v1.ListQueuesResponse.queues:type_name -> muster.v1.QueueState
-	26, // 36: muster.v1.ApplyQueuesRequest.queues:type_name -> muster.v1.Queue
-	33, // 37: muster.v1.ApplyQueuesResponse.changes:type_name -> muster.v1.QueueChange
-	26, // 38: muster.v1.QueueChange.before:type_name -> muster.v1.Queue
-	26, // 39: muster.v1.QueueChange.after:type_name -> muster.v1.Queue
-	54, // 40: muster.v1.Executor.last_heard_at:type_name -> google.protobuf.Timestamp
-	36, // 41: muster.v1.ListExecutorsResponse.executors:type_name -> muster.v1.Executor
-	8,  // 42: muster.v1.JobService.SubmitJobs:input_type -> muster.v1.SubmitJobsRequest
-	11, // 43: muster.v1.JobService.ListJobs:input_type -> muster.v1.ListJobsRequest
-	13, // 44: muster.v1.JobService.GetJob:input_type -> muster.v1.GetJobRequest
-	15, // 45: muster.v1.JobService.WatchJobs:input_type -> muster.v1.WatchJobsRequest
-	18, // 46: muster.v1.JobService.CancelJobs:input_type -> muster.v1.CancelJobsRequest
-	20, // 47: muster.v1.JobService.ReprioritizeJobs:input_type -> muster.v1.ReprioritizeJobsRequest
-	22, // 48: muster.v1.JobService.ExplainJob:input_type -> muster.v1.ExplainJobRequest
-	24, // 49: muster.v1.JobService.ReadJobLog:input_type -> muster.v1.ReadJobLogRequest
-	29, // 50: muster.v1.JobService.ListQueues:input_type -> muster.v1.ListQueuesRequest
-	31, // 51: muster.v1.JobService.ApplyQueues:input_type -> muster.v1.ApplyQueuesRequest
-	34, // 52: muster.v1.JobService.DeleteQueue:input_type -> muster.v1.DeleteQueueRequest
-	37, // 53: muster.v1.JobService.ListExecutors:input_type -> muster.v1.ListExecutorsRequest
-	39, // 54: muster.v1.JobService.DrainExecutor:input_type -> muster.v1.DrainExecutorRequest
-	41, // 55: muster.v1.JobService.DisconnectExecutor:input_type -> muster.v1.DisconnectExecutorRequest
-	9,  // 56: muster.v1.JobService.SubmitJobs:output_type -> muster.v1.SubmitJobsResponse
-	12, // 57: muster.v1.JobService.ListJobs:output_type -> muster.v1.ListJobsResponse
-	14, // 58: muster.v1.JobService.GetJob:output_type -> muster.v1.GetJobResponse
-	16, // 59: muster.v1.JobService.WatchJobs:output_type -> muster.v1.WatchJobsResponse
-	19, // 60: muster.v1.JobService.CancelJobs:output_type -> muster.v1.CancelJobsResponse
-	21, // 61: muster.v1.JobService.ReprioritizeJobs:output_type -> muster.v1.ReprioritizeJobsResponse
-	23, // 62: muster.v1.JobService.ExplainJob:output_type -> muster.v1.ExplainJobResponse
-	25, // 63: muster.v1.JobService.ReadJobLog:output_type -> muster.v1.ReadJobLogResponse
-	30, // 64: muster.v1.JobService.ListQueues:output_type -> muster.v1.ListQueuesResponse
-	32, // 65: muster.v1.JobService.ApplyQueues:output_type -> muster.v1.ApplyQueuesResponse
-	35, // 66: muster.v1.JobService.DeleteQueue:output_type -> muster.v1.DeleteQueueResponse
-	38, // 67: muster.v1.JobService.ListExecutors:output_type -> muster.v1.ListExecutorsResponse
-	40, // 68: muster.v1.JobService.DrainExecutor:output_type -> muster.v1.DrainExecutorResponse
-	42, // 69: muster.v1.JobService.DisconnectExecutor:output_type -> muster.v1.DisconnectExecutorResponse
-	56, // [56:70] is the sub-list for method output_type
-	42, // [42:56] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	26, // 21: muster.v1.SubmitJobsRequest.assumed_queues:type_name -> muster.v1.Queue
+	10, // 22: muster.v1.SubmitJobsResponse.submissions:type_name -> muster.v1.Submission
+	3,  // 23: muster.v1.ListJobsResponse.jobs:type_name -> muster.v1.Job
+	3,  // 24: muster.v1.GetJobResponse.job:type_name -> muster.v1.Job
+	7,  // 25: muster.v1.WatchJobsResponse.changes:type_name -> muster.v1.JobChange
+	17, // 26: muster.v1.CancelJobsRequest.jobs:type_name -> muster.v1.JobSelection
+	17, // 27: muster.v1.ReprioritizeJobsRequest.jobs:type_name -> muster.v1.JobSelection
+	45, // 28: muster.v1.ExplainJobResponse.needs:type_name -> muster.v1.ExplainJobResponse.NeedsEntry
+	46, // 29: muster.v1.ExplainJobResponse.most_free:type_name -> muster.v1.ExplainJobResponse.MostFreeEntry
+	47, // 30: muster.v1.ExplainJobResponse.excluded:type_name -> muster.v1.ExplainJobResponse.ExcludedEntry
+	48, // 31: muster.v1.Queue.guarantee:type_name -> muster.v1.Queue.GuaranteeEntry
+	49, // 32: muster.v1.Queue.limit:type_name -> muster.v1.Queue.LimitEntry
+	27, // 33: muster.v1.Queue.pods:type_name -> muster.v1.PodPolicy
+	26, // 34: muster.v1.QueueState.queue:type_name -> muster.v1.Queue
+	50, // 35: muster.v1.QueueState.used:type_name -> muster.v1.QueueState.UsedEntry
+	28, // 36: muster.v1.ListQueuesResponse.queues:type_name -> muster.v1.QueueState
+	26, // 37: muster.v1.ApplyQueuesRequest.queues:type_name -> muster.v1.Queue
+	33, // 38: muster.v1.ApplyQueuesResponse.changes:type_name -> muster.v1.QueueChange
+	26, // 39: muster.v1.QueueChange.before:type_name -> muster.v1.Queue
+	26, // 40: muster.v1.QueueChange.after:type_name -> muster.v1.Queue
+	54, // 41: muster.v1.Executor.last_heard_at:type_name -> google.protobuf.Timestamp
+	36, // 42: muster.v1.ListExecutorsResponse.executors:type_name -> muster.v1.Executor
+	8,  // 43: muster.v1.JobService.SubmitJobs:input_type -> muster.v1.SubmitJobsRequest
+	11, // 44: muster.v1.JobService.ListJobs:input_type -> muster.v1.ListJobsRequest
+	13, // 45: muster.v1.JobService.GetJob:input_type -> muster.v1.GetJobRequest
+	15, // 46: muster.v1.JobService.WatchJobs:input_type -> muster.v1.WatchJobsRequest
+	18, // 47: muster.v1.JobService.CancelJobs:input_type -> muster.v1.CancelJobsRequest
+	20, // 48: muster.v1.JobService.ReprioritizeJobs:input_type -> muster.v1.ReprioritizeJobsRequest
+	22, // 49: muster.v1.JobService.ExplainJob:input_type -> muster.v1.ExplainJobRequest
+	24, // 50: muster.v1.JobService.ReadJobLog:input_type -> muster.v1.ReadJobLogRequest
+	29, // 51: muster.v1.JobService.ListQueues:input_type -> muster.v1.ListQueuesRequest
+	31, // 52: muster.v1.JobService.ApplyQueues:input_type -> muster.v1.ApplyQueuesRequest
+	34, // 53: muster.v1.JobService.DeleteQueue:input_type -> muster.v1.DeleteQueueRequest
+	37, // 54: muster.v1.JobService.ListExecutors:input_type -> muster.v1.ListExecutorsRequest
+	39, // 55: muster.v1.JobService.DrainExecutor:input_type -> muster.v1.DrainExecutorRequest
+	41, // 56: muster.v1.JobService.DisconnectExecutor:input_type -> muster.v1.DisconnectExecutorRequest
+	9,  // 57: muster.v1.JobService.SubmitJobs:output_type -> muster.v1.SubmitJobsResponse
+	12, // 58: muster.v1.JobService.ListJobs:output_type -> muster.v1.ListJobsResponse
+	14, // 59: muster.v1.JobService.GetJob:output_type -> muster.v1.GetJobResponse
+	16, // 60: muster.v1.JobService.WatchJobs:output_type -> muster.v1.WatchJobsResponse
+	19, // 61: muster.v1.JobService.CancelJobs:output_type -> muster.v1.CancelJobsResponse
+	21, // 62: muster.v1.JobService.ReprioritizeJobs:output_type -> muster.v1.ReprioritizeJobsResponse
+	23, // 63: muster.v1.JobService.ExplainJob:output_type -> muster.v1.ExplainJobResponse
+	25, // 64: muster.v1.JobService.ReadJobLog:output_type -> muster.v1.ReadJobLogResponse
+	30, // 65: muster.v1.JobService.ListQueues:output_type -> muster.v1.ListQueuesResponse
+	32, // 66: muster.v1.JobService.ApplyQueues:output_type -> muster.v1.ApplyQueuesResponse
+	35, // 67: muster.v1.JobService.DeleteQueue:output_type -> muster.v1.DeleteQueueResponse
+	38, // 68: muster.v1.JobService.ListExecutors:output_type -> muster.v1.ListExecutorsResponse
+	40, // 69: muster.v1.JobService.DrainExecutor:output_type -> muster.v1.DrainExecutorResponse
+	42, // 70: muster.v1.JobService.DisconnectExecutor:output_type -> muster.v1.DisconnectExecutorResponse
+	57, // [57:71] is the sub-list for method output_type
+	43, // [43:57] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_jobs_proto_init() }

@@ -83,7 +83,11 @@ func (a *applier) queues(set *manifest.Set) error {
 }
 
 func (a *applier) jobs(set *manifest.Set) error {
-	return a.submit(a.cmd, manifest.All[*musterv1.JobSpec](set), a.dryRun)
+	var assumed []*musterv1.Queue
+	if a.dryRun {
+		assumed = manifest.All[*musterv1.Queue](set)
+	}
+	return a.submit(a.cmd, manifest.All[*musterv1.JobSpec](set), a.dryRun, assumed...)
 }
 
 func (a *applier) descriptions(set *manifest.Set) error {

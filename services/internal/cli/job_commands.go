@@ -44,8 +44,8 @@ func persist(ctx context.Context, call func() error) error {
 
 // submitSome sends as many of the jobs as one request holds. It names those that have no name, so
 // that the request can be repeated.
-func (c *client) submitSome(ctx context.Context, specs []*musterv1.JobSpec, dryRun bool) ([]*musterv1.Submission, error) {
-	req, resp, bytes := &musterv1.SubmitJobsRequest{DryRun: dryRun}, &musterv1.SubmitJobsResponse{}, 0
+func (c *client) submitSome(ctx context.Context, specs []*musterv1.JobSpec, dryRun bool, assumed ...*musterv1.Queue) ([]*musterv1.Submission, error) {
+	req, resp, bytes := &musterv1.SubmitJobsRequest{DryRun: dryRun, AssumedQueues: assumed}, &musterv1.SubmitJobsResponse{}, 0
 	for _, spec := range specs[:min(len(specs), jobs.MaxBatch)] {
 		spec.Name = cmp.Or(spec.GetName(), strings.ToLower(rand.Text()[:12]))
 		encoded, err := protojson.Marshal(spec)
@@ -66,10 +66,10 @@ func (c *client) submitSome(ctx context.Context, specs []*musterv1.JobSpec, dryR
 	return resp.GetSubmissions(), nil
 }
 
-func (c *client) submit(cmd *cobra.Command, specs []*musterv1.JobSpec, dryRun bool) error {
+func (c *client) submit(cmd *cobra.Command, specs []*musterv1.JobSpec, dryRun bool, assumed ...*musterv1.Queue) error {
 	rejected := 0
 	for rest := specs; len(rest) > 0; {
-		submissions, err := c.submitSome(cmd.Context(), rest, dryRun)
+		submissions, err := c.submitSome(cmd.Context(), rest, dryRun, assumed...)
 		if err != nil {
 			return err
 		}

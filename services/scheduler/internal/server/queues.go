@@ -22,21 +22,29 @@ func (s *Server) ListQueues(ctx context.Context, _ *musterv1.ListQueuesRequest) 
 
 // ApplyQueues takes effect in the next round. If any queue is wrong, all stay as they were.
 func (s *Server) ApplyQueues(ctx context.Context, req *musterv1.ApplyQueuesRequest) (*musterv1.ApplyQueuesResponse, error) {
-	seen := map[string]bool{}
-	for _, q := range req.GetQueues() {
-		if err := jobs.CheckQueue(q); err != nil {
-			return nil, status.Errorf(codes.InvalidArgument, "queue %.70q: %v", q.GetName(), err)
-		}
-		if seen[q.GetName()] {
-			return nil, status.Errorf(codes.InvalidArgument, "queue %q is listed twice", q.GetName())
-		}
-		seen[q.GetName()] = true
+	if _, err := checkQueues(req.GetQueues()); err != nil {
+		return nil, err
 	}
 	resp := &musterv1.ApplyQueuesResponse{}
 	return resp, s.leader.Do(ctx, func(e *engine.Engine) (err error) {
 		resp.Changes, err = e.ApplyQueues(req.GetQueues(), req.GetDryRun())
 		return err
 	})
+}
+
+// checkQueues returns the queues by name.
+func checkQueues(queues []*musterv1.Queue) (map[string]*musterv1.Queue, error) {
+	byName := map[string]*musterv1.Queue{}
+	for _, q := range queues {
+		if err := jobs.CheckQueue(q); err != nil {
+			return nil, status.Errorf(codes.InvalidArgument, "queue %.70q: %v", q.GetName(), err)
+		}
+		if byName[q.GetName()] != nil {
+			return nil, status.Errorf(codes.InvalidArgument, "queue %q is listed twice", q.GetName())
+		}
+		byName[q.GetName()] = q
+	}
+	return byName, nil
 }
 
 // DeleteQueue deletes a queue that has no unfinished jobs.

@@ -41,11 +41,18 @@ func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest
 	if len(specs) == 0 || len(specs) > jobs.MaxBatch {
 		return nil, status.Errorf(codes.InvalidArgument, "a request has from 1 to %d jobs, not %d", jobs.MaxBatch, len(specs))
 	}
+	if len(req.GetAssumedQueues()) > 0 && !req.GetDryRun() {
+		return nil, status.Error(codes.InvalidArgument, "assumed_queues is only for a dry run")
+	}
+	assumed, err := checkQueues(req.GetAssumedQueues())
+	if err != nil {
+		return nil, err
+	}
 	queues := map[string]*musterv1.Queue{}
 	if err := s.leader.Do(ctx, func(e *engine.Engine) error {
 		for _, spec := range specs {
 			spec.Queue = cmp.Or(spec.GetQueue(), jobs.DefaultQueue)
-			queues[spec.GetQueue()] = e.Queue(spec.GetQueue())
+			queues[spec.GetQueue()] = cmp.Or(assumed[spec.GetQueue()], e.Queue(spec.GetQueue()))
 		}
 		return nil
 	}); err != nil {
@@ -81,7 +88,7 @@ func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest
 				resp.Submissions[i].Outcome = jobs.Exists
 			case known != nil:
 				resp.Submissions[i] = rejection(pool.Wrong("name", "%s is the name of %s, whose spec differs; choose another name or job set", spec.GetName(), id))
-			case e.Queue(spec.GetQueue()) == nil:
+			case cmp.Or(assumed[spec.GetQueue()], e.Queue(spec.GetQueue())) == nil:
 				resp.Submissions[i] = rejection(noQueue(spec))
 			case e.Unfinished() >= s.settings.MaxJobs:
 				resp.Submissions[i] = rejection(fmt.Errorf("there are %d unfinished jobs, which is the scheduler's --max-jobs", s.settings.MaxJobs))
