@@ -38,6 +38,7 @@ func (e *ExitError) Unwrap() error { return e.Err }
 
 // Main runs the command and exits. Its context ends at the first signal to stop; a second one kills.
 func Main(root *cobra.Command) {
+	PaceCollector()
 	stopping := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Listening for a hang-up would undo nohup.
 	if !signal.Ignored(syscall.SIGHUP) {

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"runtime"
 	"slices"
 	"time"
 
@@ -67,9 +66,6 @@ func (c *Common) Bind(flags *pflag.FlagSet, readsReports bool) {
 
 // Run returns when ctx has ended and every member has stopped, or when one fails.
 func (p *Process) Run(ctx context.Context) error {
-	// Live heaps are small and garbage is plentiful, so the collector would run many times a second.
-	// This makes it wait for more. Its pages are never touched, and take no memory themselves.
-	defer runtime.KeepAlive(make([]byte, 24<<20))
 	stopTracing, err := p.Tracing.Start(ctx, p.Log, p.name())
 	if err != nil {
 		return err

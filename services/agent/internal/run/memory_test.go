@@ -25,6 +25,7 @@ import (
 
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/kubeapi"
+	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/conditions"
 )
 
@@ -34,7 +35,7 @@ const benchNodes, benchPods = 5_000, 150_000
 // while the gateway is away, and then lists again beside what it already holds. The figure is the
 // most that the Go runtime held, which includes the stand-in API server's garbage.
 func BenchmarkMemory(b *testing.B) {
-	tuneCollector()
+	command.PaceCollector()
 	server := httptest.NewServer(http.HandlerFunc(serveLargeCluster))
 	defer server.Close()
 	cluster, err := kubeapi.New(&rest.Config{Host: server.URL})

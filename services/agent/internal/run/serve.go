@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -27,9 +25,6 @@ import (
 	"example.com/muster/services/internal/settings"
 	"example.com/muster/services/internal/version"
 )
-
-// gcPercent trades a little CPU for a heap that stays near what the caches need.
-const gcPercent = 35
 
 // An agent is the parts that last as long as the process. The outbox outlives a term of leadership,
 // so that losing the API server loses nothing that waits for the gateway.
@@ -66,7 +61,6 @@ func newAgent(s *setup) *agent {
 }
 
 func serve(ctx context.Context, s *setup) error {
-	tuneCollector()
 	a := newAgent(s)
 	klog.SetSlogLogger(a.log)
 
@@ -88,12 +82,6 @@ func serve(ctx context.Context, s *setup) error {
 		return err
 	}
 	return nil
-}
-
-func tuneCollector() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
 }
 
 func (a *agent) run(ctx context.Context) error {
