@@ -31,20 +31,13 @@ const (
 	ChangeSpec = "change_spec"
 )
 
-func at(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &pool.FieldError{Path: path, Err: err}
-}
-
 // CheckNode checks a BACKEND/HOSTNAME.
 func CheckNode(path, node string) error {
 	backend, hostname, found := strings.Cut(node, "/")
 	if !found {
 		return pool.Wrong(path, "%.70q must be BACKEND/HOSTNAME", node)
 	}
-	return at(path, cmp.Or(report.CheckName("the backend", backend), report.CheckName("the hostname", hostname)))
+	return pool.At(path, cmp.Or(report.CheckName("the backend", backend), report.CheckName("the hostname", hostname)))
 }
 
 // Check returns a pool.FieldError for the first thing that is wrong with an application.
@@ -95,8 +88,8 @@ func checkPlacement(path string, p *musterv1.Placement) error {
 	_, badSelector := pool.ParseSelector(p.GetSelector())
 	_, badFacts := pool.ParseSelector(p.GetFacts())
 	return cmp.Or(checkNodes(path+".nodes", p.GetNodes()), checkNodes(path+".except", p.GetExcept()),
-		at(path+".backend", report.CheckName("the name", cmp.Or(p.GetBackend(), "any"))), jobs.CheckName(path+".pool", cmp.Or(p.GetPool(), "any"), 63),
-		at(path+".selector", badSelector), at(path+".facts", badFacts), pool.CheckTolerations(path+".tolerations", p.GetTolerations()))
+		pool.At(path+".backend", report.CheckName("the name", cmp.Or(p.GetBackend(), "any"))), jobs.CheckName(path+".pool", cmp.Or(p.GetPool(), "any"), 63),
+		pool.At(path+".selector", badSelector), pool.At(path+".facts", badFacts), pool.CheckTolerations(path+".tolerations", p.GetTolerations()))
 }
 
 func checkNodes(path string, nodes []string) error {
@@ -174,5 +167,5 @@ func CheckDescription(d *musterv1.Description) error {
 	if strings.Contains(d.GetName(), "/") {
 		return CheckNode("name", d.GetName())
 	}
-	return at("name", report.CheckName("the backend", d.GetName()))
+	return pool.At("name", report.CheckName("the backend", d.GetName()))
 }

@@ -66,13 +66,6 @@ func optional(name string, err error) error {
 	return err
 }
 
-func at(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &pool.FieldError{Path: path, Err: err}
-}
-
 // Check returns a pool.FieldError for the first thing that is wrong with a job.
 func Check(j *musterv1.JobSpec) error {
 	_, badSelector := pool.ParseSelector(j.GetSelector())
@@ -91,11 +84,11 @@ func Check(j *musterv1.JobSpec) error {
 		optional(j.GetQueue(), CheckName("queue", j.GetQueue(), 63)),
 		optional(j.GetJobSet(), CheckName("job_set", j.GetJobSet(), report.MaxNameBytes)),
 		optional(j.GetPool(), CheckName("pool", j.GetPool(), 63)),
-		optional(j.GetBackend(), at("backend", report.CheckName("the name", j.GetBackend()))),
-		optional(j.GetHostname(), at("hostname", report.CheckName("the name", j.GetHostname()))),
+		optional(j.GetBackend(), pool.At("backend", report.CheckName("the name", j.GetBackend()))),
+		optional(j.GetHostname(), pool.At("hostname", report.CheckName("the name", j.GetHostname()))),
 		CheckWorkload("run", j.GetRun()),
 		CheckRequest("resources", j.GetResources()),
-		at("selector", badSelector),
+		pool.At("selector", badSelector),
 		pool.CheckTolerations("tolerations", j.GetTolerations()),
 		CheckDuration("time_limit", j.GetTimeLimit()),
 		checkRetry(j.GetRetry()))

@@ -14,12 +14,12 @@ import (
 func ReadPod(path string, written *structpb.Struct) (*corev1.PodSpec, error) {
 	encoded, err := written.MarshalJSON()
 	if err != nil {
-		return nil, at(path, err)
+		return nil, pool.At(path, err)
 	}
 	var pod corev1.PodSpec
 	unknown, err := strict.UnmarshalStrict(encoded, &pod, strict.DisallowUnknownFields)
 	if field, ok := errors.AsType[strict.FieldError](errors.Join(unknown...)); ok {
 		return nil, pool.Wrong(path+"."+field.FieldPath(), "a pod's spec has no such field")
 	}
-	return &pod, at(path, err)
+	return &pod, pool.At(path, err)
 }

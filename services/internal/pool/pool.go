@@ -42,6 +42,14 @@ func Wrong(path, format string, args ...any) error {
 	return &FieldError{path, fmt.Errorf(format, args...)}
 }
 
+// At returns err as a FieldError, unless it is nil.
+func At(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &FieldError{path, err}
+}
+
 var legalName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
 // Check returns a FieldError for the first thing that is wrong with a pool.

@@ -131,3 +131,11 @@ func Unavailable(err error) error {
 	}
 	return status.Error(codes.Unavailable, err.Error())
 }
+
+// Invalid is the status of a request that err finds fault with. Nil stays nil.
+func Invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return status.Error(codes.InvalidArgument, err.Error())
+}

@@ -6,20 +6,18 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/api/internal/capacity"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/service"
 )
 
 // GetCapacity sums the selected nodes.
 func (s *Server) GetCapacity(ctx context.Context, req *musterv1.GetCapacityRequest) (*musterv1.GetCapacityResponse, error) {
 	grouping, err := capacity.GroupBy(commaSeparated(req.GetGroupBy()))
 	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	grouping.OnlyPool, grouping.OnlyPlatform = req.GetPool(), req.GetPlatform()
 	f, _, err := s.selectNodes(ctx, req)
@@ -47,7 +45,7 @@ func (s *Server) Fit(ctx context.Context, req *musterv1.FitRequest) (*musterv1.F
 		err = pool.CheckTolerations("tolerations", req.GetTolerations())
 	}
 	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	f, platforms, err := s.selectNodes(ctx, req)
 	if err != nil {

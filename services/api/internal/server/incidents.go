@@ -48,7 +48,7 @@ func (s *incidentServer) ListIncidents(ctx context.Context, req *musterv1.ListIn
 	}
 	if class := req.GetFailureClass(); class != "" {
 		if err := incident.CheckClasses(class); err != nil {
-			return nil, status.Error(codes.InvalidArgument, err.Error())
+			return nil, service.Invalid(err)
 		}
 	}
 	if since, until := req.GetSince(), req.GetUntil(); (since != nil && !since.IsValid()) || (until != nil && !until.IsValid()) {
@@ -95,7 +95,7 @@ func (s *incidentServer) GetIncident(ctx context.Context, req *musterv1.GetIncid
 // filterByFailure applies the fields of a request for tasks that are about their failure.
 func filterByFailure(f *filter, req *musterv1.ListTasksRequest) error {
 	if err := incident.CheckClasses(req.GetFailureClass()...); err != nil {
-		return status.Error(codes.InvalidArgument, err.Error())
+		return service.Invalid(err)
 	}
 	if len(req.GetFailureClass()) > 0 {
 		f.add("failure_class = ANY(%s)", req.GetFailureClass())

@@ -151,7 +151,7 @@ func (a *App) state(parts map[string]*part) *musterv1.ApplicationState {
 	s, reasons := &musterv1.ApplicationState{Version: a.Version}, map[string]string{}
 	note := func(state, reason string) { reasons[state] = cmp.Or(reasons[state], reason) }
 	if a.Deleting {
-		note(Deleting, fmt.Sprint(len(a.Copies), " copies have yet to stop"))
+		note(Deleting, fmt.Sprint("copies that have yet to stop: ", len(a.Copies)))
 	}
 	if a.Plan.running() {
 		note(Changing, "plan "+a.Plan.GetPlan().GetName()+" is running")

@@ -112,9 +112,9 @@ func (s *Server) apply(ctx context.Context, caller auth.Caller, dryRun bool, spe
 	slices.SortFunc(specs, func(a, b *musterv1.Application) int { return strings.Compare(a.GetName(), b.GetName()) })
 	for i, spec := range specs {
 		if err := appspec.Check(spec); err != nil {
-			return nil, invalid(fmt.Errorf("application %.64q: %w", spec.GetName(), err))
+			return nil, service.Invalid(fmt.Errorf("application %.64q: %w", spec.GetName(), err))
 		} else if i > 0 && specs[i-1].GetName() == spec.GetName() {
-			return nil, invalid(fmt.Errorf("application %s is given twice", spec.GetName()))
+			return nil, service.Invalid(fmt.Errorf("application %s is given twice", spec.GetName()))
 		} else if err := s.admit(ctx, caller, spec); err != nil {
 			return nil, err
 		}
@@ -233,7 +233,7 @@ func (s *Server) WatchApplications(req *musterv1.WatchApplicationsRequest, strea
 // ListCopies lists them by application and node.
 func (s *Server) ListCopies(ctx context.Context, req *musterv1.ListCopiesRequest) (*musterv1.ListCopiesResponse, error) {
 	if err := cmp.Or(jobs.CheckText("application", req.GetApplication()), jobs.CheckText("node", req.GetNode())); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	found, next, err := page(req, "copies", []string{"", "", ""},
 		func(after []string, limit int) ([]*musterv1.Copy, error) {

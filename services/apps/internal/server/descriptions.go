@@ -13,6 +13,7 @@ import (
 	"example.com/muster/services/internal/jobs"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/service"
 )
 
 // ApplyDescriptions replaces them, all or none.
@@ -24,7 +25,7 @@ func (s *Server) ApplyDescriptions(ctx context.Context, req *musterv1.ApplyDescr
 func (s *Server) describe(ctx context.Context, by string, dryRun bool, descriptions ...*musterv1.Description) (edits []*musterv1.DescriptionEdit, err error) {
 	for _, d := range descriptions {
 		if err := appspec.CheckDescription(d); err != nil {
-			return nil, invalid(fmt.Errorf("description %.64q: %w", d.GetName(), err))
+			return nil, service.Invalid(fmt.Errorf("description %.64q: %w", d.GetName(), err))
 		}
 	}
 	err = s.tryOrWrite(ctx, dryRun, func(tx *outbox.Tx) error {
@@ -59,7 +60,7 @@ func actionOf(before, after *musterv1.Description) string {
 // ListDescriptions lists them by name.
 func (s *Server) ListDescriptions(ctx context.Context, req *musterv1.ListDescriptionsRequest) (*musterv1.ListDescriptionsResponse, error) {
 	if err := jobs.CheckText("backend", req.GetBackend()); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	found, next, err := page(req, "descriptions", []string{""},
 		func(after []string, limit int) ([]*musterv1.DescriptionState, error) {

@@ -34,12 +34,12 @@ const (
 
 func (s *Server) send(ctx context.Context, node, direction, by string, m *musterv1.NodeMessage) (id string, err error) {
 	if m == nil || len(m.GetBody()) > maxBodyBytes || m.GetTtl().AsDuration() > longestTTL {
-		return "", invalid(pool.Wrong("message", "is required, with a body of at most 64 KiB and a ttl of at most 30 days"))
+		return "", service.Invalid(pool.Wrong("message", "is required, with a body of at most 64 KiB and a ttl of at most 30 days"))
 	}
 	m.Id, m.Ttl = cmp.Or(m.GetId(), strings.ToLower(rand.Text()[:16])), cmp.Or(m.GetTtl(), durationpb.New(time.Hour))
 	if err := cmp.Or(appspec.CheckNode("node", node), jobs.CheckName("message.id", m.GetId(), idBytes), jobs.CheckText("message.subject", m.GetSubject()),
 		jobs.CheckText("message.reply_to", m.GetReplyTo()), jobs.CheckDuration("message.ttl", m.GetTtl())); err != nil {
-		return "", invalid(err)
+		return "", service.Invalid(err)
 	}
 	return m.GetId(), s.write(ctx, func(tx *outbox.Tx) error {
 		err := store.Send(ctx, tx, node, direction, record.CleanText(by), m)
@@ -52,7 +52,7 @@ func (s *Server) send(ctx context.Context, node, direction, by string, m *muster
 
 func (s *Server) acknowledge(ctx context.Context, node, direction, id string) error {
 	if err := cmp.Or(appspec.CheckNode("node", node), jobs.CheckName("id", id, idBytes)); err != nil {
-		return invalid(err)
+		return service.Invalid(err)
 	}
 	found, err := store.Acknowledge(ctx, s.Outbox.DB, node, direction, id)
 	if err == nil && !found {
@@ -78,7 +78,7 @@ func (s *Server) ListNodeMessages(ctx context.Context, req *musterv1.ListNodeMes
 		return nil, status.Error(codes.InvalidArgument, "a direction is to_node or from_node, and a state is pending, delivered or expired")
 	}
 	if err := jobs.CheckText("node", req.GetNode()); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	var sequences []int64
 	found, next, err := page(req, "messages", []string{"0"},

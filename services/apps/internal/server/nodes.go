@@ -32,7 +32,7 @@ func nodeOf(ctx context.Context, hostname string) string {
 func (n nodeServer) GetDesiredState(ctx context.Context, req *musterv1.GetDesiredStateRequest) (*musterv1.GetDesiredStateResponse, error) {
 	node := nodeOf(ctx, req.GetHostname())
 	if err := appspec.CheckNode("hostname", node); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	states, err := store.Desired(ctx, n.apps.Outbox.DB, []string{node})
 	return &musterv1.GetDesiredStateResponse{State: states[node]}, service.Unavailable(err)
@@ -42,7 +42,7 @@ func (n nodeServer) GetDesiredState(ctx context.Context, req *musterv1.GetDesire
 func (n nodeServer) Follow(req *musterv1.FollowRequest, stream musterv1.NodeService_FollowServer) error {
 	ctx, node := stream.Context(), nodeOf(stream.Context(), req.GetHostname())
 	if err := appspec.CheckNode("hostname", node); err != nil {
-		return invalid(err)
+		return service.Invalid(err)
 	}
 	f, leave := n.apps.hub.join(node)
 	defer leave()

@@ -31,7 +31,7 @@ func conceal(plan *musterv1.PlanState) *musterv1.PlanState {
 func (s *Server) SubmitPlan(ctx context.Context, req *musterv1.SubmitPlanRequest) (*musterv1.SubmitPlanResponse, error) {
 	plan, caller, resp := req.GetPlan(), auth.CallerOf(ctx), &musterv1.SubmitPlanResponse{}
 	if err := appspec.CheckPlan(plan); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	err := s.tryOrWrite(ctx, req.GetDryRun(), func(tx *outbox.Tx) error {
 		return s.edit(ctx, tx, caller, plan.GetApplication(), func(h *store.Held) (bool, error) {
@@ -95,7 +95,7 @@ func (s *Server) accept(ctx context.Context, q database.Querier, caller auth.Cal
 // GetPlan returns one of an application's last twenty.
 func (s *Server) GetPlan(ctx context.Context, req *musterv1.GetPlanRequest) (*musterv1.GetPlanResponse, error) {
 	if err := cmp.Or(jobs.CheckName("application", req.GetApplication(), 63), jobs.CheckName("name", req.GetName(), 63)); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	found, err := store.Plans(ctx, s.Outbox.DB, req.GetApplication(), req.GetName())
 	if len(found) == 0 {

@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
@@ -77,13 +75,6 @@ func (s *Server) write(ctx context.Context, work func(*outbox.Tx) error) error {
 	defer s.due.Raise()
 	defer s.hub.stirred.Raise()
 	return service.Unavailable(s.Outbox.InTx(ctx, work))
-}
-
-func invalid(err error) error {
-	if err == nil {
-		return nil
-	}
-	return status.Error(codes.InvalidArgument, err.Error())
 }
 
 type pageRequest interface {

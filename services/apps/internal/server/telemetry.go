@@ -21,6 +21,7 @@ import (
 	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/jobs"
 	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/service"
 )
 
 const nodeExporter, collector = "node-exporter", "otel-collector"
@@ -52,7 +53,7 @@ func (s *Server) SetTelemetry(ctx context.Context, req *musterv1.SetTelemetryReq
 
 func (s *Server) setTelemetry(ctx context.Context, caller auth.Caller, node string, t *musterv1.Telemetry) (*musterv1.SetTelemetryResponse, error) {
 	if err := cmp.Or(appspec.CheckNode("node", node), checkTelemetry(t)); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	resp := &musterv1.SetTelemetryResponse{Application: telemetryName(t.GetKind(), node), Action: deleted}
 	if t.GetRemove() {
@@ -69,7 +70,7 @@ func (s *Server) setTelemetry(ctx context.Context, caller auth.Caller, node stri
 	}
 	run, err := s.settings.Telemetry.workload(t, runs)
 	if err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	edits, err := s.apply(ctx, caller, false, &musterv1.Application{
 		Name: resp.GetApplication(), Description: "Telemetry of " + node, Queue: s.settings.Telemetry.queue,

@@ -23,6 +23,7 @@ import (
 	"example.com/muster/services/gateway/internal/presence"
 	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/service"
 )
 
 const (
@@ -54,7 +55,7 @@ type Server struct {
 func (s *Server) open(ctx context.Context) (*limits.Share, error) {
 	backend := append(metadata.ValueFromIncomingContext(ctx, backendKey), "")[0]
 	if err := report.CheckName("the metadata key "+backendKey, backend); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	return s.openFor(ctx, backend)
 }

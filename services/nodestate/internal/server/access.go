@@ -52,7 +52,7 @@ func issue(ctx context.Context, q database.Querier, req *musterv1.CreateTokenReq
 // CreateToken issues a token.
 func (s *Server) CreateToken(ctx context.Context, req *musterv1.CreateTokenRequest) (*musterv1.CreateTokenResponse, error) {
 	if err := checkToken(req); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	token, secret, err := issue(ctx, s.Outbox.DB, req)
 	return &musterv1.CreateTokenResponse{Token: token, Secret: secret}, service.Unavailable(err)
@@ -62,7 +62,7 @@ func (s *Server) CreateToken(ctx context.Context, req *musterv1.CreateTokenReque
 func (s *Server) AddBackend(ctx context.Context, req *musterv1.AddBackendRequest) (*musterv1.AddBackendResponse, error) {
 	wanted := &musterv1.CreateTokenRequest{Role: string(auth.Agent), Backend: req.GetBackend(), ExpiresIn: req.GetExpiresIn()}
 	if err := checkToken(wanted); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	resp := &musterv1.AddBackendResponse{}
 	return resp, service.Unavailable(s.Outbox.DB.InTx(ctx, func(tx pgx.Tx) (err error) {

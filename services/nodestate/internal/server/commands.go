@@ -21,7 +21,7 @@ import (
 // command runs a change to a backend in a transaction, and gives its error a status.
 func (s *Server) command(ctx context.Context, backend string, change func(*outbox.Tx) error) error {
 	if err := report.CheckName("backend", backend); err != nil {
-		return status.Error(codes.InvalidArgument, err.Error())
+		return service.Invalid(err)
 	}
 	switch err := s.Outbox.InTx(ctx, change); {
 	case errors.Is(err, store.ErrUnknownBackend):
@@ -37,7 +37,7 @@ func (s *Server) command(ctx context.Context, backend string, change func(*outbo
 func (s *Server) SetConditionRules(ctx context.Context, req *musterv1.SetConditionRulesRequest) (*musterv1.SetConditionRulesResponse, error) {
 	rules, err := conditions.Compile(req.GetRules())
 	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	return &musterv1.SetConditionRulesResponse{Rules: rules.Patterns()}, s.command(ctx, req.GetBackend(), func(tx *outbox.Tx) error {
 		return store.SetConditionRules(ctx, tx, req.GetBackend(), rules.Patterns())
@@ -73,7 +73,7 @@ func (s *Server) DropInventory(ctx context.Context, req *musterv1.DropInventoryR
 func (s *Server) AcceptCluster(ctx context.Context, req *musterv1.AcceptClusterRequest) (*musterv1.AcceptClusterResponse, error) {
 	if uid := req.GetK8SUid(); uid != "" {
 		if err := report.CheckName("k8s_uid", uid); err != nil {
-			return nil, status.Error(codes.InvalidArgument, err.Error())
+			return nil, service.Invalid(err)
 		}
 	}
 	resp := &musterv1.AcceptClusterResponse{}

@@ -72,7 +72,7 @@ type cordonRequest interface {
 // decide runs a cordon, drain or uncordon.
 func (s *Server) decide(ctx context.Context, req cordonRequest, d rule.Decision) (outcome store.CordonOutcome, err error) {
 	if err := report.CheckName("hostname", req.GetHostname()); err != nil {
-		return outcome, status.Error(codes.InvalidArgument, err.Error())
+		return outcome, service.Invalid(err)
 	}
 	d.By, d.Reason = record.CleanText(auth.CallerOf(ctx).Name), strings.TrimSpace(record.CleanText(req.GetReason()))
 	switch {

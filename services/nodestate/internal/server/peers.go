@@ -23,7 +23,7 @@ import (
 func (s *Server) RegisterBackend(ctx context.Context, req *musterv1.RegisterBackendRequest) (*musterv1.RegisterBackendResponse, error) {
 	body := req.GetBackend()
 	if err := report.CheckName("the backend's name", body.GetName()); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	holder, err := store.Register(ctx, s.Outbox.DB, body)
 	if err != nil {

@@ -115,7 +115,7 @@ func (s *Server) register(ctx context.Context, term *leader.Term, l *link, r *mu
 	}
 	backend := append(metadata.ValueFromIncomingContext(ctx, "backend-name"), "")[0]
 	if err := checkRegistration(backend, r); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	ids := make([]string, len(r.GetHeld()))
 	for i, lease := range r.GetHeld() {

@@ -19,13 +19,6 @@ import (
 	"example.com/muster/services/scheduler/internal/store"
 )
 
-func invalid(err error) error {
-	if err == nil {
-		return nil
-	}
-	return status.Error(codes.InvalidArgument, err.Error())
-}
-
 // stored fails unless every one of the jobs is known.
 func (s *Server) stored(ctx context.Context, ids ...string) (map[string]engine.JobRow, error) {
 	if len(ids) > jobs.MaxBatch {
@@ -88,7 +81,7 @@ func (s *Server) WatchJobs(req *musterv1.WatchJobsRequest, stream musterv1.JobSe
 // CancelJobs ends jobs. Those with leases are stopping until their executors have released them.
 func (s *Server) CancelJobs(ctx context.Context, req *musterv1.CancelJobsRequest) (*musterv1.CancelJobsResponse, error) {
 	_, err := s.stored(ctx, req.GetJobs().GetIds()...)
-	if err := cmp.Or(invalid(jobs.CheckText("reason", req.GetReason())), err); err != nil {
+	if err := cmp.Or(service.Invalid(jobs.CheckText("reason", req.GetReason())), err); err != nil {
 		return nil, err
 	}
 	caller, resp := auth.CallerOf(ctx), &musterv1.CancelJobsResponse{}

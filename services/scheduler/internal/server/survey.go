@@ -14,7 +14,7 @@ import (
 func (s *Server) Survey(ctx context.Context, req *musterv1.SurveyRequest) (*musterv1.SurveyResponse, error) {
 	for _, search := range req.GetSearches() {
 		if err := jobs.Check(search.GetJob()); err != nil {
-			return nil, invalid(err)
+			return nil, service.Invalid(err)
 		}
 	}
 	var (

@@ -3,9 +3,6 @@ package server
 import (
 	"context"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/owner"
@@ -17,7 +14,7 @@ import (
 // RetireBackend ends a backend's unfinished attempts, with or without a node.
 func (s *Server) RetireBackend(ctx context.Context, req *musterv1.RetireBackendRequest) (*musterv1.RetireBackendResponse, error) {
 	if err := report.CheckName("backend", req.GetBackend()); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, service.Invalid(err)
 	}
 	if err := s.catchUp(ctx); err != nil {
 		return nil, service.Unavailable(err)

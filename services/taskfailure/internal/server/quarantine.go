@@ -68,7 +68,7 @@ func (s *incidentServer) cordon(ctx context.Context, flag store.Flag) (bool, err
 func (s *incidentServer) ClearNodeFlag(ctx context.Context, req *musterv1.ClearNodeFlagRequest) (*musterv1.ClearNodeFlagResponse, error) {
 	node := record.NodeKey{Backend: req.GetBackend(), Hostname: req.GetHostname()}
 	if err := cmp.Or(report.CheckName("backend", node.Backend), report.CheckName("hostname", node.Hostname)); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	// A person may have put a cordon of their own in place of Muster's, and that is to stay.
 	if err := s.Consumer.CatchUp(ctx, kafka.NodeChanges); err != nil {
@@ -89,5 +89,3 @@ func (s *incidentServer) ClearNodeFlag(ctx context.Context, req *musterv1.ClearN
 	}
 	return &musterv1.ClearNodeFlagResponse{Uncordoned: uncordoned}, service.Unavailable(err)
 }
-
-func invalid(err error) error { return status.Error(codes.InvalidArgument, err.Error()) }

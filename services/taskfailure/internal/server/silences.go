@@ -33,7 +33,7 @@ func (s *incidentServer) CreateSilence(ctx context.Context, req *musterv1.Create
 		starts = req.GetStartsAt().AsTime()
 	}
 	if err := checkSilence(req, starts); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	silence, err := store.AddSilence(ctx, s.Outbox.DB, req, starts, record.CleanText(auth.CallerOf(ctx).Name))
 	return &musterv1.CreateSilenceResponse{Silence: silence}, service.Unavailable(err)

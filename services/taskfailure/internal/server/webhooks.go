@@ -36,7 +36,7 @@ func (s *incidentServer) CreateWebhook(ctx context.Context, req *musterv1.Create
 	to := webhook.Endpoint{URL: strings.TrimSpace(req.GetUrl()), Secret: webhook.NewSecret(), Format: cmp.Or(req.GetFormat(), webhook.JSON)}
 	origin, err := webhook.Origin(to.URL)
 	if err = cmp.Or(checkWebhook(req.GetName(), to.Format, req.GetFilter()), err); err != nil {
-		return nil, invalid(err)
+		return nil, service.Invalid(err)
 	}
 	created := &musterv1.Webhook{
 		Name: req.GetName(), Origin: origin, Format: to.Format, Filter: req.GetFilter(), CreatedBy: record.CleanText(auth.CallerOf(ctx).Name),
