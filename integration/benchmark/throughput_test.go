@@ -74,7 +74,7 @@ func (in installation) awaitQuiet(b *testing.B) {
 
 // backlog counts the records that consumers have yet to read, and the rows that they have set aside.
 func (in installation) backlog(b *testing.B) int {
-	n := in.Count(b, `SELECT (SELECT count(*) FROM usage.new_samples) + (SELECT count(*) FROM usage.new_attempts)`)
+	n := in.Count(b, `SELECT (SELECT coalesce(sum(count), 0) FROM usage.new_samples) + (SELECT count(*) FROM usage.new_attempts)`)
 	for _, service := range stack.Consumers {
 		n += int(in.Lag(b, service))
 	}

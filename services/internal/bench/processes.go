@@ -16,7 +16,7 @@ import (
 type processUse struct {
 	Name       string  `json:"name"`
 	CPUSeconds float64 `json:"cpu_seconds"`
-	// PeakBytes is the most resident memory of any one of them, sampled four times a second.
+	// PeakBytes is the most resident memory of any one of them, sampled every second.
 	PeakBytes int `json:"peak_bytes"`
 }
 
@@ -34,7 +34,7 @@ func watchProcesses(ctx context.Context, pids map[string]int) (finish func() []p
 	go func() {
 		used := slices.Clone(first)
 		for running := true; running; {
-			running = retry.Sleep(ctx, 250*time.Millisecond) == nil
+			running = retry.Sleep(ctx, time.Second) == nil
 			// A process that has ended keeps its last figures.
 			now, _ := measure(pids)
 			for i, u := range now {

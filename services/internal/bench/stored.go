@@ -109,7 +109,7 @@ func (read reader) await(ctx context.Context, kind kind, nodes []*node, patience
 		} else if time.Since(progressed) > patience {
 			return at, fmt.Errorf("for %v, %s has been stored with the mark %q instead of %q", patience, behind[0].NodeKey, marks[behind[0].NodeKey], behind[0].mark)
 		}
-		if err := retry.Sleep(ctx, 25*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return at, err
 		}
 	}

@@ -25,7 +25,8 @@ func (s *session) adoptTopics(ctx context.Context) error {
 				return err
 			}
 		}
-		return s.advancePositions(ctx, tx, firsts)
+		s.advancePositions(tx, firsts)
+		return nil
 	})
 }
 
@@ -57,7 +58,8 @@ func (s *session) skipEmptied(ctx context.Context, topics map[kafka.Topic]kafka.
 			}
 		}
 		tx.AfterCommit(func() { s.advanceNext(emptied) })
-		return s.advancePositions(ctx, tx, emptied)
+		s.advancePositions(tx, emptied)
+		return nil
 	})
 }
 

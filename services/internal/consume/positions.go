@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/outbox"
@@ -56,15 +54,14 @@ func (s *session) checkPositions(ctx context.Context, tx *outbox.Tx, spans map[p
 	return stored, nil
 }
 
-func (s *session) advancePositions(ctx context.Context, tx pgx.Tx, spans map[partition]span) error {
+func (s *session) advancePositions(tx *outbox.Tx, spans map[partition]span) {
 	partitions := slices.Collect(maps.Keys(spans))
-	_, err := tx.Exec(ctx, `
-		INSERT INTO `+s.Outbox.DB.Schema+`.positions AS p (topic_id, topic, partition, next_offset)
+	tx.Last.Queue(`
+		INSERT INTO `+tx.Schema+`.positions AS p (topic_id, topic, partition, next_offset)
 		SELECT * FROM unnest($1::uuid[], $2::text[], $3::int[], $4::bigint[]) ORDER BY 1, 3
 		ON CONFLICT (topic_id, partition) DO UPDATE SET next_offset = greatest(p.next_offset, excluded.next_offset)`,
 		database.Column(partitions, func(p partition) [16]byte { return s.topics[p.topic].ID }),
 		database.Column(partitions, func(p partition) string { return string(p.topic) }),
 		database.Column(partitions, func(p partition) int32 { return p.index }),
 		database.Column(partitions, func(p partition) int64 { return spans[p].end }))
-	return err
 }

@@ -116,7 +116,7 @@ func (s *session) run(ctx context.Context) error {
 // poll lets a steady trickle gather, since a transaction costs as much as fifty records. After a
 // quiet spell, or with a backlog, it adds no delay.
 func (s *session) poll(ctx context.Context) kgo.Fetches {
-	const pace, fetchTime = 20 * time.Millisecond, 3 * time.Millisecond
+	const pace, fetchTime = 30 * time.Millisecond, 3 * time.Millisecond
 	within := func(patience time.Duration, most int) kgo.Fetches {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()

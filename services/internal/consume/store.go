@@ -170,7 +170,8 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 		if err := s.Apply(ctx, tx, batch); err != nil {
 			return err
 		}
-		return s.advancePositions(ctx, tx, spans)
+		s.advancePositions(tx, spans)
+		return nil
 	})
 	if err != nil {
 		return err

@@ -74,6 +74,7 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 	if !strings.Contains(c.URL, "pool_max_conns") {
 		config.MaxConns = 8
 	}
+	config.AfterConnect = useQuickArrays
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err

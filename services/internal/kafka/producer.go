@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -24,7 +25,11 @@ const (
 	// How long Kafka may be away before a write fails.
 	deliveryTimeout = 15 * time.Second
 	// A request for each record would take most of a broker's CPU at a few thousand records a second.
-	linger = 4 * time.Millisecond
+	linger = 10 * time.Millisecond
+	// This many are worth a request at once, and their senders may be waiting for acks.
+	recordsPerRequest = 400
+	// Below this, a batch costs the broker more to decompress than to keep as it is.
+	compressFromBytes = 8 << 10
 )
 
 // partitioner hashes keys as Kafka's Java client does, so that a record typed into the console
@@ -46,6 +51,7 @@ type Producer struct {
 	// batched waits a moment for more records, and prompt does not.
 	batched, prompt *kgo.Client
 	space           *semaphore.Weighted
+	started         atomic.Uint64
 
 	// Kafka refuses whole batches, so a record that may be too large travels alone.
 	alone     *kgo.Client
@@ -57,10 +63,15 @@ type Producer struct {
 
 // NewProducer returns a producer, which must be closed.
 func (c *Cluster) NewProducer() (*Producer, error) {
+	snappy, err := kgo.DefaultCompressor(kgo.SnappyCompression())
+	if err != nil {
+		return nil, err
+	}
 	opts := func(more ...kgo.Opt) []kgo.Opt {
 		return append(more,
 			kgo.RequiredAcks(kgo.AllISRAcks()),
 			kgo.RecordPartitioner(partitioner()),
+			kgo.WithCompressor(largeOnly{snappy}),
 			kgo.RecordDeliveryTimeout(deliveryTimeout),
 			// Readers drop repeats, so a write of unknown fate may fail instead of hanging.
 			kgo.AllowIdempotentProduceCancellation(),
@@ -76,6 +87,15 @@ func (c *Cluster) NewProducer() (*Producer, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+type largeOnly struct{ kgo.Compressor }
+
+func (c largeOnly) Compress(dst *bytes.Buffer, batch []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	if len(batch) < compressFromBytes {
+		return batch, kgo.CodecNone
+	}
+	return c.Compressor.Compress(dst, batch, flags...)
 }
 
 func (p *Producer) clients() []*kgo.Client { return []*kgo.Client{p.batched, p.prompt, p.alone} }
@@ -129,7 +149,13 @@ func TravelsAlone(r *kgo.Record) bool { return len(r.Key)+len(r.Value) > batchBy
 // Start begins a write. Only the wait for buffer space heeds ctx: the client would fail other
 // callers' records along with a cancelled one.
 func (p *Producer) Start(ctx context.Context, r *kgo.Record) *Write {
-	return p.start(ctx, p.batched, r)
+	w := p.start(ctx, p.batched, r)
+	if p.started.Add(1)%recordsPerRequest == 0 {
+		withoutWaiting, cancel := context.WithCancel(ctx)
+		cancel()
+		p.Flush(withoutWaiting)
+	}
+	return w
 }
 
 // StartNow is Start for a caller that sends nothing more until it is answered. Its writes keep no
@@ -138,7 +164,8 @@ func (p *Producer) StartNow(ctx context.Context, r *kgo.Record) *Write {
 	return p.start(ctx, p.prompt, r)
 }
 
-// Flush sends what has been started without waiting for more. Each write has its own result.
+// Flush sends what has been started without waiting for more, and returns when that is done or ctx
+// ends. Each write has its own result.
 func (p *Producer) Flush(ctx context.Context) { _ = p.batched.Flush(ctx) }
 
 func (p *Producer) start(ctx context.Context, client *kgo.Client, r *kgo.Record) *Write {

@@ -35,6 +35,8 @@ type Tx struct {
 	afterCommit []func()
 	// Traces holds, by key, the trace that records published under that key continue.
 	Traces map[string]string
+	// Last holds statements whose effects the transaction does not read. They are sent together, just before the commit.
+	Last pgx.Batch
 }
 
 // Publish queues a record. To keep a key's records in order, hold the key's lock.
@@ -58,15 +60,17 @@ func (o *Outbox) InTx(ctx context.Context, fn func(*Tx) error) error {
 	var tx *Tx
 	err := o.DB.InTx(ctx, func(inner pgx.Tx) error {
 		tx = &Tx{Tx: database.Tx{Tx: inner, Schema: o.DB.Schema}, Encoding: o.encoding}
-		if err := fn(tx); err != nil || len(tx.rows) == 0 {
+		if err := fn(tx); err != nil {
 			return err
 		}
-		tx.AfterCommit(o.written.Raise)
-		var inserts pgx.Batch
 		for _, r := range tx.rows {
-			inserts.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, count, records) VALUES ($1, $2, $3)", string(tx.Encoding), r.count, r.pack())
+			tx.AfterCommit(o.written.Raise)
+			tx.Last.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, count, records) VALUES ($1, $2, $3)", string(tx.Encoding), r.count, r.pack())
 		}
-		return tx.SendBatch(ctx, &inserts).Close()
+		if tx.Last.Len() == 0 {
+			return nil
+		}
+		return tx.SendBatch(ctx, &tx.Last).Close()
 	})
 	if err != nil {
 		return err

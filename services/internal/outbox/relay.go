@@ -35,12 +35,13 @@ func (r *Relay) Loop() loop.Loop {
 
 func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 	db := r.Outbox.DB
+	// Most passes find nothing, and need no transaction.
+	var waiting bool
+	if err := db.QueryRow(ctx, "SELECT EXISTS (TABLE "+db.Schema+".outbox)").Scan(&waiting); err != nil || !waiting {
+		return false, err
+	}
 	err = db.InTx(ctx, func(tx pgx.Tx) error {
 		if locked, err := (database.Tx{Tx: tx, Schema: db.Schema}).TryLock(ctx, database.RelayLock); err != nil || !locked {
-			return err
-		}
-		// Losing this commit only repeats records.
-		if _, err := tx.Exec(ctx, "SET LOCAL synchronous_commit = off"); err != nil {
 			return err
 		}
 		var (
@@ -68,8 +69,11 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 		if err := r.publish(ctx, records); err != nil {
 			return err
 		}
-		_, err = tx.Exec(ctx, "DELETE FROM "+db.Schema+".outbox WHERE id = ANY($1)", ids)
-		return err
+		var forget pgx.Batch
+		// Losing this commit only repeats records.
+		forget.Queue("SET LOCAL synchronous_commit = off")
+		forget.Queue("DELETE FROM "+db.Schema+".outbox WHERE id = ANY($1)", ids)
+		return tx.SendBatch(ctx, &forget).Close()
 	})
 	return more, err
 }

@@ -33,6 +33,13 @@ func (o *Owner) RepublishLoop(step Step) loop.Loop {
 // Loop does the chore whenever it is due.
 func (c Chore) Loop(box *outbox.Outbox) loop.Loop {
 	return loop.Loop{Action: c.Name, Interval: min(c.period(), time.Second), Pass: func(ctx context.Context) (more bool, err error) {
+		// Most passes find it not due, and need no transaction.
+		var resting bool
+		if err := box.DB.QueryRow(ctx, `
+			SELECT EXISTS (SELECT FROM `+box.DB.Schema+`.chores WHERE name = $1 AND due_at > now() AND due_at <= now() + $2)`,
+			c.Name, c.period()).Scan(&resting); err != nil || resting {
+			return false, err
+		}
 		err = box.InTx(ctx, func(tx *outbox.Tx) error {
 			more, err = c.step(ctx, tx)
 			return err

@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 )
@@ -22,9 +20,9 @@ const (
 	maxClockSkew = 100 * 365 * 24 * time.Hour
 )
 
-// applyContacts notes who has been heard from: gateways, backends, and agents that log. Rows are
+// queueContacts notes who has been heard from: gateways, backends, and agents that log. Rows are
 // written in key order, after any stripes have been locked, so replicas cannot deadlock.
-func applyContacts(ctx context.Context, tx *outbox.Tx, reports []report.Report) error {
+func queueContacts(statements *pgx.Batch, reports []report.Report) {
 	var contacts, heartbeats, logs []report.Report
 	heard := map[string]time.Time{}
 	for _, r := range reports {
@@ -41,7 +39,6 @@ func applyContacts(ctx context.Context, tx *outbox.Tx, reports []report.Report) 
 		}
 		heard[r.Backend] = report.Latest(heard[r.Backend], r.Received)
 	}
-	var statements pgx.Batch
 	backends := slices.Sorted(maps.Keys(heard))
 	// A backend may report without having registered, as OSMO allows.
 	statements.Queue(`
@@ -52,14 +49,13 @@ func applyContacts(ctx context.Context, tx *outbox.Tx, reports []report.Report) 
 
 	slices.SortStableFunc(contacts, func(a, b report.Report) int { return cmp.Compare(a.Backend, b.Backend) })
 	for _, r := range contacts {
-		queueContact(&statements, r)
+		queueContact(statements, r)
 	}
 	slices.SortStableFunc(heartbeats, func(a, b report.Report) int { return cmp.Compare(a.Heartbeat.GetRunId(), b.Heartbeat.GetRunId()) })
 	for _, r := range heartbeats {
-		queueHeartbeat(&statements, r)
+		queueHeartbeat(statements, r)
 	}
-	queueLogs(&statements, logs)
-	return tx.SendBatch(ctx, &statements).Close()
+	queueLogs(statements, logs)
 }
 
 func queueContact(statements *pgx.Batch, r report.Report) {

@@ -72,7 +72,7 @@ func hostnameOf(n *node) string { return n.Hostname }
 
 // load reads the nodes, which must be locked. The LIMIT keeps PostgreSQL from scanning the table instead.
 func (s nodeSet) load(ctx context.Context, q database.Querier) error {
-	nodes := slices.Collect(maps.Values(s))
+	nodes := s.sorted()
 	var (
 		row             rule.Node
 		hasRemovals     bool

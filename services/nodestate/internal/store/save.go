@@ -26,6 +26,14 @@ type keyedRemoval struct {
 
 // save writes whatever has happened to the nodes since they were loaded, in one round trip.
 func (s nodeSet) save(ctx context.Context, tx *outbox.Tx) error {
+	var statements pgx.Batch
+	if err := s.queueSave(ctx, tx, &statements); err != nil {
+		return err
+	}
+	return tx.SendBatch(ctx, &statements).Close()
+}
+
+func (s nodeSet) queueSave(ctx context.Context, tx *outbox.Tx, statements *pgx.Batch) error {
 	var (
 		changed, touched []*node
 		removals         []keyedRemoval
@@ -53,17 +61,13 @@ func (s nodeSet) save(ctx context.Context, tx *outbox.Tx) error {
 			touched = append(touched, n)
 		}
 	}
-	var statements pgx.Batch
-	queueChanged(&statements, changed)
-	queueTouched(&statements, touched)
-	queueRemovals(&statements, removals)
-	if err := s.queuePhases(ctx, tx, &statements, removals); err != nil {
+	queueChanged(statements, changed)
+	queueTouched(statements, touched)
+	queueRemovals(statements, removals)
+	if err := s.queuePhases(ctx, tx, statements, removals); err != nil {
 		return err
 	}
-	if err := queueHistory(&statements, history); err != nil {
-		return err
-	}
-	return tx.SendBatch(ctx, &statements).Close()
+	return queueHistory(statements, history)
 }
 
 func reportedAt(n *node) database.Time     { return database.Time(n.Reported.Time) }
@@ -162,7 +166,7 @@ func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
 		INSERT INTO nodestate.history (backend, hostname, changed_at, revision, kind, removal_reason, available, unready, scaling_down, summary,
 			actor, reason)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bigint[], $5::text[], $6::text[],
-			$7::bool[], $8::bool[], $9::bool[], $10::jsonb[], $11::text[], $12::text[])`,
+			$7::bool[], $8::bool[], $9::bool[], $10::json[], $11::text[], $12::text[])`,
 		database.Column(changes, func(c numberedChange) string { return c.Backend }),
 		database.Column(changes, func(c numberedChange) string { return c.Hostname }),
 		database.Column(changes, func(c numberedChange) database.Time { return database.Time(c.Time) }),

@@ -53,7 +53,8 @@ func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) er
 	if err := applyNodeReports(ctx, tx, nodeReports); err != nil {
 		return err
 	}
-	return applyContacts(ctx, tx, batch.Reports)
+	queueContacts(&tx.Last, batch.Reports)
+	return nil
 }
 
 func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Report) error {
@@ -87,7 +88,7 @@ func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Repor
 		n.sight(r.Stamp, description)
 		n.note(n.Update(r.Stamp, description, n.absences))
 	}
-	return set.save(ctx, tx)
+	return set.queueSave(ctx, tx, &tx.Last)
 }
 
 func keyOf(r report.Report) record.NodeKey {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/record"
@@ -18,7 +20,7 @@ type keyedAttempt struct {
 	rule.Attempt
 }
 
-func setAsideAttempts(ctx context.Context, q database.Querier, changes []*musterv1.TaskChange) error {
+func setAsideAttempts(statements *pgx.Batch, changes []*musterv1.TaskChange) {
 	var attempts []keyedAttempt
 	for _, change := range changes {
 		task := change.GetTask()
@@ -36,9 +38,9 @@ func setAsideAttempts(ctx context.Context, q database.Querier, changes []*muster
 		attempts = append(attempts, keyedAttempt{task.GetBackend(), task.GetTaskUuid(), task.GetRetryId(), attempt})
 	}
 	if len(attempts) == 0 {
-		return nil
+		return
 	}
-	_, err := q.Exec(ctx, `
+	statements.Queue(`
 		INSERT INTO usage.new_attempts
 		SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::bigint[], $5::text[], $6::bigint[], $7::timestamptz[], $8::timestamptz[])`,
 		database.Column(attempts, func(a keyedAttempt) string { return a.backend }),
@@ -49,7 +51,6 @@ func setAsideAttempts(ctx context.Context, q database.Querier, changes []*muster
 		database.Column(attempts, func(a keyedAttempt) int64 { return int64(a.GPUs) }),
 		database.Column(attempts, func(a keyedAttempt) time.Time { return a.Started }),
 		database.Column(attempts, func(a keyedAttempt) database.Time { return database.Time(a.Finished) }))
-	return err
 }
 
 // enterAttempts enters some of the task-changes that were set aside.

@@ -68,7 +68,9 @@ func (h History) Enter(ctx context.Context) (more bool, err error) {
 			return err
 		}
 		// A trickle waits for the next pass, and so is entered in batches.
-		return tx.QueryRow(ctx, `SELECT EXISTS (TABLE usage.new_samples OFFSET $1) OR EXISTS (TABLE usage.new_attempts OFFSET $1)`, perPass/10).Scan(&more)
+		return tx.QueryRow(ctx, `
+			SELECT (SELECT coalesce(sum(count), 0) FROM (SELECT count FROM usage.new_samples LIMIT $1) batches) >= $1
+				OR EXISTS (TABLE usage.new_attempts OFFSET $1)`, perPass/10).Scan(&more)
 	})
 	return more, err
 }

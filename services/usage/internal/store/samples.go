@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
@@ -17,7 +19,7 @@ const (
 	// settleAfter is how long a sample is kept once a newer one has come. The history before the
 	// samples that are kept can no longer be revised.
 	settleAfter = 24 * time.Hour
-	// perPass bounds the rows of one transaction.
+	// perPass is about the most samples, and attempts, of one transaction.
 	perPass = 5000
 )
 
@@ -39,17 +41,16 @@ func sampleColumns(samples []keyedSample) []any {
 	}
 }
 
-func setAsideSamples(ctx context.Context, q database.Querier, reports []report.Report) error {
+func setAsideSamples(statements *pgx.Batch, reports []report.Report) {
 	if len(reports) == 0 {
-		return nil
+		return
 	}
 	samples := database.Column(reports, func(r report.Report) keyedSample {
 		body := r.Message.GetUpdateNodeUsage()
 		gpus, readable := timeline.GPUsIn(body.GetUsageFields())
 		return keyedSample{record.NodeKey{Backend: r.Backend, Hostname: body.GetHostname()}, rule.Sample{Stamp: r.Stamp, GPUs: gpus, Readable: readable}}
 	})
-	_, err := q.Exec(ctx, `INSERT INTO usage.new_samples SELECT * FROM `+sampleRows, sampleColumns(samples)...)
-	return err
+	statements.Queue(`INSERT INTO usage.new_samples VALUES ($1, $2, $3, $4, $5, $6, $7)`, append(sampleColumns(samples), len(samples))...)
 }
 
 // enterSamples enters some of the samples that were set aside.
@@ -57,8 +58,13 @@ func enterSamples(ctx context.Context, q database.Querier, ledger rule.Ledger) e
 	news := map[record.NodeKey][]rule.Sample{}
 	var s keyedSample
 	err := database.Each(ctx, q, `
-		DELETE FROM usage.new_samples WHERE ctid = ANY (ARRAY(SELECT ctid FROM usage.new_samples LIMIT $1))
-		RETURNING backend, hostname, reported_at, received_at, milli_gpus, readable`,
+		WITH taken AS (
+			DELETE FROM usage.new_samples WHERE ctid = ANY (ARRAY(
+				SELECT ctid FROM (SELECT ctid, sum(count) OVER (ROWS UNBOUNDED PRECEDING) - count AS before FROM usage.new_samples LIMIT $1) batches
+				WHERE before < $1
+			)) RETURNING *
+		)
+		SELECT s.* FROM taken, unnest(backends, hostnames, reported_at, received_at, milli_gpus, readable) s`,
 		[]any{perPass}, []any{&s.Backend, &s.Hostname, &s.Time, &s.Received, &s.GPUs, &s.Readable},
 		func() error {
 			news[s.NodeKey] = append(news[s.NodeKey], s.Sample)
@@ -67,7 +73,7 @@ func enterSamples(ctx context.Context, q database.Querier, ledger rule.Ledger) e
 	if err != nil || len(news) == 0 {
 		return err
 	}
-	revisions, err := loadHistories(ctx, q, slices.Collect(maps.Keys(news)))
+	revisions, err := loadHistories(ctx, q, slices.SortedFunc(maps.Keys(news), record.NodeKey.Compare))
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/consume"
@@ -48,12 +50,8 @@ func (s rowSet) at(backend, hostname string) *row {
 
 // Apply writes a batch.
 func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
-	if err := setAsideSamples(ctx, tx, batch.Reports); err != nil {
-		return err
-	}
-	if err := setAsideAttempts(ctx, tx, batch.TaskChanges); err != nil {
-		return err
-	}
+	setAsideSamples(&tx.Last, batch.Reports)
+	setAsideAttempts(&tx.Last, batch.TaskChanges)
 	set := rowSet{}
 	removals := report.Removals(batch.NodeChanges)
 	for _, r := range batch.Reports {
@@ -87,7 +85,8 @@ func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	for _, c := range changes {
 		set[report.KeyOf(c)].SeeNode(c.GetNode().GetExists(), c.GetRevision())
 	}
-	return save(ctx, tx, rows)
+	queueSave(&tx.Last, rows)
+	return nil
 }
 
 func backendOf(r *row) string  { return r.Backend }
@@ -113,7 +112,7 @@ func load(ctx context.Context, q database.Querier, rows []*row) error {
 		})
 }
 
-func save(ctx context.Context, q database.Querier, rows []*row) error {
+func queueSave(statements *pgx.Batch, rows []*row) {
 	amounts := func(pick func(*operatorpb.UpdateNodeUsageBody) map[string]string) [][]byte {
 		return database.Column(rows, func(r *row) []byte {
 			if r.newest == nil {
@@ -122,7 +121,7 @@ func save(ctx context.Context, q database.Querier, rows []*row) error {
 			return database.JSONObject(pick(r.newest))
 		})
 	}
-	_, err := q.Exec(ctx, `
+	statements.Queue(`
 		INSERT INTO usage.nodes AS u (backend, hostname, known, reported_at, received_at, removed_at, last_received_at,
 			node_exists, node_revision, usage, non_workflow_usage)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::bool[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[],
@@ -141,5 +140,4 @@ func save(ctx context.Context, q database.Querier, rows []*row) error {
 		database.Column(rows, func(r *row) bool { return r.NodeExists }), database.Column(rows, func(r *row) int64 { return r.NodeRevision }),
 		amounts((*operatorpb.UpdateNodeUsageBody).GetUsageFields),
 		amounts((*operatorpb.UpdateNodeUsageBody).GetNonWorkflowUsageFields))
-	return err
 }

@@ -39,8 +39,8 @@ func loadHistories(ctx context.Context, q database.Querier, keys []record.NodeKe
 		history rule.History
 	)
 	err := database.Each(ctx, q, `
-		SELECT place, history FROM unnest($1::text[], $2::text[]) WITH ORDINALITY k (backend, hostname, place)
-		JOIN usage.timelines USING (backend, hostname)`,
+		SELECT place, history FROM unnest($1::text[], $2::text[]) WITH ORDINALITY k (backend, hostname, place),
+		LATERAL (SELECT history FROM usage.timelines WHERE (backend, hostname) = (k.backend, k.hostname) LIMIT 1) t`,
 		[]any{
 			database.Column(keys, func(k record.NodeKey) string { return k.Backend }),
 			database.Column(keys, func(k record.NodeKey) string { return k.Hostname }),

@@ -16,6 +16,8 @@ CREATE TABLE nodestate.backends (
 CREATE TABLE nodestate.nodes (
     backend          text COLLATE "C" NOT NULL,
     hostname         text COLLATE "C" NOT NULL,
+    -- The log leaves out the start that a row shares with its last version, so the times come after this.
+    details          jsonb NOT NULL,
     present          boolean NOT NULL,
     available        boolean NOT NULL,
     unready          boolean NOT NULL,
@@ -29,7 +31,6 @@ CREATE TABLE nodestate.nodes (
     has_removals     boolean NOT NULL,
     revision         bigint NOT NULL,
     digest           uuid NOT NULL,
-    details          jsonb NOT NULL,
     PRIMARY KEY (backend, hostname),
     CONSTRAINT present_unless_removed CHECK (present = (removed_at IS NULL))
 ) WITH (fillfactor = 70, toast_tuple_target = 4000);
@@ -57,8 +58,8 @@ CREATE TABLE nodestate.history (
     available      boolean NOT NULL,
     unready        boolean NOT NULL,
     scaling_down   boolean NOT NULL,
-    -- The conditions and allocatable resources.
-    summary        jsonb NOT NULL,
+    -- The conditions and allocatable resources. It is seldom read, and json is quicker to write than jsonb.
+    summary        json NOT NULL,
     recorded_at    timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (backend, hostname, changed_at, revision)
 );
@@ -79,9 +80,9 @@ FROM nodestate.nodes;
 
 CREATE VIEW nodestate.v1_node_history AS
 SELECT backend, hostname, changed_at, revision, kind, removal_reason, available, unready, scaling_down,
-    coalesce(summary -> 'conditions', '[]') AS conditions,
-    coalesce(summary -> 'condition_details', '[]') AS condition_details,
-    coalesce(summary -> 'allocatable', '{}') AS allocatable
+    coalesce(summary::jsonb -> 'conditions', '[]') AS conditions,
+    coalesce(summary::jsonb -> 'condition_details', '[]') AS condition_details,
+    coalesce(summary::jsonb -> 'allocatable', '{}') AS allocatable
 FROM nodestate.history;
 
 -- Only roles with USAGE on the schema can reach what is granted to PUBLIC.

@@ -40,9 +40,9 @@ FROM nodestate.nodes;
 
 CREATE OR REPLACE VIEW nodestate.v1_node_history AS
 SELECT backend, hostname, changed_at, revision, kind, removal_reason, available, unready, scaling_down,
-    coalesce(summary -> 'conditions', '[]') AS conditions,
-    coalesce(summary -> 'condition_details', '[]') AS condition_details,
-    coalesce(summary -> 'allocatable', '{}') AS allocatable,
+    coalesce(summary::jsonb -> 'conditions', '[]') AS conditions,
+    coalesce(summary::jsonb -> 'condition_details', '[]') AS condition_details,
+    coalesce(summary::jsonb -> 'allocatable', '{}') AS allocatable,
     actor, reason
 FROM nodestate.history;
 

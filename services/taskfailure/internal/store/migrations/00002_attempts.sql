@@ -23,7 +23,8 @@ CREATE TABLE taskfailure.attempts (
     -- Since when a loss has been waiting for the tasks topic to be read.
     doubted_at        timestamptz,
     revision          bigint NOT NULL,
-    evidence          jsonb NOT NULL,
+    -- No query looks inside it, and json is quicker to write than jsonb.
+    evidence          json NOT NULL,
     PRIMARY KEY (backend, task_uuid, retry_id),
     CONSTRAINT finished_has_time CHECK ((finished_at IS NULL) = (status IN ('SCHEDULING', 'INITIALIZING', 'RUNNING')))
 ) WITH (fillfactor = 85);

@@ -1,13 +1,17 @@
 -- +goose Up
 -- A batch only appends to these two. They are entered in the history apart from the path of a report.
 CREATE TABLE usage.new_samples (
-    backend     text COLLATE "C" NOT NULL,
-    hostname    text COLLATE "C" NOT NULL,
-    reported_at timestamptz NOT NULL,
-    received_at timestamptz NOT NULL,
-    milli_gpus  bigint NOT NULL,
-    readable    boolean NOT NULL
+    -- A row holds one batch's samples. Compressing them would cost more than it saves.
+    backends    text[] NOT NULL,
+    hostnames   text[] NOT NULL,
+    reported_at timestamptz[] NOT NULL,
+    received_at timestamptz[] NOT NULL,
+    milli_gpus  bigint[] NOT NULL,
+    readable    boolean[] NOT NULL,
+    count       int NOT NULL
 );
+ALTER TABLE usage.new_samples ALTER backends SET STORAGE EXTERNAL, ALTER hostnames SET STORAGE EXTERNAL,
+    ALTER reported_at SET STORAGE EXTERNAL, ALTER received_at SET STORAGE EXTERNAL, ALTER milli_gpus SET STORAGE EXTERNAL;
 
 CREATE TABLE usage.new_attempts (
     backend     text COLLATE "C" NOT NULL,
@@ -22,7 +26,12 @@ CREATE TABLE usage.new_attempts (
 
 -- The next three hold what has been entered, so that it can be taken back.
 CREATE TABLE usage.samples (
-    LIKE usage.new_samples,
+    backend     text COLLATE "C" NOT NULL,
+    hostname    text COLLATE "C" NOT NULL,
+    reported_at timestamptz NOT NULL,
+    received_at timestamptz NOT NULL,
+    milli_gpus  bigint NOT NULL,
+    readable    boolean NOT NULL,
     recorded_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (backend, hostname, reported_at)
 );
