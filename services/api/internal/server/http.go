@@ -21,10 +21,11 @@ import (
 // mountRoutes serves the HTTP form of the API. Requests become gRPC calls over a pipe in memory,
 // so they pass through the same interceptors as any other.
 func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...grpc.ServerOption) (closeRoutes func(), err error) {
-	pipe := bufconn.Listen(256 << 10)
+	pipe, responses := bufconn.Listen(256<<10), &shortcut{}
 	conn, err := grpc.NewClient("passthrough:///api",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithUnaryInterceptor(responses.call),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...
 	hosts := server.settings.AllowedHosts
 	env.Routes.Handle("/v1/", &shield{next: mux, hosts: hosts, checkHost: env.ServiceTokens == nil && (env.RoutesOnLoopback || len(hosts) > 0)})
 
-	inner := grpc.NewServer(append(opts, tracing.ServerOption())...)
+	inner := grpc.NewServer(append(opts, tracing.ServerOption(), grpc.UnaryInterceptor(responses.serve))...)
 	server.register(inner, env)
 	go func() { _ = inner.Serve(pipe) }() // A pipe fails only by being closed.
 	return func() {
