@@ -1,18 +1,17 @@
 package database
 
 import (
-	"context"
 	"encoding/binary"
+	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Batches travel as arrays. pgx allocates for each element of one, which took a seventh of a
 // consumer's CPU, so the commonest kinds are encoded here.
-func useQuickArrays(_ context.Context, conn *pgx.Conn) error {
-	types, order := conn.TypeMap(), binary.BigEndian
+func useQuickArrays(types *pgtype.Map) {
+	order := binary.BigEndian
 	appendTime := func(to []byte, t time.Time) []byte {
 		const year2000 = 946_684_800_000_000
 		return order.AppendUint64(to, uint64(t.UnixMicro()-year2000))
@@ -28,7 +27,6 @@ func useQuickArrays(_ context.Context, conn *pgx.Conn) error {
 		const version = 1
 		return append(append(to, version), text...)
 	})
-	return nil
 }
 
 // quicken makes the named type take slices of E by appendValue. isNull may be nil.
@@ -56,6 +54,15 @@ func (a *quickArray[E]) PlanEncode(types *pgtype.Map, oid uint32, format int16, 
 func (a *quickArray[E]) Encode(value any, to []byte) ([]byte, error) {
 	const dimensions, mayHoldNulls, firstIndex, null = 1, 1, 1, 1<<32 - 1
 	elements, order := value.([]E), binary.BigEndian
+	if documents, ok := value.([][]byte); ok {
+		// Growing by steps would copy them five times over.
+		const framing = 32
+		size := framing
+		for _, d := range documents {
+			size += framing + len(d)
+		}
+		to = slices.Grow(to, size)
+	}
 	for _, word := range []uint32{dimensions, mayHoldNulls, a.elementOID, uint32(len(elements)), firstIndex} {
 		to = order.AppendUint32(to, word)
 	}

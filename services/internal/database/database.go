@@ -5,6 +5,7 @@ package database
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/pflag"
 
@@ -74,7 +76,11 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 	if !strings.Contains(c.URL, "pool_max_conns") {
 		config.MaxConns = 8
 	}
-	config.AfterConnect = useQuickArrays
+	config.AfterConnect = func(_ context.Context, conn *pgx.Conn) error {
+		useQuickArrays(conn.TypeMap())
+		conn.TypeMap().RegisterType(&pgtype.Type{Name: "jsonb", OID: pgtype.JSONBOID, Codec: &pgtype.JSONBCodec{Marshal: json.Marshal, Unmarshal: unmarshalJSON}})
+		return nil
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err

@@ -2,33 +2,24 @@ package database
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
+
+	"example.com/muster/services/internal/record"
 )
 
 // JSONObject encodes a map for a jsonb column, as an empty object even if it is nil.
-func JSONObject(m map[string]string) []byte { return AppendJSONObject(make([]byte, 0, 2+32*len(m)), m) }
+func JSONObject(m map[string]string) []byte {
+	return AppendJSONObject(make([]byte, 0, 2+32*len(m)), record.PairsOf(m))
+}
 
-// AppendJSONObject is several times faster than json.Marshal. Keys are in jsonb's own order, shorter
-// ones first, so equal maps give equal bytes and PostgreSQL finds them sorted.
-func AppendJSONObject(to []byte, m map[string]string) []byte {
-	type pair struct{ key, value string }
-	pairs := make([]pair, 0, 64)
-	for key, value := range m {
-		pairs = append(pairs, pair{key, value})
-	}
-	slices.SortFunc(pairs, func(a, b pair) int {
-		if len(a.key) != len(b.key) {
-			return len(a.key) - len(b.key)
-		}
-		return strings.Compare(a.key, b.key)
-	})
+// AppendJSONObject is several times faster than json.Marshal.
+func AppendJSONObject(to []byte, pairs record.Pairs) []byte {
 	to = append(to, '{')
 	for i, p := range pairs {
 		if i > 0 {
 			to = append(to, ',')
 		}
-		to = appendJSONString(append(appendJSONString(to, p.key), ':'), p.value)
+		to = appendJSONString(append(appendJSONString(to, p.Key), ':'), p.Value)
 	}
 	return append(to, '}')
 }
@@ -41,4 +32,34 @@ func appendJSONString(to []byte, text string) []byte {
 		}
 	}
 	return append(append(append(to, '"'), text...), '"')
+}
+
+// unmarshalJSON is json.Unmarshal, but several times faster for labels and quantities.
+func unmarshalJSON(data []byte, target any) error {
+	if into, ok := target.(*map[string]string); ok && *into == nil {
+		if *into = plainObject(string(data)); *into != nil {
+			return nil
+		}
+	}
+	return json.Unmarshal(data, target)
+}
+
+// plainObject reads an object of strings without escapes, spaced as jsonb prints it. For all else it is nil.
+func plainObject(text string) map[string]string {
+	if strings.Contains(text, `\`) {
+		return nil
+	}
+	object := make(map[string]string, strings.Count(text, `"`)/4)
+	for before := "{"; text != "}"; before = ", " {
+		// Each of these is what comes before a quotation mark.
+		var lead, key, colon, value string
+		for _, piece := range []*string{&lead, &key, &colon, &value} {
+			*piece, text, _ = strings.Cut(text, `"`)
+		}
+		if lead != before || colon != ": " {
+			return nil
+		}
+		object[key] = value
+	}
+	return object
 }

@@ -32,6 +32,7 @@ type Tx struct {
 	database.Tx
 	Encoding    record.Encoding
 	rows        []*row
+	scratch     []byte
 	afterCommit []func()
 	// Traces holds, by key, the trace that records published under that key continue.
 	Traces map[string]string
@@ -44,10 +45,11 @@ func (tx *Tx) Publish(topic kafka.Topic, key string, m proto.Message) error {
 	if len(tx.rows) == 0 || tx.rows[len(tx.rows)-1].full() {
 		tx.rows = append(tx.rows, newRow())
 	}
-	payload, err := tx.Encoding.Marshal(m)
+	payload, err := tx.Encoding.Append(tx.scratch[:0], m)
 	if err != nil {
 		return fmt.Errorf("encode a record for %s: %w", topic, err)
 	}
+	tx.scratch = payload
 	tx.rows[len(tx.rows)-1].add(Record{Topic: topic, Key: key, Trace: tx.Traces[key], Value: payload})
 	return nil
 }

@@ -1,8 +1,10 @@
 package outbox
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/s2"
@@ -46,7 +48,11 @@ func (r *row) add(rec Record) {
 
 // pack may be called once.
 func (r *row) pack() []byte {
-	packed := s2.Encode(nil, *r.plain)
+	// Left to itself, the library would allocate room for the worst case each time.
+	room := buffers.Get().(*[]byte)
+	defer buffers.Put(room)
+	*room = slices.Grow(*room, s2.MaxEncodedLen(len(*r.plain)))
+	packed := bytes.Clone(s2.Encode((*room)[:cap(*room)], *r.plain))
 	*r.plain = (*r.plain)[:0]
 	buffers.Put(r.plain)
 	return packed

@@ -6,7 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"iter"
+	"maps"
 	"strings"
 	"time"
 
@@ -44,9 +45,12 @@ func (e Encoding) Headers() []kgo.RecordHeader {
 }
 
 // Marshal encodes a value. The JSON form is one line, with the field names of the .proto files.
-func (e Encoding) Marshal(m proto.Message) ([]byte, error) {
+func (e Encoding) Marshal(m proto.Message) ([]byte, error) { return e.Append([]byte{}, m) }
+
+// Append is Marshal to the end of a buffer.
+func (e Encoding) Append(to []byte, m proto.Message) ([]byte, error) {
 	if e != JSON {
-		return proto.Marshal(m)
+		return proto.MarshalOptions{}.MarshalAppend(to, m)
 	}
 	// Default values are written out so that "exists":false can be seen, and found with grep.
 	spaced, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m)
@@ -54,25 +58,25 @@ func (e Encoding) Marshal(m proto.Message) ([]byte, error) {
 		return nil, err
 	}
 	// protojson varies its spacing from build to build.
-	compact := bytes.NewBuffer(make([]byte, 0, len(spaced)))
+	compact := bytes.NewBuffer(to)
 	err = json.Compact(compact, spaced)
 	return compact.Bytes(), err
 }
 
 // SetMap gives a message, which is only going to be encoded, the map of the given number. For
 // protobuf it encodes the entries at once, since the library would allocate for each.
-func (e Encoding) SetMap(m proto.Message, number protowire.Number, field *map[string]string, entries map[string]string) {
-	if e == JSON || len(entries) == 0 {
-		*field = entries
+func (e Encoding) SetMap(m proto.Message, number protowire.Number, field *map[string]string, entries iter.Seq2[string, string]) {
+	if e == JSON {
+		*field = maps.Collect(entries)
 		return
 	}
-	const typicalEntry = 64
-	wire := slices.Grow(m.ProtoReflect().GetUnknown(), typicalEntry*len(entries))
+	const typicalNode = 1792
+	wire := m.ProtoReflect().GetUnknown()
+	if wire == nil {
+		wire = make([]byte, 0, typicalNode)
+	}
 	for key, value := range entries {
-		size := 2 + protowire.SizeBytes(len(key)) + protowire.SizeBytes(len(value))
-		wire = protowire.AppendVarint(protowire.AppendTag(wire, number, protowire.BytesType), uint64(size))
-		wire = protowire.AppendString(protowire.AppendTag(wire, 1, protowire.BytesType), key)
-		wire = protowire.AppendString(protowire.AppendTag(wire, 2, protowire.BytesType), value)
+		wire = appendEntry(wire, number, key, value)
 	}
 	m.ProtoReflect().SetUnknown(wire)
 }

@@ -19,13 +19,16 @@ import (
 const Replacement = "\ufffd"
 
 // Depth says how much of a message the reader needs.
-type Depth bool
+type Depth int
 
+// Building the map of a node's labels is most of the cost of decoding it.
 const (
+	// WithoutMaps may leave maps empty.
+	WithoutMaps Depth = iota
+	// LabelsEncoded may leave a reported node's labels among its unknown fields, for LabelsOf to read.
+	LabelsEncoded
 	// Whole decodes everything.
-	Whole Depth = true
-	// WithoutMaps may leave maps empty. Building a node's labels is most of the cost of decoding it.
-	WithoutMaps Depth = false
+	Whole
 )
 
 // Decode reads protobuf. Unlike proto.Unmarshal it does not refuse a message for a bad byte in
@@ -168,24 +171,49 @@ func (d *decoder) setAside(wire []byte, holder *plan, field protowire.Number) er
 }
 
 func (d *decoder) fillMaps(outermost protoreflect.Message) {
-	text := string(d.text)
 	for rest := d.entries; len(rest) > 0; {
 		first, count := rest[0], 1
 		for count < len(rest) && rest[count].holder == first.holder && rest[count].field == first.field {
 			count++
 		}
-		if holder := first.holder.find(outermost); holder != nil {
-			field := reflect.ValueOf(holder.Interface()).Elem().FieldByIndex(first.holder.fields[first.field].goField)
-			into := field.Addr().Interface().(*map[string]string)
-			if *into == nil {
-				*into = make(map[string]string, count)
-			}
-			for _, e := range rest[:count] {
-				(*into)[text[e.start:e.mid]] = text[e.mid:e.end]
-			}
+		switch holder := first.holder.find(outermost); {
+		case holder == nil:
+		case d.depth == LabelsEncoded && first.holder.fields[first.field].labels:
+			holder.SetUnknown(d.encode(holder.GetUnknown(), rest[:count]))
+		default:
+			d.build(reflect.ValueOf(holder.Interface()).Elem().FieldByIndex(first.holder.fields[first.field].goField), rest[:count])
 		}
 		rest = rest[count:]
 	}
+}
+
+func (d *decoder) build(field reflect.Value, entries []entry) {
+	into := field.Addr().Interface().(*map[string]string)
+	if *into == nil {
+		*into = make(map[string]string, len(entries))
+	}
+	base := entries[0].start
+	text := string(d.text[base:entries[len(entries)-1].end])
+	for _, e := range entries {
+		(*into)[text[e.start-base:e.mid-base]] = text[e.mid-base : e.end-base]
+	}
+}
+
+func (d *decoder) encode(to []byte, entries []entry) []byte {
+	const framing = 8
+	to = slices.Grow(to, entries[len(entries)-1].end-entries[0].start+framing*len(entries))
+	for _, e := range entries {
+		to = appendEntry(to, e.field, d.text[e.start:e.mid], d.text[e.mid:e.end])
+	}
+	return to
+}
+
+func appendEntry[Text string | []byte](to []byte, field protowire.Number, key, value Text) []byte {
+	const keyTag, valueTag = 1<<3 | byte(protowire.BytesType), 2<<3 | byte(protowire.BytesType)
+	size := 2 + protowire.SizeBytes(len(key)) + protowire.SizeBytes(len(value))
+	to = protowire.AppendVarint(protowire.AppendTag(to, field, protowire.BytesType), uint64(size))
+	to = append(protowire.AppendVarint(append(to, keyTag), uint64(len(key))), key...)
+	return append(protowire.AppendVarint(append(to, valueTag), uint64(len(value))), value...)
 }
 
 func cleanBytes(text []byte) []byte {

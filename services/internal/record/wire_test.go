@@ -2,10 +2,12 @@ package record
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -86,6 +88,12 @@ func FuzzDecode(f *testing.F) {
 		}
 		f.Add(wire)
 	}
+	// A label may be repeated, and other fields may come between, even of the wrong type.
+	body := protowire.AppendVarint(protowire.AppendTag(nil, 6, protowire.VarintType), 300)
+	for _, label := range []Pair{{"b", "1"}, {"", ""}, {"aa", strings.Repeat("\x00x", 100)}, {"a", "2"}, {"b", "3"}} {
+		body = append(appendEntry(body, 6, label.Key, label.Value), marshal(f, Protobuf, &operatorpb.UpdateNodeBody{AllocatableFields: map[string]string{"cpu": "1"}})...)
+		f.Add(protowire.AppendBytes(protowire.AppendTag(nil, 5, protowire.BytesType), body))
+	}
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		var ours, standard operatorpb.ListenerMessage
 		err := Decode(wire, &ours, Whole)
@@ -94,6 +102,11 @@ func FuzzDecode(f *testing.F) {
 		}
 		if text := marshal(t, JSON, &standard); err != nil || (!bytes.Contains(text, []byte(`\u0000`)) && !bytes.Equal(text, marshal(t, JSON, &ours))) {
 			t.Errorf("got %v, %v; want %v", &ours, err, &standard)
+		}
+		var encoded operatorpb.ListenerMessage
+		err = Decode(wire, &encoded, LabelsEncoded)
+		if got, want := LabelsOf(encoded.GetUpdateNode()), PairsOf(ours.GetUpdateNode().GetLabelFields()); err != nil || !slices.Equal(got, want) {
+			t.Errorf("the labels are %q, %v; want %q", got, err, want)
 		}
 	})
 }

@@ -23,7 +23,7 @@ type Report struct {
 	// Restamped says that the time of receipt has replaced the message's own.
 	Restamped bool
 
-	// One of these is set.
+	// One of these is set. Read a node's labels with record.LabelsOf.
 	Message   *operatorpb.ListenerMessage
 	Contact   *musterv1.Contact
 	Heartbeat *musterv1.GatewayHeartbeat
@@ -34,7 +34,7 @@ type Report struct {
 // record means the same whenever it is read.
 func Decode(topic kafka.Topic, r *kgo.Record, maxAhead time.Duration) (Report, error) {
 	var value musterv1.Report
-	if err := record.Unmarshal(r, &value, record.Whole); err != nil {
+	if err := record.Unmarshal(r, &value, record.LabelsEncoded); err != nil {
 		return Report{}, err
 	}
 	received := r.Timestamp

@@ -43,13 +43,16 @@ func (in *Intake) Prepare(backend string, wire []byte) Message {
 	received := in.clock.next(time.Now())
 	envelope := &musterv1.Report{Backend: backend, ReceivedAt: timestamppb.New(received)}
 	m, key := Message{backend: backend, uuid: uuidOf(wire)}, backend
-	encoding := in.cluster.Encoding
+	encoding, depth := in.cluster.Encoding, record.WithoutMaps
+	if encoding == record.JSON {
+		depth = record.Whole
+	}
 
 	var decoded operatorpb.ListenerMessage
 	if len(wire) > report.MaxMessageBytes {
 		m.invalid = fmt.Errorf("the message is %d bytes long; the limit is %d (4 MiB)", len(wire), report.MaxMessageBytes)
 	} else {
-		m.invalid = record.Decode(wire, &decoded, record.Depth(encoding == record.JSON))
+		m.invalid = record.Decode(wire, &decoded, depth)
 	}
 	if m.invalid == nil {
 		m.topic, key, m.invalid = report.Route(backend, &decoded)

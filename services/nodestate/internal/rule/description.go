@@ -8,6 +8,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/quantity"
+	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/timeline"
 )
 
@@ -30,7 +31,7 @@ type Description struct {
 // Details are stored as JSON under these names, which the published view reads.
 type Details struct {
 	Conditions        []string                    `json:"conditions,omitempty"`
-	Labels            map[string]string           `json:"labels,omitempty"`
+	Labels            record.Pairs                `json:"labels,omitempty"`
 	Taints            []*operatorpb.Taint         `json:"taints,omitempty"`
 	Allocatable       map[string]string           `json:"allocatable,omitempty"`
 	Capacity          map[string]string           `json:"capacity,omitempty"`
@@ -40,12 +41,12 @@ type Details struct {
 	InvalidQuantities []string                    `json:"invalid_quantities,omitempty"`
 }
 
-// Encode gives what json.Marshal would, but faster. Equal details give equal bytes.
+// Encode gives the JSON that is stored. Equal details give equal bytes.
 func (d Details) Encode() ([]byte, error) {
 	maps := []struct {
 		name    string
-		entries map[string]string
-	}{{"labels", d.Labels}, {"capacity", d.Capacity}, {"allocatable", d.Allocatable}}
+		entries record.Pairs
+	}{{"labels", d.Labels}, {"capacity", record.PairsOf(d.Capacity)}, {"allocatable", record.PairsOf(d.Allocatable)}}
 	const typicalEntry = 56
 	room := typicalEntry * (len(d.Labels) + len(d.Capacity) + len(d.Allocatable))
 	d.Labels, d.Capacity, d.Allocatable = nil, nil, nil
@@ -70,7 +71,7 @@ func (d Details) Encode() ([]byte, error) {
 func Describe(body *operatorpb.UpdateNodeBody) (Description, error) {
 	details := &Details{
 		Conditions:        body.GetConditions(),
-		Labels:            body.GetLabelFields(),
+		Labels:            record.LabelsOf(body),
 		Taints:            body.GetTaints(),
 		Allocatable:       body.GetAllocatableFields(),
 		Capacity:          body.GetCapacityFields(),

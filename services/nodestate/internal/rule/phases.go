@@ -25,7 +25,7 @@ type Run struct {
 func factsOf(d Description) timeline.Facts {
 	facts := timeline.Facts{
 		Available: d.Available, Unready: d.Unready, ScalingDown: d.Details.ScalingDown,
-		Model: record.Shorten(d.Details.Labels["nvidia.com/gpu.product"], report.MaxNameBytes),
+		Model: record.Shorten(d.Details.Labels.Get("nvidia.com/gpu.product"), report.MaxNameBytes),
 		Cordoned: slices.ContainsFunc(d.Details.Taints, func(t *operatorpb.Taint) bool {
 			return t.GetKey() == "node.kubernetes.io/unschedulable"
 		}),

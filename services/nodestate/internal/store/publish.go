@@ -1,6 +1,8 @@
 package store
 
 import (
+	"maps"
+
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -48,9 +50,9 @@ func publish(tx *outbox.Tx, c numberedChange) error {
 	if change.Abridged = len(stored) > abridgeBytes; !change.GetAbridged() {
 		state.Conditions, state.ConditionDetails, state.Taints = d.Conditions, d.ConditionDetails, d.Taints
 		state.ProviderId, state.ScalingDown, state.InvalidQuantities = d.ProviderID, d.ScalingDown, d.InvalidQuantities
-		tx.Encoding.SetMap(state, labelsField, &state.Labels, d.Labels)
-		tx.Encoding.SetMap(state, allocatableField, &state.Allocatable, d.Allocatable)
-		tx.Encoding.SetMap(state, capacityField, &state.Capacity, d.Capacity)
+		tx.Encoding.SetMap(state, labelsField, &state.Labels, d.Labels.All())
+		tx.Encoding.SetMap(state, allocatableField, &state.Allocatable, maps.All(d.Allocatable))
+		tx.Encoding.SetMap(state, capacityField, &state.Capacity, maps.All(d.Capacity))
 	} else if !c.Description.Unready {
 		// Readers tell a dead node from a cordoned one by this.
 		state.Conditions = []string{"Ready"}
