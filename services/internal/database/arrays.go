@@ -21,12 +21,9 @@ func useQuickArrays(types *pgtype.Map) {
 	quicken(types, "_uuid", nil, func(to []byte, u UUID) []byte { return append(to, u[:]...) })
 	quicken(types, "_timestamptz", nil, appendTime)
 	quicken(types, "_timestamptz", func(t Time) bool { return time.Time(t).IsZero() }, func(to []byte, t Time) []byte { return appendTime(to, time.Time(t)) })
-	isNil := func(text []byte) bool { return text == nil }
-	quicken(types, "_json", isNil, func(to, text []byte) []byte { return append(to, text...) })
-	quicken(types, "_jsonb", isNil, func(to, text []byte) []byte {
-		const version = 1
-		return append(append(to, version), text...)
-	})
+	// JSON travels as text, and is cast row by row. PostgreSQL would keep the garbage of parsing a
+	// whole jsonb[] until the statement ended, and touching that much memory is slow.
+	quicken(types, "_text", func(text []byte) bool { return text == nil }, func(to, text []byte) []byte { return append(to, text...) })
 }
 
 // quicken makes the named type take slices of E by appendValue. isNull may be nil.

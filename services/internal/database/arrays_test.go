@@ -27,8 +27,7 @@ func TestArraysArriveAsTheyWereSent(t *testing.T) {
 		{"uuid", []database.UUID{{0: 1, 15: 255}}, `{01000000-0000-0000-0000-0000000000ff}`},
 		{"timestamptz", times, `{2026-03-04T04:06:07.000008Z,0002-01-01T00:00:00.000001Z,9999-12-31T23:59:59.999999Z}`},
 		{"timestamptz", []database.Time{{}, database.Time(times[0])}, `{NULL,2026-03-04T04:06:07.000008Z}`},
-		{"jsonb", [][]byte{nil, []byte(`[1]`), []byte("null")}, `{NULL,[1],"null"}`},
-		{"json", [][]byte{[]byte(`[1]`), nil}, `{[1],NULL}`},
+		{"text", [][]byte{nil, []byte(`[1]`), {}}, `{NULL,[1],""}`},
 	} {
 		var got, want string
 		ownertest.Must(t, db.QueryRow(t.Context(), "SELECT $1::"+c.kind+"[]::text, $2::text::"+c.kind+"[]::text", c.sent, c.literal).Scan(&got, &want))

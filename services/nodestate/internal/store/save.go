@@ -88,9 +88,9 @@ func queueChanged(statements *pgx.Batch, nodes []*node) {
 		INSERT INTO nodestate.nodes AS n (backend, hostname, present, available, unready, reported_at, received_at,
 			last_received_at, removed_at, removal_reason, has_removals, revision, digest, details, facts_digest)
 		SELECT backend, hostname, removed_at IS NULL, available, unready, reported_at, received_at,
-			last_received_at, removed_at, nullif(reason, ''), has_removals, revision, digest, coalesce(details, '{}'), facts_digest
-		FROM unnest($1::text[], $2::text[], $3::bool[], $4::bool[], $5::timestamptz[], $6::timestamptz[],
-			$7::timestamptz[], $8::timestamptz[], $9::text[], $10::bool[], $11::bigint[], $12::uuid[], $13::jsonb[], $14::bigint[])
+			last_received_at, removed_at, nullif(reason, ''), has_removals, revision, digest, coalesce(details, '{}')::jsonb, facts_digest
+		FROM (SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::bool[]), unnest($4::bool[]), unnest($5::timestamptz[]), unnest($6::timestamptz[]),
+			unnest($7::timestamptz[]), unnest($8::timestamptz[]), unnest($9::text[]), unnest($10::bool[]), unnest($11::bigint[]), unnest($12::uuid[]), unnest($13::text[]), unnest($14::bigint[]))
 			k (backend, hostname, available, unready, reported_at, received_at,
 			last_received_at, removed_at, reason, has_removals, revision, digest, details, facts_digest)
 		ON CONFLICT (backend, hostname) DO UPDATE SET
@@ -165,8 +165,8 @@ func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
 	statements.Queue(`
 		INSERT INTO nodestate.history (backend, hostname, changed_at, revision, kind, removal_reason, available, unready, scaling_down, summary,
 			actor, reason)
-		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bigint[], $5::text[], $6::text[],
-			$7::bool[], $8::bool[], $9::bool[], $10::json[], $11::text[], $12::text[])`,
+		SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::timestamptz[]), unnest($4::bigint[]), unnest($5::text[]), unnest($6::text[]),
+			unnest($7::bool[]), unnest($8::bool[]), unnest($9::bool[]), unnest($10::text[])::json, unnest($11::text[]), unnest($12::text[])`,
 		database.Column(changes, func(c numberedChange) string { return c.Backend }),
 		database.Column(changes, func(c numberedChange) string { return c.Hostname }),
 		database.Column(changes, func(c numberedChange) database.Time { return database.Time(c.Time) }),

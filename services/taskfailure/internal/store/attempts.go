@@ -173,13 +173,13 @@ func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
 			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence,
 			doubted_at, awaiting_node_since)
 		SELECT backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
-			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence,
+			details::jsonb, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence::json,
 			CASE WHEN in_doubt THEN clock_timestamp() END,
 			(SELECT clock_timestamp() FROM taskfailure.removals r
 				WHERE (r.backend, r.hostname) = (k.backend, k.node) AND r.removed_at < k.placed_at LIMIT 1)
 		FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::int[], $8::text[], $9::text[],
-			$10::jsonb[], $11::timestamptz[], $12::timestamptz[], $13::timestamptz[], $14::timestamptz[], $15::timestamptz[],
-			$16::timestamptz[], $17::bigint[], $18::json[], $19::bool[])
+			$10::text[], $11::timestamptz[], $12::timestamptz[], $13::timestamptz[], $14::timestamptz[], $15::timestamptz[],
+			$16::timestamptz[], $17::bigint[], $18::text[], $19::bool[])
 			k (backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
 			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence, in_doubt)
 		ON CONFLICT (backend, task_uuid, retry_id) DO UPDATE SET

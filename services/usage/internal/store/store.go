@@ -124,8 +124,9 @@ func queueSave(statements *pgx.Batch, rows []*row) {
 	statements.Queue(`
 		INSERT INTO usage.nodes AS u (backend, hostname, known, reported_at, received_at, removed_at, last_received_at,
 			node_exists, node_revision, usage, non_workflow_usage)
-		SELECT * FROM unnest($1::text[], $2::text[], $3::bool[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[],
-			$7::timestamptz[], $8::bool[], $9::bigint[], $10::jsonb[], $11::jsonb[])
+		SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::bool[]), unnest($4::timestamptz[]), unnest($5::timestamptz[]),
+			unnest($6::timestamptz[]), unnest($7::timestamptz[]), unnest($8::bool[]), unnest($9::bigint[]),
+			unnest($10::text[])::jsonb, unnest($11::text[])::jsonb
 		ON CONFLICT (backend, hostname) DO UPDATE SET
 			known = excluded.known, reported_at = excluded.reported_at, received_at = excluded.received_at,
 			removed_at = excluded.removed_at, last_received_at = excluded.last_received_at,
