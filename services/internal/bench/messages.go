@@ -103,11 +103,11 @@ type script struct {
 	kind  kind
 	nodes []*node
 	// run tells this run's marks and names from those of earlier ones.
-	run         int64
-	stream      int
-	sent, tasks int
-	last        time.Time
-	body        []byte
+	run           int64
+	stream        int
+	sent, tasks   int
+	last          time.Time
+	body, message []byte
 }
 
 func (s *script) uuid(i int) string {
@@ -117,7 +117,7 @@ func (s *script) uuid(i int) string {
 	return hex.EncodeToString(id[:])
 }
 
-// next returns an encoded ListenerMessage.
+// next returns an encoded ListenerMessage, which the next call overwrites.
 func (s *script) next() []byte {
 	n, round, kind := s.nodes[s.sent%len(s.nodes)], s.sent/len(s.nodes), s.kind
 	if kind == mixedKind {
@@ -135,11 +135,11 @@ func (s *script) next() []byte {
 	default:
 		s.body, field = s.appendTask(s.body[:0]), podField
 	}
-	const envelope = 80
-	message := appendText(make([]byte, 0, envelope+len(s.body)), uuidField, s.uuid(s.sent))
-	message = appendText(message, timestampField, strings.TrimSuffix(s.last.Format(time.RFC3339Nano), "Z"))
+	s.message = appendText(s.message[:0], uuidField, s.uuid(s.sent))
+	s.message = appendText(s.message, timestampField, strings.TrimSuffix(s.last.Format(time.RFC3339Nano), "Z"))
+	s.message = protowire.AppendBytes(protowire.AppendTag(s.message, field, protowire.BytesType), s.body)
 	s.sent++
-	return protowire.AppendBytes(protowire.AppendTag(message, field, protowire.BytesType), s.body)
+	return s.message
 }
 
 func (n *node) appendReport(to []byte, mark string) []byte {

@@ -22,7 +22,8 @@ func newCodec() codec { return codec{encoding.GetCodecV2(protocodec.Name)} }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if raw, ok := v.(*rawMessage); ok {
-		*raw = data.Materialize()
+		*raw = slices.Grow((*raw)[:0], data.Len())[:data.Len()]
+		data.CopyTo(*raw)
 		return nil
 	}
 	return c.CodecV2.Unmarshal(data, v)

@@ -53,8 +53,13 @@ func (s *Server) ListenerStream(stream operatorpb.ListenerService_ListenerStream
 }
 
 func (p *pipeline) receive(ctx context.Context) error {
+	// Prepare keeps no part of a message, so each is read over the last.
+	var raw rawMessage
 	for ctx.Err() == nil {
-		var raw rawMessage
+		const worthKeeping = 16 << 10
+		if cap(raw) > worthKeeping {
+			raw = nil
+		}
 		if err := p.stream.RecvMsg(&raw); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
