@@ -23,9 +23,14 @@ func BenchmarkLatency(b *testing.B) {
 	in.warmUp(b, 200_000)
 	b.Run("steady", func(b *testing.B) {
 		const lasts = 20
+		steady := func(seconds int) func() load {
+			return startLoad(b, in.args("--kind=mixed", "--acks-only", fmt.Sprint("--rate=", steadyRate), fmt.Sprint("--messages=", seconds*steadyRate)))
+		}
+		// Small batches take other paths through the broker, which its JVM has yet to compile.
+		steady(60)()
 		for run := range *runs {
 			p := in.newProbe(b, fmt.Sprint("probe-", run))
-			wait := startLoad(b, in.args("--kind=mixed", "--acks-only", fmt.Sprint("--rate=", steadyRate), fmt.Sprint("--messages=", lasts*steadyRate)))
+			wait := steady(lasts)
 			var visible, failed []float64
 			for end := time.Now().Add(lasts * time.Second); time.Now().Before(end); {
 				v, f := p.story(b, fmt.Sprint("n", len(failed)))
