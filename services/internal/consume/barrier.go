@@ -30,8 +30,8 @@ func (c *Consumer) CatchUp(ctx context.Context, topics ...kafka.Topic) error {
 	if err != nil {
 		return err
 	}
-	const longestPause = 250 * time.Millisecond
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, longestPause) {
+	const shortestPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
+	for began := time.Now(); ; {
 		stored, err := readPositions(ctx, c.Outbox.DB, c.Outbox.DB.Schema, described)
 		if err != nil {
 			return err
@@ -40,7 +40,7 @@ func (c *Consumer) CatchUp(ctx context.Context, topics ...kafka.Topic) error {
 		if len(waiting) == 0 {
 			return nil
 		}
-		if err := retry.Sleep(ctx, pause); err != nil {
+		if err := retry.Sleep(ctx, min(shortestPause+time.Since(began)/8, longestPause)); err != nil {
 			return fmt.Errorf("%d partitions of %v are still being read: %w", len(waiting), topics, err)
 		}
 	}

@@ -116,7 +116,7 @@ func (s *session) run(ctx context.Context) error {
 // poll lets a steady trickle gather, since a transaction costs as much as fifty records. After a
 // quiet spell, or with a backlog, it adds no delay.
 func (s *session) poll(ctx context.Context) kgo.Fetches {
-	const pace, fetchTime = 30 * time.Millisecond, 3 * time.Millisecond
+	const pace, fetchTime = 30 * time.Millisecond, 10 * time.Millisecond
 	within := func(patience time.Duration, most int) kgo.Fetches {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -126,9 +126,10 @@ func (s *session) poll(ctx context.Context) kgo.Fetches {
 	if !s.Busy() {
 		time.Sleep(time.Until(s.polledAt.Add(pace)))
 	}
+	// What was fetched since the last poll is only the first record or two that came. Taking it starts the next fetch.
+	stale := s.client.BufferedFetchRecords() > 0
 	fetches := within(auditInterval, most)
-	// What was fetched during the pause is only its first record or two. Taking it starts the next fetch.
-	if got := fetches.NumRecords(); got > 0 && got < s.BatchRecords/4 && time.Since(s.polledAt) < 2*pace {
+	if got := fetches.NumRecords(); stale && got < s.BatchRecords/4 {
 		fetches = append(fetches, within(fetchTime, most-got)...)
 	}
 	s.polledAt = time.Now()
