@@ -56,7 +56,9 @@ func (o *Options) DialGateway(address string, extra ...grpc.DialOption) (*grpc.C
 	if u.Scheme == "https" {
 		transport, port = trust.GRPC(), "443"
 	}
-	options := append(slices.Clip(extra), grpc.WithTransportCredentials(transport))
+	// gRPC would size its window by sending a ping after every answer.
+	const window = 1 << 20
+	options := append(slices.Clip(extra), grpc.WithTransportCredentials(transport), grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))
 	agent := &agentCredentials{token: token}
 	if token != nil {
 		options = append(options, grpc.WithPerRPCCredentials(agent))
