@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/mem"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/gateway/internal/directives"
@@ -81,6 +83,8 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		// A fixed window bounds what a stream can send ahead while Kafka is slow.
 		grpc.StaticStreamWindowSize(512<<10),
 		grpc.StaticConnWindowSize(4<<20),
+		// The pool would hold each waiting report in 4 KiB, and keep that long after a burst.
+		experimental.BufferPool(mem.NopBufferPool{}),
 		// A new goroutine for each unary call would grow its stack anew each time.
 		grpc.NumStreamWorkers(16),
 	)
