@@ -2,9 +2,9 @@ package command
 
 import (
 	"os"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // Go's default lets as much garbage gather as there is live memory. That collects a consumer's small
@@ -14,11 +14,27 @@ const (
 	leastGarbagePercent = 35
 )
 
-// PaceCollector sets the garbage collector's percentage anew after each of its cycles, unless GOGC is set.
+// PaceCollector keeps the garbage collector's percentage suited to the heap, unless GOGC is set.
+//
+// It polls. A cleanup would run only once its object was swept, which under load is too late: a
+// burst would meet the percentage of an idle heap, and grow to many times its size.
 func PaceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
+	go func() {
+		set := 0
+		for tick := time.Tick(100 * time.Millisecond); ; <-tick {
+			// Setting it stops the world.
+			if percent := suitablePercent(); percent != set {
+				debug.SetGCPercent(percent)
+				set = percent
+			}
+		}
+	}()
+}
+
+func suitablePercent() int {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
 	metrics.Read(samples)
 	// The collector takes any heap to be at least this large.
@@ -27,7 +43,5 @@ func PaceCollector() {
 	for _, s := range samples {
 		live += s.Value.Uint64()
 	}
-	debug.SetGCPercent(max(leastGarbagePercent, int(100*leastGarbageBytes/max(live, smallestHeap))))
-	// Nothing refers to this pointer, so the next cycle frees it.
-	runtime.AddCleanup(new(*byte), func(struct{}) { PaceCollector() }, struct{}{})
+	return max(leastGarbagePercent, int(100*leastGarbageBytes/max(live, smallestHeap)))
 }
