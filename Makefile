@@ -59,7 +59,7 @@ chaos: build ## Inject FAULTS faults over REPORTS reports, from SEED; takes over
 	$(GO_TEST) -v -timeout 0 ./integration/robustness -seed $(SEED) -faults $(FAULTS) -reports $(REPORTS)
 
 BENCH ?= .
-bench: build ## Measure the targets, or those that BENCH matches; takes 45 minutes
+bench: build ## Measure the targets, or those that BENCH matches; takes 40 minutes
 	$(GO_TEST) -v -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./integration/benchmark
 
 generate: $(TOOLS)/buf ## Regenerate Go from the .proto files
