@@ -100,9 +100,21 @@ type UpdatePodBody struct {
 	OwnerName string `protobuf:"bytes,103,opt,name=owner_name,json=ownerName,proto3" json:"owner_name,omitempty"`
 	Team      string `protobuf:"bytes,104,opt,name=team,proto3" json:"team,omitempty"`
 	// Resource names to Kubernetes quantities.
-	Requests      map[string]string `protobuf:"bytes,105,rep,name=requests,proto3" json:"requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Requests map[string]string `protobuf:"bytes,105,rep,name=requests,proto3" json:"requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The image of the container that asks for GPUs, or else of the first.
+	Image string `protobuf:"bytes,106,opt,name=image,proto3" json:"image,omitempty"`
+	// How often the pod's containers have been started again.
+	Restarts int32 `protobuf:"varint,107,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// In one word, why the pod waits or how it ended. docs/reporting.md lists those that decide a class.
+	Reason string `protobuf:"bytes,108,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The pod's own times, as RFC 3339. Without them, the times of its reports stand in.
+	// From placed_at its node holds its requests for it.
+	PlacedAt        string `protobuf:"bytes,109,opt,name=placed_at,json=placedAt,proto3" json:"placed_at,omitempty"`
+	StartedAt       string `protobuf:"bytes,110,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	FinishedAt      string `protobuf:"bytes,111,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	DeletionBeganAt string `protobuf:"bytes,112,opt,name=deletion_began_at,json=deletionBeganAt,proto3" json:"deletion_began_at,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *UpdatePodBody) Reset() {
@@ -252,6 +264,55 @@ func (x *UpdatePodBody) GetRequests() map[string]string {
 		return x.Requests
 	}
 	return nil
+}
+
+func (x *UpdatePodBody) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *UpdatePodBody) GetRestarts() int32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+func (x *UpdatePodBody) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *UpdatePodBody) GetPlacedAt() string {
+	if x != nil {
+		return x.PlacedAt
+	}
+	return ""
+}
+
+func (x *UpdatePodBody) GetStartedAt() string {
+	if x != nil {
+		return x.StartedAt
+	}
+	return ""
+}
+
+func (x *UpdatePodBody) GetFinishedAt() string {
+	if x != nil {
+		return x.FinishedAt
+	}
+	return ""
+}
+
+func (x *UpdatePodBody) GetDeletionBeganAt() string {
+	if x != nil {
+		return x.DeletionBeganAt
+	}
+	return ""
 }
 
 type ConditionMessage struct {
@@ -408,7 +469,9 @@ type UpdateNodeBody struct {
 	CapacityFields   map[string]string `protobuf:"bytes,101,rep,name=capacity_fields,json=capacityFields,proto3" json:"capacity_fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	ProviderId       string            `protobuf:"bytes,102,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
 	// An autoscaler is taking the node away, so its removal is no fault.
-	ScalingDown   bool `protobuf:"varint,103,opt,name=scaling_down,json=scalingDown,proto3" json:"scaling_down,omitempty"`
+	ScalingDown bool `protobuf:"varint,103,opt,name=scaling_down,json=scalingDown,proto3" json:"scaling_down,omitempty"`
+	// It changes when the machine restarts.
+	BootId        string `protobuf:"bytes,104,opt,name=boot_id,json=bootId,proto3" json:"boot_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +588,13 @@ func (x *UpdateNodeBody) GetScalingDown() bool {
 		return x.ScalingDown
 	}
 	return false
+}
+
+func (x *UpdateNodeBody) GetBootId() string {
+	if x != nil {
+		return x.BootId
+	}
+	return ""
 }
 
 type NodeCondition struct {
@@ -682,8 +752,10 @@ type UpdateNodeUsageBody struct {
 	NonWorkflowUsageFields map[string]string `protobuf:"bytes,3,rep,name=non_workflow_usage_fields,json=nonWorkflowUsageFields,proto3" json:"non_workflow_usage_fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The share of usage_fields that Muster's scheduler has leased, and so counts by itself.
 	LeasedUsageFields map[string]string `protobuf:"bytes,100,rep,name=leased_usage_fields,json=leasedUsageFields,proto3" json:"leased_usage_fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// For drains: the node's pods that hold GPUs, and its tasks that cannot be evicted. At most 250.
+	Occupants     []*Occupant `protobuf:"bytes,101,rep,name=occupants,proto3" json:"occupants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateNodeUsageBody) Reset() {
@@ -744,6 +816,75 @@ func (x *UpdateNodeUsageBody) GetLeasedUsageFields() map[string]string {
 	return nil
 }
 
+func (x *UpdateNodeUsageBody) GetOccupants() []*Occupant {
+	if x != nil {
+		return x.Occupants
+	}
+	return nil
+}
+
+// A pod that a drain of its node has to wait for.
+type Occupant struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	PodName   string                 `protobuf:"bytes,2,opt,name=pod_name,json=podName,proto3" json:"pod_name,omitempty"`
+	// What keeps it from being evicted, if anything does.
+	Obstacle      string `protobuf:"bytes,3,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Occupant) Reset() {
+	*x = Occupant{}
+	mi := &file_operator_messages_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Occupant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Occupant) ProtoMessage() {}
+
+func (x *Occupant) ProtoReflect() protoreflect.Message {
+	mi := &file_operator_messages_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Occupant.ProtoReflect.Descriptor instead.
+func (*Occupant) Descriptor() ([]byte, []int) {
+	return file_operator_messages_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Occupant) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Occupant) GetPodName() string {
+	if x != nil {
+		return x.PodName
+	}
+	return ""
+}
+
+func (x *Occupant) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
 // Every node that the cluster had at the message's time.
 type NodeInventoryBody struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -757,7 +898,7 @@ type NodeInventoryBody struct {
 
 func (x *NodeInventoryBody) Reset() {
 	*x = NodeInventoryBody{}
-	mi := &file_operator_messages_proto_msgTypes[7]
+	mi := &file_operator_messages_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +910,7 @@ func (x *NodeInventoryBody) String() string {
 func (*NodeInventoryBody) ProtoMessage() {}
 
 func (x *NodeInventoryBody) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_messages_proto_msgTypes[7]
+	mi := &file_operator_messages_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +923,7 @@ func (x *NodeInventoryBody) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInventoryBody.ProtoReflect.Descriptor instead.
 func (*NodeInventoryBody) Descriptor() ([]byte, []int) {
-	return file_operator_messages_proto_rawDescGZIP(), []int{7}
+	return file_operator_messages_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *NodeInventoryBody) GetHostnames() []string {
@@ -806,7 +947,7 @@ func (x *NodeInventoryBody) GetPart() *InventoryPart {
 	return nil
 }
 
-// Every attempt that had a pod at the message's time.
+// Every attempt that had a pod at the message's time. It may name more than have been reported.
 type TaskInventoryBody struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempts      []*AttemptRef          `protobuf:"bytes,1,rep,name=attempts,proto3" json:"attempts,omitempty"`
@@ -817,7 +958,7 @@ type TaskInventoryBody struct {
 
 func (x *TaskInventoryBody) Reset() {
 	*x = TaskInventoryBody{}
-	mi := &file_operator_messages_proto_msgTypes[8]
+	mi := &file_operator_messages_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +970,7 @@ func (x *TaskInventoryBody) String() string {
 func (*TaskInventoryBody) ProtoMessage() {}
 
 func (x *TaskInventoryBody) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_messages_proto_msgTypes[8]
+	mi := &file_operator_messages_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +983,7 @@ func (x *TaskInventoryBody) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskInventoryBody.ProtoReflect.Descriptor instead.
 func (*TaskInventoryBody) Descriptor() ([]byte, []int) {
-	return file_operator_messages_proto_rawDescGZIP(), []int{8}
+	return file_operator_messages_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TaskInventoryBody) GetAttempts() []*AttemptRef {
@@ -869,7 +1010,7 @@ type AttemptRef struct {
 
 func (x *AttemptRef) Reset() {
 	*x = AttemptRef{}
-	mi := &file_operator_messages_proto_msgTypes[9]
+	mi := &file_operator_messages_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1022,7 @@ func (x *AttemptRef) String() string {
 func (*AttemptRef) ProtoMessage() {}
 
 func (x *AttemptRef) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_messages_proto_msgTypes[9]
+	mi := &file_operator_messages_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1035,7 @@ func (x *AttemptRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRef.ProtoReflect.Descriptor instead.
 func (*AttemptRef) Descriptor() ([]byte, []int) {
-	return file_operator_messages_proto_rawDescGZIP(), []int{9}
+	return file_operator_messages_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AttemptRef) GetTaskUuid() string {
@@ -926,7 +1067,7 @@ type InventoryPart struct {
 
 func (x *InventoryPart) Reset() {
 	*x = InventoryPart{}
-	mi := &file_operator_messages_proto_msgTypes[10]
+	mi := &file_operator_messages_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1079,7 @@ func (x *InventoryPart) String() string {
 func (*InventoryPart) ProtoMessage() {}
 
 func (x *InventoryPart) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_messages_proto_msgTypes[10]
+	mi := &file_operator_messages_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1092,7 @@ func (x *InventoryPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InventoryPart.ProtoReflect.Descriptor instead.
 func (*InventoryPart) Descriptor() ([]byte, []int) {
-	return file_operator_messages_proto_rawDescGZIP(), []int{10}
+	return file_operator_messages_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InventoryPart) GetInventoryId() string {
@@ -990,7 +1131,7 @@ type PodEventBody struct {
 
 func (x *PodEventBody) Reset() {
 	*x = PodEventBody{}
-	mi := &file_operator_messages_proto_msgTypes[11]
+	mi := &file_operator_messages_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1143,7 @@ func (x *PodEventBody) String() string {
 func (*PodEventBody) ProtoMessage() {}
 
 func (x *PodEventBody) ProtoReflect() protoreflect.Message {
-	mi := &file_operator_messages_proto_msgTypes[11]
+	mi := &file_operator_messages_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1156,7 @@ func (x *PodEventBody) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodEventBody.ProtoReflect.Descriptor instead.
 func (*PodEventBody) Descriptor() ([]byte, []int) {
-	return file_operator_messages_proto_rawDescGZIP(), []int{11}
+	return file_operator_messages_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PodEventBody) GetPodName() string {
@@ -1057,7 +1198,7 @@ var File_operator_messages_proto protoreflect.FileDescriptor
 
 const file_operator_messages_proto_rawDesc = "" +
 	"\n" +
-	"\x17operator/messages.proto\x12\boperator\"\xe5\x04\n" +
+	"\x17operator/messages.proto\x12\boperator\"\xb8\x06\n" +
 	"\rUpdatePodBody\x12#\n" +
 	"\rworkflow_uuid\x18\x01 \x01(\tR\fworkflowUuid\x12\x1b\n" +
 	"\ttask_uuid\x18\x02 \x01(\tR\btaskUuid\x12\x19\n" +
@@ -1080,7 +1221,16 @@ const file_operator_messages_proto_rawDesc = "" +
 	"\n" +
 	"owner_name\x18g \x01(\tR\townerName\x12\x12\n" +
 	"\x04team\x18h \x01(\tR\x04team\x12A\n" +
-	"\brequests\x18i \x03(\v2%.operator.UpdatePodBody.RequestsEntryR\brequests\x1a;\n" +
+	"\brequests\x18i \x03(\v2%.operator.UpdatePodBody.RequestsEntryR\brequests\x12\x14\n" +
+	"\x05image\x18j \x01(\tR\x05image\x12\x1a\n" +
+	"\brestarts\x18k \x01(\x05R\brestarts\x12\x16\n" +
+	"\x06reason\x18l \x01(\tR\x06reason\x12\x1b\n" +
+	"\tplaced_at\x18m \x01(\tR\bplacedAt\x12\x1d\n" +
+	"\n" +
+	"started_at\x18n \x01(\tR\tstartedAt\x12\x1f\n" +
+	"\vfinished_at\x18o \x01(\tR\n" +
+	"finishedAt\x12*\n" +
+	"\x11deletion_began_at\x18p \x01(\tR\x0fdeletionBeganAt\x1a;\n" +
 	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8e\x01\n" +
@@ -1093,7 +1243,7 @@ const file_operator_messages_proto_rawDesc = "" +
 	"\vLoggingBody\x12)\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x15.operator.LoggingTypeR\x04type\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12#\n" +
-	"\rworkflow_uuid\x18\x03 \x01(\tR\fworkflowUuid\"\xa1\a\n" +
+	"\rworkflow_uuid\x18\x03 \x01(\tR\fworkflowUuid\"\xba\a\n" +
 	"\x0eUpdateNodeBody\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x1c\n" +
 	"\tavailable\x18\x02 \x01(\bR\tavailable\x12\x1e\n" +
@@ -1109,7 +1259,8 @@ const file_operator_messages_proto_rawDesc = "" +
 	"\x0fcapacity_fields\x18e \x03(\v2,.operator.UpdateNodeBody.CapacityFieldsEntryR\x0ecapacityFields\x12\x1f\n" +
 	"\vprovider_id\x18f \x01(\tR\n" +
 	"providerId\x12!\n" +
-	"\fscaling_down\x18g \x01(\bR\vscalingDown\x1aB\n" +
+	"\fscaling_down\x18g \x01(\bR\vscalingDown\x12\x17\n" +
+	"\aboot_id\x18h \x01(\tR\x06bootId\x1aB\n" +
 	"\x14ProcessedFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aD\n" +
@@ -1133,12 +1284,13 @@ const file_operator_messages_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
 	"\x06effect\x18\x03 \x01(\tR\x06effect\x12\x1d\n" +
 	"\n" +
-	"time_added\x18\x04 \x01(\tR\ttimeAdded\"\xb1\x04\n" +
+	"time_added\x18\x04 \x01(\tR\ttimeAdded\"\xe3\x04\n" +
 	"\x13UpdateNodeUsageBody\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12Q\n" +
 	"\fusage_fields\x18\x02 \x03(\v2..operator.UpdateNodeUsageBody.UsageFieldsEntryR\vusageFields\x12t\n" +
 	"\x19non_workflow_usage_fields\x18\x03 \x03(\v29.operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntryR\x16nonWorkflowUsageFields\x12d\n" +
-	"\x13leased_usage_fields\x18d \x03(\v24.operator.UpdateNodeUsageBody.LeasedUsageFieldsEntryR\x11leasedUsageFields\x1a>\n" +
+	"\x13leased_usage_fields\x18d \x03(\v24.operator.UpdateNodeUsageBody.LeasedUsageFieldsEntryR\x11leasedUsageFields\x120\n" +
+	"\toccupants\x18e \x03(\v2\x12.operator.OccupantR\toccupants\x1a>\n" +
 	"\x10UsageFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aI\n" +
@@ -1147,7 +1299,11 @@ const file_operator_messages_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aD\n" +
 	"\x16LeasedUsageFieldsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"_\n" +
+	"\bOccupant\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x19\n" +
+	"\bpod_name\x18\x02 \x01(\tR\apodName\x12\x1a\n" +
+	"\bobstacle\x18\x03 \x01(\tR\bobstacle\"x\n" +
 	"\x11NodeInventoryBody\x12\x1c\n" +
 	"\thostnames\x18\x01 \x03(\tR\thostnames\x12\x18\n" +
 	"\avouched\x18d \x01(\bR\avouched\x12+\n" +
@@ -1188,7 +1344,7 @@ func file_operator_messages_proto_rawDescGZIP() []byte {
 }
 
 var file_operator_messages_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_operator_messages_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_operator_messages_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_operator_messages_proto_goTypes = []any{
 	(LoggingType)(0),            // 0: operator.LoggingType
 	(*UpdatePodBody)(nil),       // 1: operator.UpdatePodBody
@@ -1198,42 +1354,44 @@ var file_operator_messages_proto_goTypes = []any{
 	(*NodeCondition)(nil),       // 5: operator.NodeCondition
 	(*Taint)(nil),               // 6: operator.Taint
 	(*UpdateNodeUsageBody)(nil), // 7: operator.UpdateNodeUsageBody
-	(*NodeInventoryBody)(nil),   // 8: operator.NodeInventoryBody
-	(*TaskInventoryBody)(nil),   // 9: operator.TaskInventoryBody
-	(*AttemptRef)(nil),          // 10: operator.AttemptRef
-	(*InventoryPart)(nil),       // 11: operator.InventoryPart
-	(*PodEventBody)(nil),        // 12: operator.PodEventBody
-	nil,                         // 13: operator.UpdatePodBody.RequestsEntry
-	nil,                         // 14: operator.UpdateNodeBody.ProcessedFieldsEntry
-	nil,                         // 15: operator.UpdateNodeBody.AllocatableFieldsEntry
-	nil,                         // 16: operator.UpdateNodeBody.LabelFieldsEntry
-	nil,                         // 17: operator.UpdateNodeBody.CapacityFieldsEntry
-	nil,                         // 18: operator.UpdateNodeUsageBody.UsageFieldsEntry
-	nil,                         // 19: operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntry
-	nil,                         // 20: operator.UpdateNodeUsageBody.LeasedUsageFieldsEntry
+	(*Occupant)(nil),            // 8: operator.Occupant
+	(*NodeInventoryBody)(nil),   // 9: operator.NodeInventoryBody
+	(*TaskInventoryBody)(nil),   // 10: operator.TaskInventoryBody
+	(*AttemptRef)(nil),          // 11: operator.AttemptRef
+	(*InventoryPart)(nil),       // 12: operator.InventoryPart
+	(*PodEventBody)(nil),        // 13: operator.PodEventBody
+	nil,                         // 14: operator.UpdatePodBody.RequestsEntry
+	nil,                         // 15: operator.UpdateNodeBody.ProcessedFieldsEntry
+	nil,                         // 16: operator.UpdateNodeBody.AllocatableFieldsEntry
+	nil,                         // 17: operator.UpdateNodeBody.LabelFieldsEntry
+	nil,                         // 18: operator.UpdateNodeBody.CapacityFieldsEntry
+	nil,                         // 19: operator.UpdateNodeUsageBody.UsageFieldsEntry
+	nil,                         // 20: operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntry
+	nil,                         // 21: operator.UpdateNodeUsageBody.LeasedUsageFieldsEntry
 }
 var file_operator_messages_proto_depIdxs = []int32{
 	2,  // 0: operator.UpdatePodBody.conditions:type_name -> operator.ConditionMessage
-	13, // 1: operator.UpdatePodBody.requests:type_name -> operator.UpdatePodBody.RequestsEntry
+	14, // 1: operator.UpdatePodBody.requests:type_name -> operator.UpdatePodBody.RequestsEntry
 	0,  // 2: operator.LoggingBody.type:type_name -> operator.LoggingType
-	14, // 3: operator.UpdateNodeBody.processed_fields:type_name -> operator.UpdateNodeBody.ProcessedFieldsEntry
-	15, // 4: operator.UpdateNodeBody.allocatable_fields:type_name -> operator.UpdateNodeBody.AllocatableFieldsEntry
-	16, // 5: operator.UpdateNodeBody.label_fields:type_name -> operator.UpdateNodeBody.LabelFieldsEntry
+	15, // 3: operator.UpdateNodeBody.processed_fields:type_name -> operator.UpdateNodeBody.ProcessedFieldsEntry
+	16, // 4: operator.UpdateNodeBody.allocatable_fields:type_name -> operator.UpdateNodeBody.AllocatableFieldsEntry
+	17, // 5: operator.UpdateNodeBody.label_fields:type_name -> operator.UpdateNodeBody.LabelFieldsEntry
 	6,  // 6: operator.UpdateNodeBody.taints:type_name -> operator.Taint
 	5,  // 7: operator.UpdateNodeBody.condition_details:type_name -> operator.NodeCondition
-	17, // 8: operator.UpdateNodeBody.capacity_fields:type_name -> operator.UpdateNodeBody.CapacityFieldsEntry
-	18, // 9: operator.UpdateNodeUsageBody.usage_fields:type_name -> operator.UpdateNodeUsageBody.UsageFieldsEntry
-	19, // 10: operator.UpdateNodeUsageBody.non_workflow_usage_fields:type_name -> operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntry
-	20, // 11: operator.UpdateNodeUsageBody.leased_usage_fields:type_name -> operator.UpdateNodeUsageBody.LeasedUsageFieldsEntry
-	11, // 12: operator.NodeInventoryBody.part:type_name -> operator.InventoryPart
-	10, // 13: operator.TaskInventoryBody.attempts:type_name -> operator.AttemptRef
-	11, // 14: operator.TaskInventoryBody.part:type_name -> operator.InventoryPart
-	10, // 15: operator.PodEventBody.attempt:type_name -> operator.AttemptRef
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	18, // 8: operator.UpdateNodeBody.capacity_fields:type_name -> operator.UpdateNodeBody.CapacityFieldsEntry
+	19, // 9: operator.UpdateNodeUsageBody.usage_fields:type_name -> operator.UpdateNodeUsageBody.UsageFieldsEntry
+	20, // 10: operator.UpdateNodeUsageBody.non_workflow_usage_fields:type_name -> operator.UpdateNodeUsageBody.NonWorkflowUsageFieldsEntry
+	21, // 11: operator.UpdateNodeUsageBody.leased_usage_fields:type_name -> operator.UpdateNodeUsageBody.LeasedUsageFieldsEntry
+	8,  // 12: operator.UpdateNodeUsageBody.occupants:type_name -> operator.Occupant
+	12, // 13: operator.NodeInventoryBody.part:type_name -> operator.InventoryPart
+	11, // 14: operator.TaskInventoryBody.attempts:type_name -> operator.AttemptRef
+	12, // 15: operator.TaskInventoryBody.part:type_name -> operator.InventoryPart
+	11, // 16: operator.PodEventBody.attempt:type_name -> operator.AttemptRef
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_operator_messages_proto_init() }
@@ -1247,7 +1405,7 @@ func file_operator_messages_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_operator_messages_proto_rawDesc), len(file_operator_messages_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -20,7 +20,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Any flag, without its dashes, such as `task-selector: team`.
+# Any flag, without its dashes, such as `team-label: team`. A list stands for a repeated flag.
 settings: {}
 env: []
 

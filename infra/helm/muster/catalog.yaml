@@ -7,10 +7,11 @@
 #   calls   The services that it calls.
 #   public  Which of its ports is for clients. Other services get a headless Service.
 #   api     It serves people, over HTTP.
+#   links   It sends people links to the page.
 gateway: {kafka: true, grpc: true, calls: [node-state, scheduler, apps], public: grpc}
 node-state: {kafka: true, role: nodestate, owner: true, grpc: true}
 usage: {kafka: true, role: usage, owner: true, calls: [node-state]}
-task-failure: {kafka: true, role: taskfailure, owner: true, grpc: true, calls: [node-state]}
+task-failure: {kafka: true, role: taskfailure, owner: true, grpc: true, calls: [node-state], links: true}
 scheduler: {kafka: true, role: scheduler, owner: true, grpc: true, calls: [node-state, task-failure]}
 apps: {kafka: true, role: apps, owner: true, grpc: true, calls: [scheduler]}
 api: {kafka: true, role: api, grpc: true, calls: [node-state, task-failure, scheduler, apps], public: http, api: true}

@@ -152,10 +152,13 @@ type Node struct {
 	Pools []*PoolPlatform `protobuf:"bytes,37,rep,name=pools,proto3" json:"pools,omitempty"`
 	// The node has a cordon, and its agent carries cordons out in Kubernetes. Otherwise it binds only Muster.
 	CordonEnforced bool `protobuf:"varint,38,opt,name=cordon_enforced,json=cordonEnforced,proto3" json:"cordon_enforced,omitempty"`
-	// Set during a drain, which is complete at zero: the unfinished attempts on the node.
+	// Set during a drain, which is complete at zero: the node's unfinished attempts, and its other
+	// pods that hold GPUs.
 	DrainTasksLeft *int32 `protobuf:"varint,39,opt,name=drain_tasks_left,json=drainTasksLeft,proto3,oneof" json:"drain_tasks_left,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The first 250 of those.
+	DrainWaits    []*DrainWait `protobuf:"bytes,40,rep,name=drain_waits,json=drainWaits,proto3" json:"drain_waits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -370,6 +373,68 @@ func (x *Node) GetDrainTasksLeft() int32 {
 	return 0
 }
 
+func (x *Node) GetDrainWaits() []*DrainWait {
+	if x != nil {
+		return x.DrainWaits
+	}
+	return nil
+}
+
+// Something that a drain is waiting for.
+type DrainWait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A pod as NAMESPACE/NAME, or the uuid of a task that has none.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Why it is still there.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainWait) Reset() {
+	*x = DrainWait{}
+	mi := &file_muster_v1_api_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainWait) ProtoMessage() {}
+
+func (x *DrainWait) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainWait.ProtoReflect.Descriptor instead.
+func (*DrainWait) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DrainWait) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DrainWait) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for all backends.
@@ -394,7 +459,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[3]
+	mi := &file_muster_v1_api_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +471,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[3]
+	mi := &file_muster_v1_api_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +484,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListNodesRequest) GetBackend() string {
@@ -510,7 +575,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[4]
+	mi := &file_muster_v1_api_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +587,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[4]
+	mi := &file_muster_v1_api_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +600,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListNodesResponse) GetNodes() []*Node {
@@ -564,10 +629,13 @@ type ListTasksRequest struct {
 	Status       []string `protobuf:"bytes,5,rep,name=status,proto3" json:"status,omitempty"`
 	WorkflowUuid string   `protobuf:"bytes,6,opt,name=workflow_uuid,json=workflowUuid,proto3" json:"workflow_uuid,omitempty"`
 	TaskUuid     string   `protobuf:"bytes,7,opt,name=task_uuid,json=taskUuid,proto3" json:"task_uuid,omitempty"`
-	// Text that the task, workflow, pod or node has in its name, in either case.
+	// Text, in either case, in the name of the task, workflow, workload, pod, namespace, node or team,
+	// or in the reason or message.
 	Search string `protobuf:"bytes,8,opt,name=search,proto3" json:"search,omitempty"`
 	// Orders by first report, latest first.
 	NewestFirst bool `protobuf:"varint,9,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	// Only attempts that had not finished by then.
+	Since *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=since,proto3" json:"since,omitempty"`
 	// Any of these.
 	FailureClass  []string `protobuf:"bytes,30,rep,name=failure_class,json=failureClass,proto3" json:"failure_class,omitempty"`
 	IncidentId    string   `protobuf:"bytes,31,opt,name=incident_id,json=incidentId,proto3" json:"incident_id,omitempty"`
@@ -578,7 +646,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +658,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +671,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListTasksRequest) GetBackend() string {
@@ -669,6 +737,13 @@ func (x *ListTasksRequest) GetNewestFirst() bool {
 	return false
 }
 
+func (x *ListTasksRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 func (x *ListTasksRequest) GetFailureClass() []string {
 	if x != nil {
 		return x.FailureClass
@@ -701,7 +776,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +788,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +801,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListTasksResponse) GetTasks() []*Task {
@@ -757,7 +832,7 @@ type ListTaskEventsRequest struct {
 
 func (x *ListTaskEventsRequest) Reset() {
 	*x = ListTaskEventsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +844,7 @@ func (x *ListTaskEventsRequest) String() string {
 func (*ListTaskEventsRequest) ProtoMessage() {}
 
 func (x *ListTaskEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +857,7 @@ func (x *ListTaskEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTaskEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListTaskEventsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListTaskEventsRequest) GetBackend() string {
@@ -830,7 +905,7 @@ type ListTaskEventsResponse struct {
 
 func (x *ListTaskEventsResponse) Reset() {
 	*x = ListTaskEventsResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +917,7 @@ func (x *ListTaskEventsResponse) String() string {
 func (*ListTaskEventsResponse) ProtoMessage() {}
 
 func (x *ListTaskEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +930,7 @@ func (x *ListTaskEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTaskEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListTaskEventsResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListTaskEventsResponse) GetEvents() []*TaskEvent {
@@ -886,7 +961,7 @@ type TaskEvent struct {
 
 func (x *TaskEvent) Reset() {
 	*x = TaskEvent{}
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +973,7 @@ func (x *TaskEvent) String() string {
 func (*TaskEvent) ProtoMessage() {}
 
 func (x *TaskEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +986,7 @@ func (x *TaskEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEvent.ProtoReflect.Descriptor instead.
 func (*TaskEvent) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskEvent) GetRetryId() int32 {
@@ -961,7 +1036,7 @@ type ListNodeHistoryRequest struct {
 
 func (x *ListNodeHistoryRequest) Reset() {
 	*x = ListNodeHistoryRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1048,7 @@ func (x *ListNodeHistoryRequest) String() string {
 func (*ListNodeHistoryRequest) ProtoMessage() {}
 
 func (x *ListNodeHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1061,7 @@ func (x *ListNodeHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodeHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListNodeHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListNodeHistoryRequest) GetBackend() string {
@@ -1027,7 +1102,7 @@ type ListNodeHistoryResponse struct {
 
 func (x *ListNodeHistoryResponse) Reset() {
 	*x = ListNodeHistoryResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1114,7 @@ func (x *ListNodeHistoryResponse) String() string {
 func (*ListNodeHistoryResponse) ProtoMessage() {}
 
 func (x *ListNodeHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1127,7 @@ func (x *ListNodeHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodeHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListNodeHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListNodeHistoryResponse) GetEvents() []*NodeEvent {
@@ -1090,7 +1165,7 @@ type NodeEvent struct {
 
 func (x *NodeEvent) Reset() {
 	*x = NodeEvent{}
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1177,7 @@ func (x *NodeEvent) String() string {
 func (*NodeEvent) ProtoMessage() {}
 
 func (x *NodeEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1190,7 @@ func (x *NodeEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeEvent.ProtoReflect.Descriptor instead.
 func (*NodeEvent) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeEvent) GetTime() *timestamppb.Timestamp {
@@ -1193,7 +1268,7 @@ type WatchNodesRequest struct {
 
 func (x *WatchNodesRequest) Reset() {
 	*x = WatchNodesRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1280,7 @@ func (x *WatchNodesRequest) String() string {
 func (*WatchNodesRequest) ProtoMessage() {}
 
 func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1293,7 @@ func (x *WatchNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesRequest.ProtoReflect.Descriptor instead.
 func (*WatchNodesRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchNodesRequest) GetResumeToken() string {
@@ -1254,7 +1329,7 @@ type WatchNodesResponse struct {
 
 func (x *WatchNodesResponse) Reset() {
 	*x = WatchNodesResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1341,7 @@ func (x *WatchNodesResponse) String() string {
 func (*WatchNodesResponse) ProtoMessage() {}
 
 func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1354,7 @@ func (x *WatchNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNodesResponse.ProtoReflect.Descriptor instead.
 func (*WatchNodesResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchNodesResponse) GetChanges() []*NodeChange {
@@ -1308,7 +1383,7 @@ type WatchTasksRequest struct {
 
 func (x *WatchTasksRequest) Reset() {
 	*x = WatchTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1395,7 @@ func (x *WatchTasksRequest) String() string {
 func (*WatchTasksRequest) ProtoMessage() {}
 
 func (x *WatchTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1408,7 @@ func (x *WatchTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTasksRequest.ProtoReflect.Descriptor instead.
 func (*WatchTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchTasksRequest) GetResumeToken() string {
@@ -1374,7 +1449,7 @@ type WatchTasksResponse struct {
 
 func (x *WatchTasksResponse) Reset() {
 	*x = WatchTasksResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1461,7 @@ func (x *WatchTasksResponse) String() string {
 func (*WatchTasksResponse) ProtoMessage() {}
 
 func (x *WatchTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1474,7 @@ func (x *WatchTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTasksResponse.ProtoReflect.Descriptor instead.
 func (*WatchTasksResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WatchTasksResponse) GetChanges() []*TaskChange {
@@ -1422,7 +1497,8 @@ type CordonNodeRequest struct {
 	Hostname string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
 	// Required. At most 1,024 bytes.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Also have the node's tasks evicted.
+	// Also have the node's tasks, and its other pods that hold GPUs, evicted. Without it, a node that
+	// is draining goes on draining.
 	Drain bool `protobuf:"varint,4,opt,name=drain,proto3" json:"drain,omitempty"`
 	// If the node already has a cordon, leave that as it is.
 	KeepExisting  bool `protobuf:"varint,5,opt,name=keep_existing,json=keepExisting,proto3" json:"keep_existing,omitempty"`
@@ -1432,7 +1508,7 @@ type CordonNodeRequest struct {
 
 func (x *CordonNodeRequest) Reset() {
 	*x = CordonNodeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1520,7 @@ func (x *CordonNodeRequest) String() string {
 func (*CordonNodeRequest) ProtoMessage() {}
 
 func (x *CordonNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1533,7 @@ func (x *CordonNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonNodeRequest.ProtoReflect.Descriptor instead.
 func (*CordonNodeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CordonNodeRequest) GetBackend() string {
@@ -1507,7 +1583,7 @@ type CordonNodeResponse struct {
 
 func (x *CordonNodeResponse) Reset() {
 	*x = CordonNodeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1595,7 @@ func (x *CordonNodeResponse) String() string {
 func (*CordonNodeResponse) ProtoMessage() {}
 
 func (x *CordonNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1608,7 @@ func (x *CordonNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CordonNodeResponse.ProtoReflect.Descriptor instead.
 func (*CordonNodeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CordonNodeResponse) GetCordon() *Cordon {
@@ -1567,7 +1643,7 @@ type UncordonNodeRequest struct {
 
 func (x *UncordonNodeRequest) Reset() {
 	*x = UncordonNodeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1655,7 @@ func (x *UncordonNodeRequest) String() string {
 func (*UncordonNodeRequest) ProtoMessage() {}
 
 func (x *UncordonNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1668,7 @@ func (x *UncordonNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonNodeRequest.ProtoReflect.Descriptor instead.
 func (*UncordonNodeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UncordonNodeRequest) GetBackend() string {
@@ -1626,7 +1702,7 @@ type UncordonNodeResponse struct {
 
 func (x *UncordonNodeResponse) Reset() {
 	*x = UncordonNodeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1714,7 @@ func (x *UncordonNodeResponse) String() string {
 func (*UncordonNodeResponse) ProtoMessage() {}
 
 func (x *UncordonNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1727,7 @@ func (x *UncordonNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UncordonNodeResponse.ProtoReflect.Descriptor instead.
 func (*UncordonNodeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UncordonNodeResponse) GetChanged() bool {
@@ -1669,7 +1745,7 @@ type RepublishRequest struct {
 
 func (x *RepublishRequest) Reset() {
 	*x = RepublishRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1757,7 @@ func (x *RepublishRequest) String() string {
 func (*RepublishRequest) ProtoMessage() {}
 
 func (x *RepublishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1770,7 @@ func (x *RepublishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepublishRequest.ProtoReflect.Descriptor instead.
 func (*RepublishRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 type RepublishResponse struct {
@@ -1705,7 +1781,7 @@ type RepublishResponse struct {
 
 func (x *RepublishResponse) Reset() {
 	*x = RepublishResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +1793,7 @@ func (x *RepublishResponse) String() string {
 func (*RepublishResponse) ProtoMessage() {}
 
 func (x *RepublishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +1806,7 @@ func (x *RepublishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepublishResponse.ProtoReflect.Descriptor instead.
 func (*RepublishResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 var File_muster_v1_api_proto protoreflect.FileDescriptor
@@ -1742,7 +1818,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
 	"\vgateway_url\x18\x02 \x01(\tR\n" +
-	"gatewayUrl\"\x9a\f\n" +
+	"gatewayUrl\"\xd1\f\n" +
 	"\x04Node\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
@@ -1774,7 +1850,9 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05state\x18$ \x01(\tR\x05state\x12-\n" +
 	"\x05pools\x18% \x03(\v2\x17.muster.v1.PoolPlatformR\x05pools\x12'\n" +
 	"\x0fcordon_enforced\x18& \x01(\bR\x0ecordonEnforced\x12-\n" +
-	"\x10drain_tasks_left\x18' \x01(\x05H\x00R\x0edrainTasksLeft\x88\x01\x01\x1a9\n" +
+	"\x10drain_tasks_left\x18' \x01(\x05H\x00R\x0edrainTasksLeft\x88\x01\x01\x125\n" +
+	"\vdrain_waits\x18( \x03(\v2\x14.muster.v1.DrainWaitR\n" +
+	"drainWaits\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -1794,7 +1872,10 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\tFreeEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x13\n" +
-	"\x11_drain_tasks_left\"\xc4\x02\n" +
+	"\x11_drain_tasks_left\"7\n" +
+	"\tDrainWait\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc4\x02\n" +
 	"\x10ListNodesRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -1811,7 +1892,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\tgpu_model\x18\v \x01(\tR\bgpuModel\"b\n" +
 	"\x11ListNodesResponse\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xeb\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9d\x03\n" +
 	"\x10ListTasksRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -1822,7 +1903,9 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rworkflow_uuid\x18\x06 \x01(\tR\fworkflowUuid\x12\x1b\n" +
 	"\ttask_uuid\x18\a \x01(\tR\btaskUuid\x12\x16\n" +
 	"\x06search\x18\b \x01(\tR\x06search\x12!\n" +
-	"\fnewest_first\x18\t \x01(\bR\vnewestFirst\x12#\n" +
+	"\fnewest_first\x18\t \x01(\bR\vnewestFirst\x120\n" +
+	"\x05since\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12#\n" +
 	"\rfailure_class\x18\x1e \x03(\tR\ffailureClass\x12\x1f\n" +
 	"\vincident_id\x18\x1f \x01(\tR\n" +
 	"incidentId\x12\x12\n" +
@@ -1955,174 +2038,177 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 	return file_muster_v1_api_proto_rawDescData
 }
 
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_muster_v1_api_proto_goTypes = []any{
 	(*GetInfoRequest)(nil),            // 0: muster.v1.GetInfoRequest
 	(*GetInfoResponse)(nil),           // 1: muster.v1.GetInfoResponse
 	(*Node)(nil),                      // 2: muster.v1.Node
-	(*ListNodesRequest)(nil),          // 3: muster.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),         // 4: muster.v1.ListNodesResponse
-	(*ListTasksRequest)(nil),          // 5: muster.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),         // 6: muster.v1.ListTasksResponse
-	(*ListTaskEventsRequest)(nil),     // 7: muster.v1.ListTaskEventsRequest
-	(*ListTaskEventsResponse)(nil),    // 8: muster.v1.ListTaskEventsResponse
-	(*TaskEvent)(nil),                 // 9: muster.v1.TaskEvent
-	(*ListNodeHistoryRequest)(nil),    // 10: muster.v1.ListNodeHistoryRequest
-	(*ListNodeHistoryResponse)(nil),   // 11: muster.v1.ListNodeHistoryResponse
-	(*NodeEvent)(nil),                 // 12: muster.v1.NodeEvent
-	(*WatchNodesRequest)(nil),         // 13: muster.v1.WatchNodesRequest
-	(*WatchNodesResponse)(nil),        // 14: muster.v1.WatchNodesResponse
-	(*WatchTasksRequest)(nil),         // 15: muster.v1.WatchTasksRequest
-	(*WatchTasksResponse)(nil),        // 16: muster.v1.WatchTasksResponse
-	(*CordonNodeRequest)(nil),         // 17: muster.v1.CordonNodeRequest
-	(*CordonNodeResponse)(nil),        // 18: muster.v1.CordonNodeResponse
-	(*UncordonNodeRequest)(nil),       // 19: muster.v1.UncordonNodeRequest
-	(*UncordonNodeResponse)(nil),      // 20: muster.v1.UncordonNodeResponse
-	(*RepublishRequest)(nil),          // 21: muster.v1.RepublishRequest
-	(*RepublishResponse)(nil),         // 22: muster.v1.RepublishResponse
-	nil,                               // 23: muster.v1.Node.LabelsEntry
-	nil,                               // 24: muster.v1.Node.AllocatableEntry
-	nil,                               // 25: muster.v1.Node.CapacityEntry
-	nil,                               // 26: muster.v1.Node.UsageEntry
-	nil,                               // 27: muster.v1.Node.NonWorkflowUsageEntry
-	nil,                               // 28: muster.v1.Node.FreeEntry
-	nil,                               // 29: muster.v1.NodeEvent.AllocatableEntry
-	(*operator.Taint)(nil),            // 30: operator.Taint
-	(*operator.NodeCondition)(nil),    // 31: operator.NodeCondition
-	(*timestamppb.Timestamp)(nil),     // 32: google.protobuf.Timestamp
-	(*Removal)(nil),                   // 33: muster.v1.Removal
-	(*Cordon)(nil),                    // 34: muster.v1.Cordon
-	(*PoolPlatform)(nil),              // 35: muster.v1.PoolPlatform
-	(*Task)(nil),                      // 36: muster.v1.Task
-	(*NodeChange)(nil),                // 37: muster.v1.NodeChange
-	(*TaskChange)(nil),                // 38: muster.v1.TaskChange
-	(*ListPoolsRequest)(nil),          // 39: muster.v1.ListPoolsRequest
-	(*ApplyPoolsRequest)(nil),         // 40: muster.v1.ApplyPoolsRequest
-	(*DeletePoolRequest)(nil),         // 41: muster.v1.DeletePoolRequest
-	(*GetCapacityRequest)(nil),        // 42: muster.v1.GetCapacityRequest
-	(*FitRequest)(nil),                // 43: muster.v1.FitRequest
-	(*GetNodeMapRequest)(nil),         // 44: muster.v1.GetNodeMapRequest
-	(*ListBackendsRequest)(nil),       // 45: muster.v1.ListBackendsRequest
-	(*AddBackendRequest)(nil),         // 46: muster.v1.AddBackendRequest
-	(*ListAgentLogsRequest)(nil),      // 47: muster.v1.ListAgentLogsRequest
-	(*SetConditionRulesRequest)(nil),  // 48: muster.v1.SetConditionRulesRequest
-	(*ConfirmInventoryRequest)(nil),   // 49: muster.v1.ConfirmInventoryRequest
-	(*DropInventoryRequest)(nil),      // 50: muster.v1.DropInventoryRequest
-	(*AcceptClusterRequest)(nil),      // 51: muster.v1.AcceptClusterRequest
-	(*RetireBackendRequest)(nil),      // 52: muster.v1.RetireBackendRequest
-	(*GetCallerRequest)(nil),          // 53: muster.v1.GetCallerRequest
-	(*CreateTokenRequest)(nil),        // 54: muster.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),         // 55: muster.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),        // 56: muster.v1.RevokeTokenRequest
-	(*ListAuditEntriesRequest)(nil),   // 57: muster.v1.ListAuditEntriesRequest
-	(*ListPoolsResponse)(nil),         // 58: muster.v1.ListPoolsResponse
-	(*ApplyPoolsResponse)(nil),        // 59: muster.v1.ApplyPoolsResponse
-	(*DeletePoolResponse)(nil),        // 60: muster.v1.DeletePoolResponse
-	(*GetCapacityResponse)(nil),       // 61: muster.v1.GetCapacityResponse
-	(*FitResponse)(nil),               // 62: muster.v1.FitResponse
-	(*GetNodeMapResponse)(nil),        // 63: muster.v1.GetNodeMapResponse
-	(*ListBackendsResponse)(nil),      // 64: muster.v1.ListBackendsResponse
-	(*AddBackendResponse)(nil),        // 65: muster.v1.AddBackendResponse
-	(*ListAgentLogsResponse)(nil),     // 66: muster.v1.ListAgentLogsResponse
-	(*SetConditionRulesResponse)(nil), // 67: muster.v1.SetConditionRulesResponse
-	(*ConfirmInventoryResponse)(nil),  // 68: muster.v1.ConfirmInventoryResponse
-	(*DropInventoryResponse)(nil),     // 69: muster.v1.DropInventoryResponse
-	(*AcceptClusterResponse)(nil),     // 70: muster.v1.AcceptClusterResponse
-	(*RetireBackendResponse)(nil),     // 71: muster.v1.RetireBackendResponse
-	(*GetCallerResponse)(nil),         // 72: muster.v1.GetCallerResponse
-	(*CreateTokenResponse)(nil),       // 73: muster.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),        // 74: muster.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),       // 75: muster.v1.RevokeTokenResponse
-	(*ListAuditEntriesResponse)(nil),  // 76: muster.v1.ListAuditEntriesResponse
+	(*DrainWait)(nil),                 // 3: muster.v1.DrainWait
+	(*ListNodesRequest)(nil),          // 4: muster.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),         // 5: muster.v1.ListNodesResponse
+	(*ListTasksRequest)(nil),          // 6: muster.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),         // 7: muster.v1.ListTasksResponse
+	(*ListTaskEventsRequest)(nil),     // 8: muster.v1.ListTaskEventsRequest
+	(*ListTaskEventsResponse)(nil),    // 9: muster.v1.ListTaskEventsResponse
+	(*TaskEvent)(nil),                 // 10: muster.v1.TaskEvent
+	(*ListNodeHistoryRequest)(nil),    // 11: muster.v1.ListNodeHistoryRequest
+	(*ListNodeHistoryResponse)(nil),   // 12: muster.v1.ListNodeHistoryResponse
+	(*NodeEvent)(nil),                 // 13: muster.v1.NodeEvent
+	(*WatchNodesRequest)(nil),         // 14: muster.v1.WatchNodesRequest
+	(*WatchNodesResponse)(nil),        // 15: muster.v1.WatchNodesResponse
+	(*WatchTasksRequest)(nil),         // 16: muster.v1.WatchTasksRequest
+	(*WatchTasksResponse)(nil),        // 17: muster.v1.WatchTasksResponse
+	(*CordonNodeRequest)(nil),         // 18: muster.v1.CordonNodeRequest
+	(*CordonNodeResponse)(nil),        // 19: muster.v1.CordonNodeResponse
+	(*UncordonNodeRequest)(nil),       // 20: muster.v1.UncordonNodeRequest
+	(*UncordonNodeResponse)(nil),      // 21: muster.v1.UncordonNodeResponse
+	(*RepublishRequest)(nil),          // 22: muster.v1.RepublishRequest
+	(*RepublishResponse)(nil),         // 23: muster.v1.RepublishResponse
+	nil,                               // 24: muster.v1.Node.LabelsEntry
+	nil,                               // 25: muster.v1.Node.AllocatableEntry
+	nil,                               // 26: muster.v1.Node.CapacityEntry
+	nil,                               // 27: muster.v1.Node.UsageEntry
+	nil,                               // 28: muster.v1.Node.NonWorkflowUsageEntry
+	nil,                               // 29: muster.v1.Node.FreeEntry
+	nil,                               // 30: muster.v1.NodeEvent.AllocatableEntry
+	(*operator.Taint)(nil),            // 31: operator.Taint
+	(*operator.NodeCondition)(nil),    // 32: operator.NodeCondition
+	(*timestamppb.Timestamp)(nil),     // 33: google.protobuf.Timestamp
+	(*Removal)(nil),                   // 34: muster.v1.Removal
+	(*Cordon)(nil),                    // 35: muster.v1.Cordon
+	(*PoolPlatform)(nil),              // 36: muster.v1.PoolPlatform
+	(*Task)(nil),                      // 37: muster.v1.Task
+	(*NodeChange)(nil),                // 38: muster.v1.NodeChange
+	(*TaskChange)(nil),                // 39: muster.v1.TaskChange
+	(*ListPoolsRequest)(nil),          // 40: muster.v1.ListPoolsRequest
+	(*ApplyPoolsRequest)(nil),         // 41: muster.v1.ApplyPoolsRequest
+	(*DeletePoolRequest)(nil),         // 42: muster.v1.DeletePoolRequest
+	(*GetCapacityRequest)(nil),        // 43: muster.v1.GetCapacityRequest
+	(*FitRequest)(nil),                // 44: muster.v1.FitRequest
+	(*GetNodeMapRequest)(nil),         // 45: muster.v1.GetNodeMapRequest
+	(*ListBackendsRequest)(nil),       // 46: muster.v1.ListBackendsRequest
+	(*AddBackendRequest)(nil),         // 47: muster.v1.AddBackendRequest
+	(*ListAgentLogsRequest)(nil),      // 48: muster.v1.ListAgentLogsRequest
+	(*SetConditionRulesRequest)(nil),  // 49: muster.v1.SetConditionRulesRequest
+	(*ConfirmInventoryRequest)(nil),   // 50: muster.v1.ConfirmInventoryRequest
+	(*DropInventoryRequest)(nil),      // 51: muster.v1.DropInventoryRequest
+	(*AcceptClusterRequest)(nil),      // 52: muster.v1.AcceptClusterRequest
+	(*RetireBackendRequest)(nil),      // 53: muster.v1.RetireBackendRequest
+	(*GetCallerRequest)(nil),          // 54: muster.v1.GetCallerRequest
+	(*CreateTokenRequest)(nil),        // 55: muster.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),         // 56: muster.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),        // 57: muster.v1.RevokeTokenRequest
+	(*ListAuditEntriesRequest)(nil),   // 58: muster.v1.ListAuditEntriesRequest
+	(*ListPoolsResponse)(nil),         // 59: muster.v1.ListPoolsResponse
+	(*ApplyPoolsResponse)(nil),        // 60: muster.v1.ApplyPoolsResponse
+	(*DeletePoolResponse)(nil),        // 61: muster.v1.DeletePoolResponse
+	(*GetCapacityResponse)(nil),       // 62: muster.v1.GetCapacityResponse
+	(*FitResponse)(nil),               // 63: muster.v1.FitResponse
+	(*GetNodeMapResponse)(nil),        // 64: muster.v1.GetNodeMapResponse
+	(*ListBackendsResponse)(nil),      // 65: muster.v1.ListBackendsResponse
+	(*AddBackendResponse)(nil),        // 66: muster.v1.AddBackendResponse
+	(*ListAgentLogsResponse)(nil),     // 67: muster.v1.ListAgentLogsResponse
+	(*SetConditionRulesResponse)(nil), // 68: muster.v1.SetConditionRulesResponse
+	(*ConfirmInventoryResponse)(nil),  // 69: muster.v1.ConfirmInventoryResponse
+	(*DropInventoryResponse)(nil),     // 70: muster.v1.DropInventoryResponse
+	(*AcceptClusterResponse)(nil),     // 71: muster.v1.AcceptClusterResponse
+	(*RetireBackendResponse)(nil),     // 72: muster.v1.RetireBackendResponse
+	(*GetCallerResponse)(nil),         // 73: muster.v1.GetCallerResponse
+	(*CreateTokenResponse)(nil),       // 74: muster.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),        // 75: muster.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),       // 76: muster.v1.RevokeTokenResponse
+	(*ListAuditEntriesResponse)(nil),  // 77: muster.v1.ListAuditEntriesResponse
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
-	23, // 0: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
-	30, // 1: muster.v1.Node.taints:type_name -> operator.Taint
-	24, // 2: muster.v1.Node.allocatable:type_name -> muster.v1.Node.AllocatableEntry
-	25, // 3: muster.v1.Node.capacity:type_name -> muster.v1.Node.CapacityEntry
-	31, // 4: muster.v1.Node.condition_details:type_name -> operator.NodeCondition
-	32, // 5: muster.v1.Node.reported_at:type_name -> google.protobuf.Timestamp
-	33, // 6: muster.v1.Node.removal:type_name -> muster.v1.Removal
-	34, // 7: muster.v1.Node.cordon:type_name -> muster.v1.Cordon
-	26, // 8: muster.v1.Node.usage:type_name -> muster.v1.Node.UsageEntry
-	27, // 9: muster.v1.Node.non_workflow_usage:type_name -> muster.v1.Node.NonWorkflowUsageEntry
-	32, // 10: muster.v1.Node.usage_reported_at:type_name -> google.protobuf.Timestamp
-	28, // 11: muster.v1.Node.free:type_name -> muster.v1.Node.FreeEntry
-	35, // 12: muster.v1.Node.pools:type_name -> muster.v1.PoolPlatform
-	2,  // 13: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
-	36, // 14: muster.v1.ListTasksResponse.tasks:type_name -> muster.v1.Task
-	9,  // 15: muster.v1.ListTaskEventsResponse.events:type_name -> muster.v1.TaskEvent
-	32, // 16: muster.v1.TaskEvent.time:type_name -> google.protobuf.Timestamp
-	12, // 17: muster.v1.ListNodeHistoryResponse.events:type_name -> muster.v1.NodeEvent
-	32, // 18: muster.v1.NodeEvent.time:type_name -> google.protobuf.Timestamp
-	31, // 19: muster.v1.NodeEvent.condition_details:type_name -> operator.NodeCondition
-	29, // 20: muster.v1.NodeEvent.allocatable:type_name -> muster.v1.NodeEvent.AllocatableEntry
-	37, // 21: muster.v1.WatchNodesResponse.changes:type_name -> muster.v1.NodeChange
-	38, // 22: muster.v1.WatchTasksResponse.changes:type_name -> muster.v1.TaskChange
-	34, // 23: muster.v1.CordonNodeResponse.cordon:type_name -> muster.v1.Cordon
-	0,  // 24: muster.v1.FleetService.GetInfo:input_type -> muster.v1.GetInfoRequest
-	3,  // 25: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
-	5,  // 26: muster.v1.FleetService.ListTasks:input_type -> muster.v1.ListTasksRequest
-	7,  // 27: muster.v1.FleetService.ListTaskEvents:input_type -> muster.v1.ListTaskEventsRequest
-	10, // 28: muster.v1.FleetService.ListNodeHistory:input_type -> muster.v1.ListNodeHistoryRequest
-	13, // 29: muster.v1.FleetService.WatchNodes:input_type -> muster.v1.WatchNodesRequest
-	15, // 30: muster.v1.FleetService.WatchTasks:input_type -> muster.v1.WatchTasksRequest
-	17, // 31: muster.v1.FleetService.CordonNode:input_type -> muster.v1.CordonNodeRequest
-	19, // 32: muster.v1.FleetService.UncordonNode:input_type -> muster.v1.UncordonNodeRequest
-	39, // 33: muster.v1.FleetService.ListPools:input_type -> muster.v1.ListPoolsRequest
-	40, // 34: muster.v1.FleetService.ApplyPools:input_type -> muster.v1.ApplyPoolsRequest
-	41, // 35: muster.v1.FleetService.DeletePool:input_type -> muster.v1.DeletePoolRequest
-	42, // 36: muster.v1.FleetService.GetCapacity:input_type -> muster.v1.GetCapacityRequest
-	43, // 37: muster.v1.FleetService.Fit:input_type -> muster.v1.FitRequest
-	44, // 38: muster.v1.FleetService.GetNodeMap:input_type -> muster.v1.GetNodeMapRequest
-	45, // 39: muster.v1.FleetService.ListBackends:input_type -> muster.v1.ListBackendsRequest
-	46, // 40: muster.v1.FleetService.AddBackend:input_type -> muster.v1.AddBackendRequest
-	47, // 41: muster.v1.FleetService.ListAgentLogs:input_type -> muster.v1.ListAgentLogsRequest
-	48, // 42: muster.v1.FleetService.SetConditionRules:input_type -> muster.v1.SetConditionRulesRequest
-	49, // 43: muster.v1.FleetService.ConfirmInventory:input_type -> muster.v1.ConfirmInventoryRequest
-	50, // 44: muster.v1.FleetService.DropInventory:input_type -> muster.v1.DropInventoryRequest
-	51, // 45: muster.v1.FleetService.AcceptCluster:input_type -> muster.v1.AcceptClusterRequest
-	52, // 46: muster.v1.FleetService.RetireBackend:input_type -> muster.v1.RetireBackendRequest
-	21, // 47: muster.v1.FleetService.Republish:input_type -> muster.v1.RepublishRequest
-	53, // 48: muster.v1.FleetService.GetCaller:input_type -> muster.v1.GetCallerRequest
-	54, // 49: muster.v1.FleetService.CreateToken:input_type -> muster.v1.CreateTokenRequest
-	55, // 50: muster.v1.FleetService.ListTokens:input_type -> muster.v1.ListTokensRequest
-	56, // 51: muster.v1.FleetService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
-	57, // 52: muster.v1.FleetService.ListAuditEntries:input_type -> muster.v1.ListAuditEntriesRequest
-	1,  // 53: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
-	4,  // 54: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
-	6,  // 55: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
-	8,  // 56: muster.v1.FleetService.ListTaskEvents:output_type -> muster.v1.ListTaskEventsResponse
-	11, // 57: muster.v1.FleetService.ListNodeHistory:output_type -> muster.v1.ListNodeHistoryResponse
-	14, // 58: muster.v1.FleetService.WatchNodes:output_type -> muster.v1.WatchNodesResponse
-	16, // 59: muster.v1.FleetService.WatchTasks:output_type -> muster.v1.WatchTasksResponse
-	18, // 60: muster.v1.FleetService.CordonNode:output_type -> muster.v1.CordonNodeResponse
-	20, // 61: muster.v1.FleetService.UncordonNode:output_type -> muster.v1.UncordonNodeResponse
-	58, // 62: muster.v1.FleetService.ListPools:output_type -> muster.v1.ListPoolsResponse
-	59, // 63: muster.v1.FleetService.ApplyPools:output_type -> muster.v1.ApplyPoolsResponse
-	60, // 64: muster.v1.FleetService.DeletePool:output_type -> muster.v1.DeletePoolResponse
-	61, // 65: muster.v1.FleetService.GetCapacity:output_type -> muster.v1.GetCapacityResponse
-	62, // 66: muster.v1.FleetService.Fit:output_type -> muster.v1.FitResponse
-	63, // 67: muster.v1.FleetService.GetNodeMap:output_type -> muster.v1.GetNodeMapResponse
-	64, // 68: muster.v1.FleetService.ListBackends:output_type -> muster.v1.ListBackendsResponse
-	65, // 69: muster.v1.FleetService.AddBackend:output_type -> muster.v1.AddBackendResponse
-	66, // 70: muster.v1.FleetService.ListAgentLogs:output_type -> muster.v1.ListAgentLogsResponse
-	67, // 71: muster.v1.FleetService.SetConditionRules:output_type -> muster.v1.SetConditionRulesResponse
-	68, // 72: muster.v1.FleetService.ConfirmInventory:output_type -> muster.v1.ConfirmInventoryResponse
-	69, // 73: muster.v1.FleetService.DropInventory:output_type -> muster.v1.DropInventoryResponse
-	70, // 74: muster.v1.FleetService.AcceptCluster:output_type -> muster.v1.AcceptClusterResponse
-	71, // 75: muster.v1.FleetService.RetireBackend:output_type -> muster.v1.RetireBackendResponse
-	22, // 76: muster.v1.FleetService.Republish:output_type -> muster.v1.RepublishResponse
-	72, // 77: muster.v1.FleetService.GetCaller:output_type -> muster.v1.GetCallerResponse
-	73, // 78: muster.v1.FleetService.CreateToken:output_type -> muster.v1.CreateTokenResponse
-	74, // 79: muster.v1.FleetService.ListTokens:output_type -> muster.v1.ListTokensResponse
-	75, // 80: muster.v1.FleetService.RevokeToken:output_type -> muster.v1.RevokeTokenResponse
-	76, // 81: muster.v1.FleetService.ListAuditEntries:output_type -> muster.v1.ListAuditEntriesResponse
-	53, // [53:82] is the sub-list for method output_type
-	24, // [24:53] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	24, // 0: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
+	31, // 1: muster.v1.Node.taints:type_name -> operator.Taint
+	25, // 2: muster.v1.Node.allocatable:type_name -> muster.v1.Node.AllocatableEntry
+	26, // 3: muster.v1.Node.capacity:type_name -> muster.v1.Node.CapacityEntry
+	32, // 4: muster.v1.Node.condition_details:type_name -> operator.NodeCondition
+	33, // 5: muster.v1.Node.reported_at:type_name -> google.protobuf.Timestamp
+	34, // 6: muster.v1.Node.removal:type_name -> muster.v1.Removal
+	35, // 7: muster.v1.Node.cordon:type_name -> muster.v1.Cordon
+	27, // 8: muster.v1.Node.usage:type_name -> muster.v1.Node.UsageEntry
+	28, // 9: muster.v1.Node.non_workflow_usage:type_name -> muster.v1.Node.NonWorkflowUsageEntry
+	33, // 10: muster.v1.Node.usage_reported_at:type_name -> google.protobuf.Timestamp
+	29, // 11: muster.v1.Node.free:type_name -> muster.v1.Node.FreeEntry
+	36, // 12: muster.v1.Node.pools:type_name -> muster.v1.PoolPlatform
+	3,  // 13: muster.v1.Node.drain_waits:type_name -> muster.v1.DrainWait
+	2,  // 14: muster.v1.ListNodesResponse.nodes:type_name -> muster.v1.Node
+	33, // 15: muster.v1.ListTasksRequest.since:type_name -> google.protobuf.Timestamp
+	37, // 16: muster.v1.ListTasksResponse.tasks:type_name -> muster.v1.Task
+	10, // 17: muster.v1.ListTaskEventsResponse.events:type_name -> muster.v1.TaskEvent
+	33, // 18: muster.v1.TaskEvent.time:type_name -> google.protobuf.Timestamp
+	13, // 19: muster.v1.ListNodeHistoryResponse.events:type_name -> muster.v1.NodeEvent
+	33, // 20: muster.v1.NodeEvent.time:type_name -> google.protobuf.Timestamp
+	32, // 21: muster.v1.NodeEvent.condition_details:type_name -> operator.NodeCondition
+	30, // 22: muster.v1.NodeEvent.allocatable:type_name -> muster.v1.NodeEvent.AllocatableEntry
+	38, // 23: muster.v1.WatchNodesResponse.changes:type_name -> muster.v1.NodeChange
+	39, // 24: muster.v1.WatchTasksResponse.changes:type_name -> muster.v1.TaskChange
+	35, // 25: muster.v1.CordonNodeResponse.cordon:type_name -> muster.v1.Cordon
+	0,  // 26: muster.v1.FleetService.GetInfo:input_type -> muster.v1.GetInfoRequest
+	4,  // 27: muster.v1.FleetService.ListNodes:input_type -> muster.v1.ListNodesRequest
+	6,  // 28: muster.v1.FleetService.ListTasks:input_type -> muster.v1.ListTasksRequest
+	8,  // 29: muster.v1.FleetService.ListTaskEvents:input_type -> muster.v1.ListTaskEventsRequest
+	11, // 30: muster.v1.FleetService.ListNodeHistory:input_type -> muster.v1.ListNodeHistoryRequest
+	14, // 31: muster.v1.FleetService.WatchNodes:input_type -> muster.v1.WatchNodesRequest
+	16, // 32: muster.v1.FleetService.WatchTasks:input_type -> muster.v1.WatchTasksRequest
+	18, // 33: muster.v1.FleetService.CordonNode:input_type -> muster.v1.CordonNodeRequest
+	20, // 34: muster.v1.FleetService.UncordonNode:input_type -> muster.v1.UncordonNodeRequest
+	40, // 35: muster.v1.FleetService.ListPools:input_type -> muster.v1.ListPoolsRequest
+	41, // 36: muster.v1.FleetService.ApplyPools:input_type -> muster.v1.ApplyPoolsRequest
+	42, // 37: muster.v1.FleetService.DeletePool:input_type -> muster.v1.DeletePoolRequest
+	43, // 38: muster.v1.FleetService.GetCapacity:input_type -> muster.v1.GetCapacityRequest
+	44, // 39: muster.v1.FleetService.Fit:input_type -> muster.v1.FitRequest
+	45, // 40: muster.v1.FleetService.GetNodeMap:input_type -> muster.v1.GetNodeMapRequest
+	46, // 41: muster.v1.FleetService.ListBackends:input_type -> muster.v1.ListBackendsRequest
+	47, // 42: muster.v1.FleetService.AddBackend:input_type -> muster.v1.AddBackendRequest
+	48, // 43: muster.v1.FleetService.ListAgentLogs:input_type -> muster.v1.ListAgentLogsRequest
+	49, // 44: muster.v1.FleetService.SetConditionRules:input_type -> muster.v1.SetConditionRulesRequest
+	50, // 45: muster.v1.FleetService.ConfirmInventory:input_type -> muster.v1.ConfirmInventoryRequest
+	51, // 46: muster.v1.FleetService.DropInventory:input_type -> muster.v1.DropInventoryRequest
+	52, // 47: muster.v1.FleetService.AcceptCluster:input_type -> muster.v1.AcceptClusterRequest
+	53, // 48: muster.v1.FleetService.RetireBackend:input_type -> muster.v1.RetireBackendRequest
+	22, // 49: muster.v1.FleetService.Republish:input_type -> muster.v1.RepublishRequest
+	54, // 50: muster.v1.FleetService.GetCaller:input_type -> muster.v1.GetCallerRequest
+	55, // 51: muster.v1.FleetService.CreateToken:input_type -> muster.v1.CreateTokenRequest
+	56, // 52: muster.v1.FleetService.ListTokens:input_type -> muster.v1.ListTokensRequest
+	57, // 53: muster.v1.FleetService.RevokeToken:input_type -> muster.v1.RevokeTokenRequest
+	58, // 54: muster.v1.FleetService.ListAuditEntries:input_type -> muster.v1.ListAuditEntriesRequest
+	1,  // 55: muster.v1.FleetService.GetInfo:output_type -> muster.v1.GetInfoResponse
+	5,  // 56: muster.v1.FleetService.ListNodes:output_type -> muster.v1.ListNodesResponse
+	7,  // 57: muster.v1.FleetService.ListTasks:output_type -> muster.v1.ListTasksResponse
+	9,  // 58: muster.v1.FleetService.ListTaskEvents:output_type -> muster.v1.ListTaskEventsResponse
+	12, // 59: muster.v1.FleetService.ListNodeHistory:output_type -> muster.v1.ListNodeHistoryResponse
+	15, // 60: muster.v1.FleetService.WatchNodes:output_type -> muster.v1.WatchNodesResponse
+	17, // 61: muster.v1.FleetService.WatchTasks:output_type -> muster.v1.WatchTasksResponse
+	19, // 62: muster.v1.FleetService.CordonNode:output_type -> muster.v1.CordonNodeResponse
+	21, // 63: muster.v1.FleetService.UncordonNode:output_type -> muster.v1.UncordonNodeResponse
+	59, // 64: muster.v1.FleetService.ListPools:output_type -> muster.v1.ListPoolsResponse
+	60, // 65: muster.v1.FleetService.ApplyPools:output_type -> muster.v1.ApplyPoolsResponse
+	61, // 66: muster.v1.FleetService.DeletePool:output_type -> muster.v1.DeletePoolResponse
+	62, // 67: muster.v1.FleetService.GetCapacity:output_type -> muster.v1.GetCapacityResponse
+	63, // 68: muster.v1.FleetService.Fit:output_type -> muster.v1.FitResponse
+	64, // 69: muster.v1.FleetService.GetNodeMap:output_type -> muster.v1.GetNodeMapResponse
+	65, // 70: muster.v1.FleetService.ListBackends:output_type -> muster.v1.ListBackendsResponse
+	66, // 71: muster.v1.FleetService.AddBackend:output_type -> muster.v1.AddBackendResponse
+	67, // 72: muster.v1.FleetService.ListAgentLogs:output_type -> muster.v1.ListAgentLogsResponse
+	68, // 73: muster.v1.FleetService.SetConditionRules:output_type -> muster.v1.SetConditionRulesResponse
+	69, // 74: muster.v1.FleetService.ConfirmInventory:output_type -> muster.v1.ConfirmInventoryResponse
+	70, // 75: muster.v1.FleetService.DropInventory:output_type -> muster.v1.DropInventoryResponse
+	71, // 76: muster.v1.FleetService.AcceptCluster:output_type -> muster.v1.AcceptClusterResponse
+	72, // 77: muster.v1.FleetService.RetireBackend:output_type -> muster.v1.RetireBackendResponse
+	23, // 78: muster.v1.FleetService.Republish:output_type -> muster.v1.RepublishResponse
+	73, // 79: muster.v1.FleetService.GetCaller:output_type -> muster.v1.GetCallerResponse
+	74, // 80: muster.v1.FleetService.CreateToken:output_type -> muster.v1.CreateTokenResponse
+	75, // 81: muster.v1.FleetService.ListTokens:output_type -> muster.v1.ListTokensResponse
+	76, // 82: muster.v1.FleetService.RevokeToken:output_type -> muster.v1.RevokeTokenResponse
+	77, // 83: muster.v1.FleetService.ListAuditEntries:output_type -> muster.v1.ListAuditEntriesResponse
+	55, // [55:84] is the sub-list for method output_type
+	26, // [26:55] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -2136,14 +2222,14 @@ func file_muster_v1_api_proto_init() {
 	file_muster_v1_pools_proto_init()
 	file_muster_v1_records_proto_init()
 	file_muster_v1_api_proto_msgTypes[2].OneofWrappers = []any{}
-	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -12,6 +12,7 @@ import (
 	operator "example.com/muster/proto/operator"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -320,6 +321,141 @@ func (x *Removal) GetReason() string {
 	return ""
 }
 
+// A stretch of time in which a node was away or in trouble. Its start and condition name it.
+type NodeEpisode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "planned", "spot" or "fault" for a departure, or "pressure".
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// How it began: "node_not_ready", "node_removed", "node_rebooted", "node_lost_gpus",
+	// "node_reclaimed" or "node_pressure". More may be added.
+	Event string `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
+	// For a pressure, its condition, such as "DiskPressure".
+	Condition string                 `protobuf:"bytes,3,opt,name=condition,proto3" json:"condition,omitempty"`
+	BeganAt   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=began_at,json=beganAt,proto3" json:"began_at,omitempty"`
+	// Unset while it lasts.
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// When the node was next in service. That is later than the end if another fault took over.
+	RecoveredAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=recovered_at,json=recoveredAt,proto3" json:"recovered_at,omitempty"`
+	// When the node first stopped being ready, and when it was last ready again.
+	DownAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=down_at,json=downAt,proto3" json:"down_at,omitempty"`
+	ReadyAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=ready_at,json=readyAt,proto3" json:"ready_at,omitempty"`
+	// The first removal in it.
+	Removal *Removal `protobuf:"bytes,9,opt,name=removal,proto3" json:"removal,omitempty"`
+	// If set, it is a fault only once it has lasted this long.
+	Grace *durationpb.Duration `protobuf:"bytes,10,opt,name=grace,proto3" json:"grace,omitempty"`
+	// A later report has shown that there was no such episode.
+	Withdrawn     bool `protobuf:"varint,11,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeEpisode) Reset() {
+	*x = NodeEpisode{}
+	mi := &file_muster_v1_fleet_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeEpisode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeEpisode) ProtoMessage() {}
+
+func (x *NodeEpisode) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fleet_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeEpisode.ProtoReflect.Descriptor instead.
+func (*NodeEpisode) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *NodeEpisode) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *NodeEpisode) GetEvent() string {
+	if x != nil {
+		return x.Event
+	}
+	return ""
+}
+
+func (x *NodeEpisode) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *NodeEpisode) GetBeganAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BeganAt
+	}
+	return nil
+}
+
+func (x *NodeEpisode) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *NodeEpisode) GetRecoveredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RecoveredAt
+	}
+	return nil
+}
+
+func (x *NodeEpisode) GetDownAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DownAt
+	}
+	return nil
+}
+
+func (x *NodeEpisode) GetReadyAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadyAt
+	}
+	return nil
+}
+
+func (x *NodeEpisode) GetRemoval() *Removal {
+	if x != nil {
+		return x.Removal
+	}
+	return nil
+}
+
+func (x *NodeEpisode) GetGrace() *durationpb.Duration {
+	if x != nil {
+		return x.Grace
+	}
+	return nil
+}
+
+func (x *NodeEpisode) GetWithdrawn() bool {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return false
+}
+
 // One attempt at a task, named by backend, task_uuid and retry_id.
 type Task struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -345,15 +481,25 @@ type Task struct {
 	Team            string                 `protobuf:"bytes,16,opt,name=team,proto3" json:"team,omitempty"`
 	Requests        map[string]string      `protobuf:"bytes,17,rep,name=requests,proto3" json:"requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	FirstReportedAt *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=first_reported_at,json=firstReportedAt,proto3" json:"first_reported_at,omitempty"`
-	// The time of the earliest RUNNING report.
+	// When it began to run: by its pod, or else by its earliest RUNNING report.
 	StartedAt  *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
-	// Set if it failed: "node_lost", "evicted", "out_of_memory", "preempted", "image", "backend" for
-	// the cluster's other doings, or "task" for the task's own. More may be added.
+	// When its node began to hold its requests for it. Unset unless its agent says.
+	PlacedAt *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=placed_at,json=placedAt,proto3" json:"placed_at,omitempty"`
+	// Set once its pod is being deleted.
+	DeletionBeganAt *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=deletion_began_at,json=deletionBeganAt,proto3" json:"deletion_began_at,omitempty"`
+	// How often its containers have been started again.
+	Restarts int32 `protobuf:"varint,23,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// In one word, why it waits or how it ended, such as "ImagePullBackOff" or "OOMKilled".
+	Reason string `protobuf:"bytes,24,opt,name=reason,proto3" json:"reason,omitempty"`
+	Image  string `protobuf:"bytes,25,opt,name=image,proto3" json:"image,omitempty"`
+	// Set if its status starts with FAILED: "stopped" if it was told to stop, "preempted", "evicted",
+	// "node_lost", "gpu_fault", "out_of_memory", "image", "backend" for the cluster's other doings,
+	// or "task" for the task's own. More may be added. A correction may change it.
 	FailureClass string `protobuf:"bytes,30,opt,name=failure_class,json=failureClass,proto3" json:"failure_class,omitempty"`
 	// The incident that the failure is part of. Only the API sets this and the next two.
 	IncidentId string `protobuf:"bytes,31,opt,name=incident_id,json=incidentId,proto3" json:"incident_id,omitempty"`
-	// The event on its node that is behind the failure: "node_removed", "node_not_ready" or "node_pressure".
+	// The event on its node that is behind the failure. See NodeEpisode.event.
 	NodeEvent     string                 `protobuf:"bytes,32,opt,name=node_event,json=nodeEvent,proto3" json:"node_event,omitempty"`
 	NodeEventTime *timestamppb.Timestamp `protobuf:"bytes,33,opt,name=node_event_time,json=nodeEventTime,proto3" json:"node_event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -362,7 +508,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_v1_fleet_proto_msgTypes[3]
+	mi := &file_muster_v1_fleet_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -374,7 +520,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fleet_proto_msgTypes[3]
+	mi := &file_muster_v1_fleet_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -387,7 +533,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_fleet_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Task) GetBackend() string {
@@ -530,6 +676,41 @@ func (x *Task) GetFinishedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Task) GetPlacedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PlacedAt
+	}
+	return nil
+}
+
+func (x *Task) GetDeletionBeganAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeletionBeganAt
+	}
+	return nil
+}
+
+func (x *Task) GetRestarts() int32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+func (x *Task) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Task) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
 func (x *Task) GetFailureClass() string {
 	if x != nil {
 		return x.FailureClass
@@ -562,7 +743,7 @@ var File_muster_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17operator/messages.proto\"\x8a\a\n" +
+	"\x15muster/v1/fleet.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17operator/messages.proto\"\x8a\a\n" +
 	"\tNodeState\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x16\n" +
@@ -601,7 +782,20 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\x05drain\x18\x04 \x01(\bR\x05drain\"Q\n" +
 	"\aRemoval\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xaa\a\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xeb\x03\n" +
+	"\vNodeEpisode\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
+	"\x05event\x18\x02 \x01(\tR\x05event\x12\x1c\n" +
+	"\tcondition\x18\x03 \x01(\tR\tcondition\x125\n" +
+	"\bbegan_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\abeganAt\x125\n" +
+	"\bended_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12=\n" +
+	"\frecovered_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\vrecoveredAt\x123\n" +
+	"\adown_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x06downAt\x125\n" +
+	"\bready_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\areadyAt\x12,\n" +
+	"\aremoval\x18\t \x01(\v2\x12.muster.v1.RemovalR\aremoval\x12/\n" +
+	"\x05grace\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x05grace\x12\x1c\n" +
+	"\twithdrawn\x18\v \x01(\bR\twithdrawn\"\xf5\b\n" +
 	"\x04Task\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12#\n" +
 	"\rworkflow_uuid\x18\x02 \x01(\tR\fworkflowUuid\x12\x1b\n" +
@@ -627,7 +821,12 @@ const file_muster_v1_fleet_proto_rawDesc = "" +
 	"\n" +
 	"started_at\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12;\n" +
 	"\vfinished_at\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"finishedAt\x12#\n" +
+	"finishedAt\x127\n" +
+	"\tplaced_at\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\bplacedAt\x12F\n" +
+	"\x11deletion_began_at\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\x0fdeletionBeganAt\x12\x1a\n" +
+	"\brestarts\x18\x17 \x01(\x05R\brestarts\x12\x16\n" +
+	"\x06reason\x18\x18 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05image\x18\x19 \x01(\tR\x05image\x12#\n" +
 	"\rfailure_class\x18\x1e \x01(\tR\ffailureClass\x12\x1f\n" +
 	"\vincident_id\x18\x1f \x01(\tR\n" +
 	"incidentId\x12\x1d\n" +
@@ -652,41 +851,52 @@ func file_muster_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_muster_v1_fleet_proto_rawDescData
 }
 
-var file_muster_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_muster_v1_fleet_proto_goTypes = []any{
 	(*NodeState)(nil),              // 0: muster.v1.NodeState
 	(*Cordon)(nil),                 // 1: muster.v1.Cordon
 	(*Removal)(nil),                // 2: muster.v1.Removal
-	(*Task)(nil),                   // 3: muster.v1.Task
-	nil,                            // 4: muster.v1.NodeState.LabelsEntry
-	nil,                            // 5: muster.v1.NodeState.AllocatableEntry
-	nil,                            // 6: muster.v1.NodeState.CapacityEntry
-	nil,                            // 7: muster.v1.Task.RequestsEntry
-	(*operator.Taint)(nil),         // 8: operator.Taint
-	(*operator.NodeCondition)(nil), // 9: operator.NodeCondition
-	(*timestamppb.Timestamp)(nil),  // 10: google.protobuf.Timestamp
+	(*NodeEpisode)(nil),            // 3: muster.v1.NodeEpisode
+	(*Task)(nil),                   // 4: muster.v1.Task
+	nil,                            // 5: muster.v1.NodeState.LabelsEntry
+	nil,                            // 6: muster.v1.NodeState.AllocatableEntry
+	nil,                            // 7: muster.v1.NodeState.CapacityEntry
+	nil,                            // 8: muster.v1.Task.RequestsEntry
+	(*operator.Taint)(nil),         // 9: operator.Taint
+	(*operator.NodeCondition)(nil), // 10: operator.NodeCondition
+	(*timestamppb.Timestamp)(nil),  // 11: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 12: google.protobuf.Duration
 }
 var file_muster_v1_fleet_proto_depIdxs = []int32{
-	4,  // 0: muster.v1.NodeState.labels:type_name -> muster.v1.NodeState.LabelsEntry
-	8,  // 1: muster.v1.NodeState.taints:type_name -> operator.Taint
-	5,  // 2: muster.v1.NodeState.allocatable:type_name -> muster.v1.NodeState.AllocatableEntry
-	6,  // 3: muster.v1.NodeState.capacity:type_name -> muster.v1.NodeState.CapacityEntry
-	9,  // 4: muster.v1.NodeState.condition_details:type_name -> operator.NodeCondition
-	10, // 5: muster.v1.NodeState.reported_at:type_name -> google.protobuf.Timestamp
+	5,  // 0: muster.v1.NodeState.labels:type_name -> muster.v1.NodeState.LabelsEntry
+	9,  // 1: muster.v1.NodeState.taints:type_name -> operator.Taint
+	6,  // 2: muster.v1.NodeState.allocatable:type_name -> muster.v1.NodeState.AllocatableEntry
+	7,  // 3: muster.v1.NodeState.capacity:type_name -> muster.v1.NodeState.CapacityEntry
+	10, // 4: muster.v1.NodeState.condition_details:type_name -> operator.NodeCondition
+	11, // 5: muster.v1.NodeState.reported_at:type_name -> google.protobuf.Timestamp
 	2,  // 6: muster.v1.NodeState.removal:type_name -> muster.v1.Removal
 	1,  // 7: muster.v1.NodeState.cordon:type_name -> muster.v1.Cordon
-	10, // 8: muster.v1.Cordon.time:type_name -> google.protobuf.Timestamp
-	10, // 9: muster.v1.Removal.time:type_name -> google.protobuf.Timestamp
-	7,  // 10: muster.v1.Task.requests:type_name -> muster.v1.Task.RequestsEntry
-	10, // 11: muster.v1.Task.first_reported_at:type_name -> google.protobuf.Timestamp
-	10, // 12: muster.v1.Task.started_at:type_name -> google.protobuf.Timestamp
-	10, // 13: muster.v1.Task.finished_at:type_name -> google.protobuf.Timestamp
-	10, // 14: muster.v1.Task.node_event_time:type_name -> google.protobuf.Timestamp
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	11, // 8: muster.v1.Cordon.time:type_name -> google.protobuf.Timestamp
+	11, // 9: muster.v1.Removal.time:type_name -> google.protobuf.Timestamp
+	11, // 10: muster.v1.NodeEpisode.began_at:type_name -> google.protobuf.Timestamp
+	11, // 11: muster.v1.NodeEpisode.ended_at:type_name -> google.protobuf.Timestamp
+	11, // 12: muster.v1.NodeEpisode.recovered_at:type_name -> google.protobuf.Timestamp
+	11, // 13: muster.v1.NodeEpisode.down_at:type_name -> google.protobuf.Timestamp
+	11, // 14: muster.v1.NodeEpisode.ready_at:type_name -> google.protobuf.Timestamp
+	2,  // 15: muster.v1.NodeEpisode.removal:type_name -> muster.v1.Removal
+	12, // 16: muster.v1.NodeEpisode.grace:type_name -> google.protobuf.Duration
+	8,  // 17: muster.v1.Task.requests:type_name -> muster.v1.Task.RequestsEntry
+	11, // 18: muster.v1.Task.first_reported_at:type_name -> google.protobuf.Timestamp
+	11, // 19: muster.v1.Task.started_at:type_name -> google.protobuf.Timestamp
+	11, // 20: muster.v1.Task.finished_at:type_name -> google.protobuf.Timestamp
+	11, // 21: muster.v1.Task.placed_at:type_name -> google.protobuf.Timestamp
+	11, // 22: muster.v1.Task.deletion_began_at:type_name -> google.protobuf.Timestamp
+	11, // 23: muster.v1.Task.node_event_time:type_name -> google.protobuf.Timestamp
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fleet_proto_init() }
@@ -694,14 +904,14 @@ func file_muster_v1_fleet_proto_init() {
 	if File_muster_v1_fleet_proto != nil {
 		return
 	}
-	file_muster_v1_fleet_proto_msgTypes[3].OneofWrappers = []any{}
+	file_muster_v1_fleet_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fleet_proto_rawDesc), len(file_muster_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

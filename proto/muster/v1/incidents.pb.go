@@ -35,7 +35,8 @@ type Incident struct {
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// One line, such as "2 nodes lost, 5 tasks failed".
 	Summary string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
-	// The classes of its failures, sorted. A lost node counts as node_lost, with or without tasks.
+	// The classes of its failures, sorted. With or without tasks, a lost node counts as node_lost,
+	// and one that has lost GPUs as gpu_fault.
 	Classes []string `protobuf:"bytes,6,rep,name=classes,proto3" json:"classes,omitempty"`
 	// Nodes that were lost, or on which its tasks failed.
 	NodeCount     int32 `protobuf:"varint,7,opt,name=node_count,json=nodeCount,proto3" json:"node_count,omitempty"`
@@ -48,7 +49,11 @@ type Incident struct {
 	// GPUs requested times hours run, over its tasks. Unset if none of them reports its requests.
 	GpuHoursLost *float64 `protobuf:"fixed64,13,opt,name=gpu_hours_lost,json=gpuHoursLost,proto3,oneof" json:"gpu_hours_lost,omitempty"`
 	// Silences cover all of its failures.
-	Silenced      bool `protobuf:"varint,14,opt,name=silenced,proto3" json:"silenced,omitempty"`
+	Silenced bool `protobuf:"varint,14,opt,name=silenced,proto3" json:"silenced,omitempty"`
+	// The first 100 of its tasks' workloads, sorted, such as "vision/Job/train".
+	Workloads []string `protobuf:"bytes,15,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	// When the last of its nodes was back in service. Unset until then, and if no node's trouble is behind it.
+	ResolvedAt    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=resolved_at,json=resolvedAt,proto3" json:"resolved_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -181,11 +186,25 @@ func (x *Incident) GetSilenced() bool {
 	return false
 }
 
+func (x *Incident) GetWorkloads() []string {
+	if x != nil {
+		return x.Workloads
+	}
+	return nil
+}
+
+func (x *Incident) GetResolvedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResolvedAt
+	}
+	return nil
+}
+
 // A step in an incident's timeline.
 type IncidentEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	// "node_removed", "node_not_ready", "node_pressure", "node_recovered" or "task_failed". More may be added.
+	// "task_failed", "node_recovered", or one of the values of NodeEpisode.event. More may be added.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	// The removal's reason, the condition, or the task's message.
@@ -200,6 +219,7 @@ type IncidentEvent struct {
 	// The kind and time of the node's event behind the failure, if there is one.
 	NodeEvent     string                 `protobuf:"bytes,11,opt,name=node_event,json=nodeEvent,proto3" json:"node_event,omitempty"`
 	NodeEventTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=node_event_time,json=nodeEventTime,proto3" json:"node_event_time,omitempty"`
+	Workload      string                 `protobuf:"bytes,13,opt,name=workload,proto3" json:"workload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +336,13 @@ func (x *IncidentEvent) GetNodeEventTime() *timestamppb.Timestamp {
 		return x.NodeEventTime
 	}
 	return nil
+}
+
+func (x *IncidentEvent) GetWorkload() string {
+	if x != nil {
+		return x.Workload
+	}
+	return ""
 }
 
 type ListIncidentsRequest struct {
@@ -585,7 +612,7 @@ func (x *GetIncidentResponse) GetTimelineTruncated() bool {
 	return false
 }
 
-// A node that keeps dropping out, or that fails several different workflows.
+// A node that keeps dropping out, or on which the work of several teams fails.
 type FlaggedNode struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Backend   string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
@@ -963,7 +990,7 @@ type Webhook struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The URL's scheme, host and port.
 	Origin string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
-	// "json" or "slack".
+	// "json", "slack" or "pagerduty".
 	Format    string                 `protobuf:"bytes,3,opt,name=format,proto3" json:"format,omitempty"`
 	Filter    *WebhookFilter         `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
@@ -1083,8 +1110,10 @@ type CreateWebhookRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Url   string                 `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
 	// "json" by default.
-	Format        string         `protobuf:"bytes,3,opt,name=format,proto3" json:"format,omitempty"`
-	Filter        *WebhookFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	Format string         `protobuf:"bytes,3,opt,name=format,proto3" json:"format,omitempty"`
+	Filter *WebhookFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The integration key of a PagerDuty service. Only that format takes one, and needs it.
+	RoutingKey    string `protobuf:"bytes,5,opt,name=routing_key,json=routingKey,proto3" json:"routing_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1145,6 +1174,13 @@ func (x *CreateWebhookRequest) GetFilter() *WebhookFilter {
 		return x.Filter
 	}
 	return nil
+}
+
+func (x *CreateWebhookRequest) GetRoutingKey() string {
+	if x != nil {
+		return x.RoutingKey
+	}
+	return ""
 }
 
 type CreateWebhookResponse struct {
@@ -1483,10 +1519,18 @@ func (x *TestWebhookResponse) GetError() string {
 // The body of a webhook in the format "json".
 type WebhookPayload struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "incident.opened", or "webhook.test".
-	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
-	Timestamp     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	Data          *Incident              `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	// "incident.opened", "incident.updated", "incident.resolved", "incident.withdrawn" or
+	// "webhook.test". More may be added.
+	Type      string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Timestamp *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Data      *Incident              `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	// The incident on Muster's page, if task-failure has --web-url.
+	Url string `protobuf:"bytes,4,opt,name=url,proto3" json:"url,omitempty"`
+	// In an update, the first 100 nodes and teams that no earlier message had.
+	NewNodes []string `protobuf:"bytes,5,rep,name=new_nodes,json=newNodes,proto3" json:"new_nodes,omitempty"`
+	NewTeams []string `protobuf:"bytes,6,rep,name=new_teams,json=newTeams,proto3" json:"new_teams,omitempty"`
+	// In a withdrawal, the incident that this one has become part of, if any.
+	MergedInto    string `protobuf:"bytes,7,opt,name=merged_into,json=mergedInto,proto3" json:"merged_into,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1540,6 +1584,34 @@ func (x *WebhookPayload) GetData() *Incident {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *WebhookPayload) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetNewNodes() []string {
+	if x != nil {
+		return x.NewNodes
+	}
+	return nil
+}
+
+func (x *WebhookPayload) GetNewTeams() []string {
+	if x != nil {
+		return x.NewTeams
+	}
+	return nil
+}
+
+func (x *WebhookPayload) GetMergedInto() string {
+	if x != nil {
+		return x.MergedInto
+	}
+	return ""
 }
 
 // A time of maintenance, whose failures notify nobody and count against no node.
@@ -1970,7 +2042,7 @@ var File_muster_v1_incidents_proto protoreflect.FileDescriptor
 
 const file_muster_v1_incidents_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/v1/incidents.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\x03\n" +
+	"\x19muster/v1/incidents.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc8\x04\n" +
 	"\bIncident\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\abackend\x18\x02 \x01(\tR\abackend\x129\n" +
@@ -1989,8 +2061,11 @@ const file_muster_v1_incidents_proto_rawDesc = "" +
 	"\x05nodes\x18\v \x03(\tR\x05nodes\x12\x14\n" +
 	"\x05teams\x18\f \x03(\tR\x05teams\x12)\n" +
 	"\x0egpu_hours_lost\x18\r \x01(\x01H\x00R\fgpuHoursLost\x88\x01\x01\x12\x1a\n" +
-	"\bsilenced\x18\x0e \x01(\bR\bsilencedB\x11\n" +
-	"\x0f_gpu_hours_lost\"\xb6\x03\n" +
+	"\bsilenced\x18\x0e \x01(\bR\bsilenced\x12\x1c\n" +
+	"\tworkloads\x18\x0f \x03(\tR\tworkloads\x12;\n" +
+	"\vresolved_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"resolvedAtB\x11\n" +
+	"\x0f_gpu_hours_lost\"\xd2\x03\n" +
 	"\rIncidentEvent\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -2005,7 +2080,8 @@ const file_muster_v1_incidents_proto_rawDesc = "" +
 	" \x01(\x01H\x00R\fgpuHoursLost\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"node_event\x18\v \x01(\tR\tnodeEvent\x12B\n" +
-	"\x0fnode_event_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\rnodeEventTimeB\x11\n" +
+	"\x0fnode_event_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\rnodeEventTime\x12\x1a\n" +
+	"\bworkload\x18\r \x01(\tR\bworkloadB\x11\n" +
 	"\x0f_gpu_hours_lost\"\xb5\x02\n" +
 	"\x14ListIncidentsRequest\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
@@ -2072,12 +2148,14 @@ const file_muster_v1_incidents_proto_rawDesc = "" +
 	"\x0flast_attempt_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\rlastAttemptAt\x12\x1d\n" +
 	"\n" +
 	"last_error\x18\n" +
-	" \x01(\tR\tlastError\"\x8b\x01\n" +
+	" \x01(\tR\tlastError\"\xb1\x01\n" +
 	"\x14CreateWebhookRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x15\n" +
 	"\x03url\x18\x02 \x01(\tB\x03\x80\x01\x01R\x03url\x12\x16\n" +
 	"\x06format\x18\x03 \x01(\tR\x06format\x120\n" +
-	"\x06filter\x18\x04 \x01(\v2\x18.muster.v1.WebhookFilterR\x06filter\"b\n" +
+	"\x06filter\x18\x04 \x01(\v2\x18.muster.v1.WebhookFilterR\x06filter\x12$\n" +
+	"\vrouting_key\x18\x05 \x01(\tB\x03\x80\x01\x01R\n" +
+	"routingKey\"b\n" +
 	"\x15CreateWebhookResponse\x12,\n" +
 	"\awebhook\x18\x01 \x01(\v2\x12.muster.v1.WebhookR\awebhook\x12\x1b\n" +
 	"\x06secret\x18\x02 \x01(\tB\x03\x80\x01\x01R\x06secret\"Q\n" +
@@ -2095,11 +2173,16 @@ const file_muster_v1_incidents_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"I\n" +
 	"\x13TestWebhookResponse\x12\x1c\n" +
 	"\tdelivered\x18\x01 \x01(\bR\tdelivered\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\tR\x05error\"\x87\x01\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\"\xf4\x01\n" +
 	"\x0eWebhookPayload\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x128\n" +
 	"\ttimestamp\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12'\n" +
-	"\x04data\x18\x03 \x01(\v2\x13.muster.v1.IncidentR\x04data\"\xec\x01\n" +
+	"\x04data\x18\x03 \x01(\v2\x13.muster.v1.IncidentR\x04data\x12\x10\n" +
+	"\x03url\x18\x04 \x01(\tR\x03url\x12\x1b\n" +
+	"\tnew_nodes\x18\x05 \x03(\tR\bnewNodes\x12\x1b\n" +
+	"\tnew_teams\x18\x06 \x03(\tR\bnewTeams\x12\x1f\n" +
+	"\vmerged_into\x18\a \x01(\tR\n" +
+	"mergedInto\"\xec\x01\n" +
 	"\aSilence\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\abackend\x18\x02 \x01(\tR\abackend\x12\x12\n" +
@@ -2193,57 +2276,58 @@ var file_muster_v1_incidents_proto_goTypes = []any{
 var file_muster_v1_incidents_proto_depIdxs = []int32{
 	29, // 0: muster.v1.Incident.started_at:type_name -> google.protobuf.Timestamp
 	29, // 1: muster.v1.Incident.ended_at:type_name -> google.protobuf.Timestamp
-	29, // 2: muster.v1.IncidentEvent.time:type_name -> google.protobuf.Timestamp
-	29, // 3: muster.v1.IncidentEvent.node_event_time:type_name -> google.protobuf.Timestamp
-	29, // 4: muster.v1.ListIncidentsRequest.since:type_name -> google.protobuf.Timestamp
-	29, // 5: muster.v1.ListIncidentsRequest.until:type_name -> google.protobuf.Timestamp
-	0,  // 6: muster.v1.ListIncidentsResponse.incidents:type_name -> muster.v1.Incident
-	0,  // 7: muster.v1.GetIncidentResponse.incident:type_name -> muster.v1.Incident
-	1,  // 8: muster.v1.GetIncidentResponse.timeline:type_name -> muster.v1.IncidentEvent
-	29, // 9: muster.v1.FlaggedNode.flagged_at:type_name -> google.protobuf.Timestamp
-	6,  // 10: muster.v1.ListFlaggedNodesResponse.nodes:type_name -> muster.v1.FlaggedNode
-	11, // 11: muster.v1.Webhook.filter:type_name -> muster.v1.WebhookFilter
-	29, // 12: muster.v1.Webhook.created_at:type_name -> google.protobuf.Timestamp
-	29, // 13: muster.v1.Webhook.last_attempt_at:type_name -> google.protobuf.Timestamp
-	11, // 14: muster.v1.CreateWebhookRequest.filter:type_name -> muster.v1.WebhookFilter
-	12, // 15: muster.v1.CreateWebhookResponse.webhook:type_name -> muster.v1.Webhook
-	12, // 16: muster.v1.ListWebhooksResponse.webhooks:type_name -> muster.v1.Webhook
-	29, // 17: muster.v1.WebhookPayload.timestamp:type_name -> google.protobuf.Timestamp
-	0,  // 18: muster.v1.WebhookPayload.data:type_name -> muster.v1.Incident
-	29, // 19: muster.v1.Silence.starts_at:type_name -> google.protobuf.Timestamp
-	29, // 20: muster.v1.Silence.ends_at:type_name -> google.protobuf.Timestamp
-	30, // 21: muster.v1.CreateSilenceRequest.duration:type_name -> google.protobuf.Duration
-	29, // 22: muster.v1.CreateSilenceRequest.starts_at:type_name -> google.protobuf.Timestamp
-	22, // 23: muster.v1.CreateSilenceResponse.silence:type_name -> muster.v1.Silence
-	22, // 24: muster.v1.ListSilencesResponse.silences:type_name -> muster.v1.Silence
-	22, // 25: muster.v1.EndSilenceResponse.silence:type_name -> muster.v1.Silence
-	2,  // 26: muster.v1.IncidentService.ListIncidents:input_type -> muster.v1.ListIncidentsRequest
-	4,  // 27: muster.v1.IncidentService.GetIncident:input_type -> muster.v1.GetIncidentRequest
-	7,  // 28: muster.v1.IncidentService.ListFlaggedNodes:input_type -> muster.v1.ListFlaggedNodesRequest
-	9,  // 29: muster.v1.IncidentService.ClearNodeFlag:input_type -> muster.v1.ClearNodeFlagRequest
-	13, // 30: muster.v1.IncidentService.CreateWebhook:input_type -> muster.v1.CreateWebhookRequest
-	15, // 31: muster.v1.IncidentService.ListWebhooks:input_type -> muster.v1.ListWebhooksRequest
-	17, // 32: muster.v1.IncidentService.DeleteWebhook:input_type -> muster.v1.DeleteWebhookRequest
-	19, // 33: muster.v1.IncidentService.TestWebhook:input_type -> muster.v1.TestWebhookRequest
-	23, // 34: muster.v1.IncidentService.CreateSilence:input_type -> muster.v1.CreateSilenceRequest
-	25, // 35: muster.v1.IncidentService.ListSilences:input_type -> muster.v1.ListSilencesRequest
-	27, // 36: muster.v1.IncidentService.EndSilence:input_type -> muster.v1.EndSilenceRequest
-	3,  // 37: muster.v1.IncidentService.ListIncidents:output_type -> muster.v1.ListIncidentsResponse
-	5,  // 38: muster.v1.IncidentService.GetIncident:output_type -> muster.v1.GetIncidentResponse
-	8,  // 39: muster.v1.IncidentService.ListFlaggedNodes:output_type -> muster.v1.ListFlaggedNodesResponse
-	10, // 40: muster.v1.IncidentService.ClearNodeFlag:output_type -> muster.v1.ClearNodeFlagResponse
-	14, // 41: muster.v1.IncidentService.CreateWebhook:output_type -> muster.v1.CreateWebhookResponse
-	16, // 42: muster.v1.IncidentService.ListWebhooks:output_type -> muster.v1.ListWebhooksResponse
-	18, // 43: muster.v1.IncidentService.DeleteWebhook:output_type -> muster.v1.DeleteWebhookResponse
-	20, // 44: muster.v1.IncidentService.TestWebhook:output_type -> muster.v1.TestWebhookResponse
-	24, // 45: muster.v1.IncidentService.CreateSilence:output_type -> muster.v1.CreateSilenceResponse
-	26, // 46: muster.v1.IncidentService.ListSilences:output_type -> muster.v1.ListSilencesResponse
-	28, // 47: muster.v1.IncidentService.EndSilence:output_type -> muster.v1.EndSilenceResponse
-	37, // [37:48] is the sub-list for method output_type
-	26, // [26:37] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	29, // 2: muster.v1.Incident.resolved_at:type_name -> google.protobuf.Timestamp
+	29, // 3: muster.v1.IncidentEvent.time:type_name -> google.protobuf.Timestamp
+	29, // 4: muster.v1.IncidentEvent.node_event_time:type_name -> google.protobuf.Timestamp
+	29, // 5: muster.v1.ListIncidentsRequest.since:type_name -> google.protobuf.Timestamp
+	29, // 6: muster.v1.ListIncidentsRequest.until:type_name -> google.protobuf.Timestamp
+	0,  // 7: muster.v1.ListIncidentsResponse.incidents:type_name -> muster.v1.Incident
+	0,  // 8: muster.v1.GetIncidentResponse.incident:type_name -> muster.v1.Incident
+	1,  // 9: muster.v1.GetIncidentResponse.timeline:type_name -> muster.v1.IncidentEvent
+	29, // 10: muster.v1.FlaggedNode.flagged_at:type_name -> google.protobuf.Timestamp
+	6,  // 11: muster.v1.ListFlaggedNodesResponse.nodes:type_name -> muster.v1.FlaggedNode
+	11, // 12: muster.v1.Webhook.filter:type_name -> muster.v1.WebhookFilter
+	29, // 13: muster.v1.Webhook.created_at:type_name -> google.protobuf.Timestamp
+	29, // 14: muster.v1.Webhook.last_attempt_at:type_name -> google.protobuf.Timestamp
+	11, // 15: muster.v1.CreateWebhookRequest.filter:type_name -> muster.v1.WebhookFilter
+	12, // 16: muster.v1.CreateWebhookResponse.webhook:type_name -> muster.v1.Webhook
+	12, // 17: muster.v1.ListWebhooksResponse.webhooks:type_name -> muster.v1.Webhook
+	29, // 18: muster.v1.WebhookPayload.timestamp:type_name -> google.protobuf.Timestamp
+	0,  // 19: muster.v1.WebhookPayload.data:type_name -> muster.v1.Incident
+	29, // 20: muster.v1.Silence.starts_at:type_name -> google.protobuf.Timestamp
+	29, // 21: muster.v1.Silence.ends_at:type_name -> google.protobuf.Timestamp
+	30, // 22: muster.v1.CreateSilenceRequest.duration:type_name -> google.protobuf.Duration
+	29, // 23: muster.v1.CreateSilenceRequest.starts_at:type_name -> google.protobuf.Timestamp
+	22, // 24: muster.v1.CreateSilenceResponse.silence:type_name -> muster.v1.Silence
+	22, // 25: muster.v1.ListSilencesResponse.silences:type_name -> muster.v1.Silence
+	22, // 26: muster.v1.EndSilenceResponse.silence:type_name -> muster.v1.Silence
+	2,  // 27: muster.v1.IncidentService.ListIncidents:input_type -> muster.v1.ListIncidentsRequest
+	4,  // 28: muster.v1.IncidentService.GetIncident:input_type -> muster.v1.GetIncidentRequest
+	7,  // 29: muster.v1.IncidentService.ListFlaggedNodes:input_type -> muster.v1.ListFlaggedNodesRequest
+	9,  // 30: muster.v1.IncidentService.ClearNodeFlag:input_type -> muster.v1.ClearNodeFlagRequest
+	13, // 31: muster.v1.IncidentService.CreateWebhook:input_type -> muster.v1.CreateWebhookRequest
+	15, // 32: muster.v1.IncidentService.ListWebhooks:input_type -> muster.v1.ListWebhooksRequest
+	17, // 33: muster.v1.IncidentService.DeleteWebhook:input_type -> muster.v1.DeleteWebhookRequest
+	19, // 34: muster.v1.IncidentService.TestWebhook:input_type -> muster.v1.TestWebhookRequest
+	23, // 35: muster.v1.IncidentService.CreateSilence:input_type -> muster.v1.CreateSilenceRequest
+	25, // 36: muster.v1.IncidentService.ListSilences:input_type -> muster.v1.ListSilencesRequest
+	27, // 37: muster.v1.IncidentService.EndSilence:input_type -> muster.v1.EndSilenceRequest
+	3,  // 38: muster.v1.IncidentService.ListIncidents:output_type -> muster.v1.ListIncidentsResponse
+	5,  // 39: muster.v1.IncidentService.GetIncident:output_type -> muster.v1.GetIncidentResponse
+	8,  // 40: muster.v1.IncidentService.ListFlaggedNodes:output_type -> muster.v1.ListFlaggedNodesResponse
+	10, // 41: muster.v1.IncidentService.ClearNodeFlag:output_type -> muster.v1.ClearNodeFlagResponse
+	14, // 42: muster.v1.IncidentService.CreateWebhook:output_type -> muster.v1.CreateWebhookResponse
+	16, // 43: muster.v1.IncidentService.ListWebhooks:output_type -> muster.v1.ListWebhooksResponse
+	18, // 44: muster.v1.IncidentService.DeleteWebhook:output_type -> muster.v1.DeleteWebhookResponse
+	20, // 45: muster.v1.IncidentService.TestWebhook:output_type -> muster.v1.TestWebhookResponse
+	24, // 46: muster.v1.IncidentService.CreateSilence:output_type -> muster.v1.CreateSilenceResponse
+	26, // 47: muster.v1.IncidentService.ListSilences:output_type -> muster.v1.ListSilencesResponse
+	28, // 48: muster.v1.IncidentService.EndSilence:output_type -> muster.v1.EndSilenceResponse
+	38, // [38:49] is the sub-list for method output_type
+	27, // [27:38] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_incidents_proto_init() }

@@ -279,7 +279,7 @@ type RetryPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 4 by default. Preemptions do not count.
 	MaxAttempts int32 `protobuf:"varint,1,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
-	// The causes that are retried. By default "node_lost", "lease_expired", "evicted" and "backend".
+	// The causes that are retried. By default "stopped", "evicted", "node_lost", "gpu_fault", "backend" and "lease_expired".
 	// The others are "task", "out_of_memory", "image" and "time_limit".
 	Causes []string `protobuf:"bytes,2,rep,name=causes,proto3" json:"causes,omitempty"`
 	// Exit codes that are retried, whatever the cause.

@@ -971,7 +971,8 @@ func (x *NodeCounts) GetWithInvalidQuantities() int32 {
 // Amounts of one resource, in cores, bytes or devices.
 type Amounts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The sum of the next seven.
+	// The sum of the next seven. In Capacity.gpus, it and `unavailable` include GPUs that are
+	// installed but not allocatable.
 	Allocatable float64 `protobuf:"fixed64,1,opt,name=allocatable,proto3" json:"allocatable,omitempty"`
 	// On available nodes: requested by tasks, requested by other pods, left over, and not known.
 	Workflow float64 `protobuf:"fixed64,2,opt,name=workflow,proto3" json:"workflow,omitempty"`

@@ -334,8 +334,11 @@ type NodeChange struct {
 	Abridged bool `protobuf:"varint,6,opt,name=abridged,proto3" json:"abridged,omitempty"`
 	// Set if this change is a cordon, drain or uncordon, to its time. Its kind is then "changed".
 	CordonChangedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=cordon_changed_at,json=cordonChangedAt,proto3" json:"cordon_changed_at,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The node's episodes that are new, have changed or are withdrawn. For each, keep the highest
+	// revision. If only a late report has changed them, they come with a snapshot.
+	Episodes      []*NodeEpisode `protobuf:"bytes,8,rep,name=episodes,proto3" json:"episodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeChange) Reset() {
@@ -417,6 +420,13 @@ func (x *NodeChange) GetCordonChangedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *NodeChange) GetEpisodes() []*NodeEpisode {
+	if x != nil {
+		return x.Episodes
+	}
+	return nil
+}
+
 // A record on task-changes. Keep the highest revision for each attempt.
 type TaskChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -424,8 +434,8 @@ type TaskChange struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Rises with each change of any attempt at this task.
 	Revision int64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	// "status" for a step forward, "correction" when a late report changes an outcome, "details"
-	// when only other fields changed, or "snapshot" for state that is only being republished.
+	// "status" for a step forward, "correction" when later evidence changes an outcome or its class,
+	// "details" when only other fields changed, or "snapshot" for state that is only being republished.
 	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	Task *Task  `protobuf:"bytes,4,opt,name=task,proto3" json:"task,omitempty"`
 	// Empty in an attempt's first record.
@@ -695,7 +705,7 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x125\n" +
 	"\binterval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\binterval\"\x1b\n" +
 	"\x03Gap\x12\x14\n" +
-	"\x05topic\x18\x01 \x01(\tR\x05topic\"\x88\x02\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\"\xbc\x02\n" +
 	"\n" +
 	"NodeChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
@@ -704,7 +714,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x04node\x18\x04 \x01(\v2\x14.muster.v1.NodeStateR\x04node\x12,\n" +
 	"\aremoval\x18\x05 \x01(\v2\x12.muster.v1.RemovalR\aremoval\x12\x1a\n" +
 	"\babridged\x18\x06 \x01(\bR\babridged\x12F\n" +
-	"\x11cordon_changed_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x0fcordonChangedAt\"\xba\x01\n" +
+	"\x11cordon_changed_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x0fcordonChangedAt\x122\n" +
+	"\bepisodes\x18\b \x03(\v2\x16.muster.v1.NodeEpisodeR\bepisodes\"\xba\x01\n" +
 	"\n" +
 	"TaskChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
@@ -757,7 +768,8 @@ var file_muster_v1_records_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),      // 10: google.protobuf.Duration
 	(*NodeState)(nil),                // 11: muster.v1.NodeState
 	(*Removal)(nil),                  // 12: muster.v1.Removal
-	(*Task)(nil),                     // 13: muster.v1.Task
+	(*NodeEpisode)(nil),              // 13: muster.v1.NodeEpisode
+	(*Task)(nil),                     // 14: muster.v1.Task
 }
 var file_muster_v1_records_proto_depIdxs = []int32{
 	8,  // 0: muster.v1.Report.received_at:type_name -> google.protobuf.Timestamp
@@ -770,14 +782,15 @@ var file_muster_v1_records_proto_depIdxs = []int32{
 	11, // 7: muster.v1.NodeChange.node:type_name -> muster.v1.NodeState
 	12, // 8: muster.v1.NodeChange.removal:type_name -> muster.v1.Removal
 	8,  // 9: muster.v1.NodeChange.cordon_changed_at:type_name -> google.protobuf.Timestamp
-	13, // 10: muster.v1.TaskChange.task:type_name -> muster.v1.Task
-	8,  // 11: muster.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
-	7,  // 12: muster.v1.DeadLetter.origin:type_name -> muster.v1.RecordOrigin
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	13, // 10: muster.v1.NodeChange.episodes:type_name -> muster.v1.NodeEpisode
+	14, // 11: muster.v1.TaskChange.task:type_name -> muster.v1.Task
+	8,  // 12: muster.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
+	7,  // 13: muster.v1.DeadLetter.origin:type_name -> muster.v1.RecordOrigin
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_records_proto_init() }

@@ -832,16 +832,20 @@ func (x *NodeReliability) GetDown() bool {
 type Reliability struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Those that began in the period: the sum of the next three.
-	Faults        int32   `protobuf:"varint,1,opt,name=faults,proto3" json:"faults,omitempty"`
-	Removals      int32   `protobuf:"varint,2,opt,name=removals,proto3" json:"removals,omitempty"`
+	Faults   int32 `protobuf:"varint,1,opt,name=faults,proto3" json:"faults,omitempty"`
+	Removals int32 `protobuf:"varint,2,opt,name=removals,proto3" json:"removals,omitempty"`
+	// A reboot counts here.
 	NotReady      int32   `protobuf:"varint,3,opt,name=not_ready,json=notReady,proto3" json:"not_ready,omitempty"`
 	GpuLosses     int32   `protobuf:"varint,4,opt,name=gpu_losses,json=gpuLosses,proto3" json:"gpu_losses,omitempty"`
 	DowntimeHours float64 `protobuf:"fixed64,5,opt,name=downtime_hours,json=downtimeHours,proto3" json:"downtime_hours,omitempty"`
 	UptimeHours   float64 `protobuf:"fixed64,6,opt,name=uptime_hours,json=uptimeHours,proto3" json:"uptime_hours,omitempty"`
 	// Uptime over faults, so for the fleet it is that of an average node. Unset without faults.
 	HoursBetweenFailures *float64 `protobuf:"fixed64,7,opt,name=hours_between_failures,json=hoursBetweenFailures,proto3,oneof" json:"hours_between_failures,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// Departures that began in the period and are no fault.
+	PlannedDepartures int32 `protobuf:"varint,8,opt,name=planned_departures,json=plannedDepartures,proto3" json:"planned_departures,omitempty"`
+	SpotReclaims      int32 `protobuf:"varint,9,opt,name=spot_reclaims,json=spotReclaims,proto3" json:"spot_reclaims,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Reliability) Reset() {
@@ -923,6 +927,20 @@ func (x *Reliability) GetHoursBetweenFailures() float64 {
 	return 0
 }
 
+func (x *Reliability) GetPlannedDepartures() int32 {
+	if x != nil {
+		return x.PlannedDepartures
+	}
+	return 0
+}
+
+func (x *Reliability) GetSpotReclaims() int32 {
+	if x != nil {
+		return x.SpotReclaims
+	}
+	return 0
+}
+
 var File_muster_v1_reports_proto protoreflect.FileDescriptor
 
 const file_muster_v1_reports_proto_rawDesc = "" +
@@ -992,7 +1010,7 @@ const file_muster_v1_reports_proto_rawDesc = "" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x128\n" +
 	"\vreliability\x18\x03 \x01(\v2\x16.muster.v1.ReliabilityR\vreliability\x12>\n" +
 	"\rlast_fault_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vlastFaultAt\x12\x12\n" +
-	"\x04down\x18\x05 \x01(\bR\x04down\"\x9d\x02\n" +
+	"\x04down\x18\x05 \x01(\bR\x04down\"\xf1\x02\n" +
 	"\vReliability\x12\x16\n" +
 	"\x06faults\x18\x01 \x01(\x05R\x06faults\x12\x1a\n" +
 	"\bremovals\x18\x02 \x01(\x05R\bremovals\x12\x1b\n" +
@@ -1001,7 +1019,9 @@ const file_muster_v1_reports_proto_rawDesc = "" +
 	"gpu_losses\x18\x04 \x01(\x05R\tgpuLosses\x12%\n" +
 	"\x0edowntime_hours\x18\x05 \x01(\x01R\rdowntimeHours\x12!\n" +
 	"\fuptime_hours\x18\x06 \x01(\x01R\vuptimeHours\x129\n" +
-	"\x16hours_between_failures\x18\a \x01(\x01H\x00R\x14hoursBetweenFailures\x88\x01\x01B\x19\n" +
+	"\x16hours_between_failures\x18\a \x01(\x01H\x00R\x14hoursBetweenFailures\x88\x01\x01\x12-\n" +
+	"\x12planned_departures\x18\b \x01(\x05R\x11plannedDepartures\x12#\n" +
+	"\rspot_reclaims\x18\t \x01(\x05R\fspotReclaimsB\x19\n" +
 	"\x17_hours_between_failures2\x85\x02\n" +
 	"\rReportService\x12L\n" +
 	"\vGetGPUHours\x12\x1d.muster.v1.GetGPUHoursRequest\x1a\x1e.muster.v1.GetGPUHoursResponse\x12O\n" +

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,7 +59,9 @@ func cordoning(api *client, req *musterv1.CordonNodeRequest, state string) func(
 		var resp musterv1.CordonNodeResponse
 		err := api.post(cmd.Context(), nodePath(n, "cordon"), req, &resp)
 		done := "is " + state
-		if !resp.GetChanged() {
+		if resp.GetCordon().GetDrain() && !req.GetDrain() {
+			done = "is draining, and stays so; to end the drain, uncordon it first"
+		} else if !resp.GetChanged() {
 			done = "was already " + state
 		}
 		if !resp.GetEnforced() {
@@ -82,7 +85,7 @@ func drainCommand() *cobra.Command {
 		wait     bool
 		timeout  time.Duration
 	)
-	cmd := aboutNodes(api, "drain", "Cordon nodes, and have their tasks evicted", cordoning(api, req, "draining"),
+	cmd := aboutNodes(api, "drain", "Cordon nodes, and have their tasks and other GPU pods evicted", cordoning(api, req, "draining"),
 		func(cmd *cobra.Command, nodes []*musterv1.Node) error {
 			if !wait {
 				return nil
@@ -90,7 +93,7 @@ func drainCommand() *cobra.Command {
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
 			for _, n := range nodes {
-				if err := api.awaitDrained(ctx, n); err != nil {
+				if err := api.awaitDrained(ctx, cmd.ErrOrStderr(), n); err != nil {
 					return err
 				}
 				fmt.Fprintln(cmd.OutOrStdout(), command.Printable(nodeName(n)), "is drained")
@@ -98,18 +101,19 @@ func drainCommand() *cobra.Command {
 			return nil
 		})
 	cmd.Flags().StringVarP(&req.Reason, "reason", "m", "", "why (required)")
-	cmd.Flags().BoolVar(&wait, "wait", false, "wait until the nodes' last tasks have ended")
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until no task, and no other pod that holds a GPU, is left")
 	settings.Duration(cmd.Flags(), &timeout, "timeout", time.Hour, "longest to wait; the drain goes on afterwards")
 	return cmd
 }
 
-func (c *client) awaitDrained(ctx context.Context, node *musterv1.Node) error {
-	for {
+// awaitDrained says what it waits for, and again whenever the reason changes.
+func (c *client) awaitDrained(ctx context.Context, out io.Writer, node *musterv1.Node) error {
+	for said := map[string]string{}; ; {
 		n, err := c.findNode(ctx, nodeName(node))
 		exit, _ := errors.AsType[*command.ExitError](err)
 		switch {
 		case ctx.Err() != nil:
-			return fmt.Errorf("%q is still draining; `muster nodes describe` shows its tasks", nodeName(node))
+			return fmt.Errorf("%q is still draining; `muster nodes describe` shows what is left", nodeName(node))
 		case exit != nil && exit.Code == command.ExitUnreachable: // A drain outlasts a restart of the API.
 		case err != nil:
 			return err
@@ -117,6 +121,12 @@ func (c *client) awaitDrained(ctx context.Context, node *musterv1.Node) error {
 			return fmt.Errorf("the drain of %q was called off", nodeName(node))
 		case n.GetDrainTasksLeft() == 0:
 			return nil
+		}
+		for _, wait := range n.GetDrainWaits() {
+			if said[wait.GetName()] != wait.GetReason() {
+				said[wait.GetName()] = wait.GetReason()
+				fmt.Fprintln(out, command.Printable(nodeName(node)+" waits for "+wait.GetName()+": "+wait.GetReason()))
+			}
 		}
 		_ = retry.Sleep(ctx, time.Second) // The next round looks at ctx.
 	}

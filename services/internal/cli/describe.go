@@ -110,6 +110,7 @@ func describeNode(d *description, n *musterv1.Node) {
 	}
 	if n.DrainTasksLeft != nil {
 		d.field("Tasks left", count(n.GetDrainTasksLeft()))
+		d.field("Waits for", database.Column(n.GetDrainWaits(), func(w *musterv1.DrainWait) string { return w.GetName() + ": " + w.GetReason() })...)
 	}
 	d.field("Reported", toTheSecond(n.GetReportedAt()))
 	d.field("Pools", poolsOf(n))
@@ -215,7 +216,7 @@ func describeTaskCommand() *cobra.Command {
 			}
 			d := &description{out: cmd.OutOrStdout()}
 			describeTask(d, last)
-			describeRows(d, "Earlier attempts", taskTable[2:], attempts[:len(attempts)-1])
+			describeRows(d, "Earlier attempts", taskTable[3:], attempts[:len(attempts)-1])
 			describeRows(d, "Events", taskEventTable, events)
 			return d.err
 		},
@@ -233,12 +234,17 @@ func describeTask(d *description, t *musterv1.Task) {
 	d.field("Pod", strings.Trim(t.GetNamespace()+"/"+t.GetPodName(), "/"))
 	d.field("Node", cmp.Or(t.GetNode(), "none yet"))
 	d.field("Requests", pairs(t.GetRequests()))
-	d.field("Status", t.GetStatus()+" ("+t.GetCause()+")")
-	d.field("Failure", t.GetFailureClass())
+	d.field("Image", t.GetImage())
+	d.field("Status", taskStatus(t)+" ("+t.GetCause()+")")
+	d.field("Class", t.GetFailureClass())
+	d.field("Reason", t.GetReason())
+	d.field("Restarts", restarts(t))
 	d.field("Incident", t.GetIncidentId())
 	d.field("Exit code", exitCode(t))
 	d.field("Message", strings.Split(t.GetMessage(), "\n")...)
 	d.field("First seen", toTheSecond(t.GetFirstReportedAt()))
+	d.field("Placed", toTheSecond(t.GetPlacedAt()))
 	d.field("Started", toTheSecond(t.GetStartedAt()))
+	d.field("Deleted", toTheSecond(t.GetDeletionBeganAt()))
 	d.field("Finished", toTheSecond(t.GetFinishedAt()))
 }

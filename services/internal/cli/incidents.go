@@ -53,7 +53,7 @@ func incidentsCommand() *cobra.Command {
 	flags.StringVarP(&req.Backend, "backend", "b", "", "only this backend's incidents")
 	flags.StringVar(&req.Node, "node", "", "only those that involve this node")
 	flags.StringVar(&req.Team, "team", "", "only those that failed a task of this team")
-	flags.StringVar(&req.FailureClass, "class", "", "only those with a failure of this class: "+strings.Join(incident.Classes, ", "))
+	flags.StringVar(&req.FailureClass, "class", "", "only those with a failure of this class: "+strings.Join(incident.ClassNames(), ", "))
 	offerClasses(cmd)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("backend", completing(api.backendNames)))
 	cmd.AddCommand(describeIncidentCommand(&api, &output))
@@ -61,7 +61,7 @@ func incidentsCommand() *cobra.Command {
 }
 
 func offerClasses(cmd *cobra.Command) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("class", cobra.FixedCompletions(incident.Classes, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("class", cobra.FixedCompletions(incident.ClassNames(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 func describeIncidentCommand(api *client, output *format) *cobra.Command {
@@ -102,9 +102,11 @@ var incidentFields = []column[*musterv1.Incident]{
 		return toTheSecond(i.GetStartedAt()) + " (" + age(i.GetStartedAt()) + " ago)"
 	}},
 	{"Last failure", func(i *musterv1.Incident) string { return toTheSecond(i.GetEndedAt()) }},
+	{"Nodes back", func(i *musterv1.Incident) string { return toTheSecond(i.GetResolvedAt()) }},
 	{"Causes", func(i *musterv1.Incident) string { return strings.Join(i.GetClasses(), ", ") }},
 	{"Nodes", func(i *musterv1.Incident) string { return firstOf(i.GetNodes(), 20, int(i.GetNodeCount())) }},
 	{"Workflows", func(i *musterv1.Incident) string { return fmt.Sprint(i.GetWorkflowCount()) }},
+	{"Workloads", func(i *musterv1.Incident) string { return firstOf(i.GetWorkloads(), 20, len(i.GetWorkloads())) }},
 	{"Teams", func(i *musterv1.Incident) string { return strings.Join(i.GetTeams(), ", ") }},
 	{"GPU-hours lost", func(i *musterv1.Incident) string { return hoursLost(i.GpuHoursLost, 1) }},
 }
@@ -133,13 +135,15 @@ var incidentCSV = []column[*musterv1.Incident]{
 	{"nodes", func(i *musterv1.Incident) string { return strings.Join(i.GetNodes(), ",") }},
 	{"teams", func(i *musterv1.Incident) string { return strings.Join(i.GetTeams(), ",") }},
 	{"silenced", func(i *musterv1.Incident) string { return fmt.Sprint(i.GetSilenced()) }},
+	{"workloads", func(i *musterv1.Incident) string { return strings.Join(i.GetWorkloads(), ",") }},
+	{"resolved_at", func(i *musterv1.Incident) string { return exactTime(i.GetResolvedAt()) }},
 }
 
 var incidentEventTable = []column[*musterv1.IncidentEvent]{
 	{"time", func(e *musterv1.IncidentEvent) string { return e.GetTime().AsTime().Format(time.TimeOnly) }},
 	{"event", (*musterv1.IncidentEvent).GetKind},
 	{"node", (*musterv1.IncidentEvent).GetNode},
-	{"workflow", (*musterv1.IncidentEvent).GetWorkflowUuid},
+	{"workload", func(e *musterv1.IncidentEvent) string { return cmp.Or(e.GetWorkload(), e.GetWorkflowUuid()) }},
 	{"task", (*musterv1.IncidentEvent).GetTaskUuid},
 	{"team", (*musterv1.IncidentEvent).GetTeam},
 	{"class", (*musterv1.IncidentEvent).GetFailureClass},
@@ -163,6 +167,7 @@ var incidentEventCSV = []column[*musterv1.IncidentEvent]{
 	{"node_event", (*musterv1.IncidentEvent).GetNodeEvent},
 	{"gpu_hours_lost", func(e *musterv1.IncidentEvent) string { return hoursLost(e.GpuHoursLost, 3) }},
 	{"detail", (*musterv1.IncidentEvent).GetDetail},
+	{"workload", (*musterv1.IncidentEvent).GetWorkload},
 }
 
 func incidentSummary(i *musterv1.Incident) string {

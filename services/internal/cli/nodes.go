@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/timeline"
 )
 
 func (c *client) listNodes(ctx context.Context, req *musterv1.ListNodesRequest) ([]*musterv1.Node, error) {
@@ -121,7 +123,7 @@ var nodeTable = []column[*musterv1.Node]{
 	{"backend", (*musterv1.Node).GetBackend},
 	{"hostname", (*musterv1.Node).GetHostname},
 	{"status", nodeStatus},
-	{"gpu", func(n *musterv1.Node) string { return usedOf(gpuResourceOf(n.GetAllocatable()))(n) }},
+	{"gpu", gpusOf},
 	{"cpu", usedOf("cpu")},
 	{"memory", usedOf("memory")},
 	{"model", func(n *musterv1.Node) string { return n.GetLabels()["nvidia.com/gpu.product"] }},
@@ -182,6 +184,17 @@ func warningsOf(n *musterv1.Node) (status string) {
 		status += ",Overcommitted"
 	}
 	return status
+}
+
+// gpusOf also counts the GPUs that are installed but not allocatable.
+func gpusOf(n *musterv1.Node) string {
+	installed, _ := timeline.GPUsIn(n.GetCapacity())
+	offered, readable := timeline.GPUsIn(n.GetAllocatable())
+	shown := usedOf(gpuResourceOf(n.GetAllocatable()))(n)
+	if readable && installed > offered {
+		return fmt.Sprintf("%s (%g unavailable)", cmp.Or(shown, "0/0"), float64(installed-offered)/1000)
+	}
+	return shown
 }
 
 // usedOf shows used/allocatable, with a question mark while usage is unknown.

@@ -116,7 +116,8 @@ func reliabilityCommand() *cobra.Command {
 		Use: "reliability [NODE]", Short: "List the nodes that had faults, worst first", Args: cobra.MaximumNArgs(1),
 		Long: `List the nodes that had faults, worst first.
 
-A removal, time not ready and lost GPUs are faults. Scaling down, a cordon and retiring a backend are not.`,
+A removal, time not ready, a reboot and lost GPUs are faults, unless the node was cordoned or being
+scaled down while it was healthy, or is a spot node that its cloud took back.`,
 		Example: "  muster report reliability --range 90d --backend us-east",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if req.Hostname = cmp.Or(args...); !end.IsZero() {
@@ -157,6 +158,9 @@ func explainReliability(cmd *cobra.Command, resp *musterv1.GetReliabilityRespons
 	if resp.GetMostDownAtOnce() > 0 {
 		fmt.Fprintf(out, "Downtime: %s node-hours. Most down at once: %d, at %s.\n",
 			decimal(fleet.GetDowntimeHours(), 1), resp.GetMostDownAtOnce(), resp.GetMostDownAt().AsTime().Format(reportTime))
+	}
+	if fleet.GetPlannedDepartures()+fleet.GetSpotReclaims() > 0 {
+		fmt.Fprintf(out, "Planned departures: %d. Spot nodes reclaimed: %d. These are no faults.\n", fleet.GetPlannedDepartures(), fleet.GetSpotReclaims())
 	}
 	if fleet.GetFaults() > 0 {
 		fmt.Fprintf(out, "An average node ran %s between failures.\n", hoursAsDuration(fleet.GetHoursBetweenFailures()))

@@ -5,13 +5,17 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/incident"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/settings"
 )
 
 func tasksCommand() *cobra.Command {
@@ -19,12 +23,16 @@ func tasksCommand() *cobra.Command {
 		api    client
 		output format
 		watch  bool
+		since  time.Duration
 		req    = &musterv1.ListTasksRequest{}
 	)
 	cmd := &cobra.Command{
 		Use: "tasks", Aliases: []string{"task"}, Short: "List task attempts and their outcomes", Args: cobra.NoArgs,
-		Example: "  muster tasks --status FAILED_BACKEND_ERROR    # those that died with a node",
+		Example: "  muster tasks --since 12h --search vision\n  muster tasks --class node_lost    # those that died with a node",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if since > 0 {
+				req.Since = timestamppb.New(time.Now().Add(-since))
+			}
 			table := taskTable
 			if output == "wide" {
 				table = slices.Insert(slices.Clone(taskTable), len(taskTable)-1, taskWideTable...)
@@ -47,12 +55,13 @@ func tasksCommand() *cobra.Command {
 	flags.StringVarP(&req.Backend, "backend", "b", "", "only this backend's tasks")
 	flags.StringVar(&req.Node, "node", "", "only tasks on this node")
 	flags.StringVar(&req.WorkflowUuid, "workflow", "", "only this workflow's tasks")
-	flags.StringSliceVar(&req.Status, "status", nil, "only these statuses; FAILED stands for every kind of failure")
+	flags.StringSliceVar(&req.Status, "status", nil, "only these statuses; FAILED stands for all that start with it")
 	flags.StringVar(&req.Team, "team", "", "only this team's tasks")
 	flags.StringVar(&req.IncidentId, "incident", "", "only tasks that this incident took down")
 	flags.StringSliceVar(&req.FailureClass, "class", nil, "only failures of these classes, such as node_lost or out_of_memory")
 	offerClasses(cmd)
-	flags.StringVar(&req.Search, "search", "", "only tasks with this text in their own, their workflow's, pod's or node's name")
+	flags.StringVar(&req.Search, "search", "", "only tasks with this text in a name, such as their workload's, node's or team's, or in their message")
+	settings.Duration(flags, &since, "since", 0, "only tasks that were unfinished at some time in this span, such as 12h")
 	flags.BoolVar(&req.NewestFirst, "newest-first", false, "order by first report, latest first")
 	flags.BoolVarP(&watch, "watch", "w", false, "go on to print each attempt that changes")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("backend", completing(api.backendNames)))
@@ -151,12 +160,17 @@ var taskEventTable = []column[*musterv1.TaskEvent]{
 
 var taskTable = []column[*musterv1.Task]{
 	{"backend", (*musterv1.Task).GetBackend},
+	{"workload", incident.WorkloadOf},
 	{"task", (*musterv1.Task).GetTaskUuid},
 	{"retry", retryID},
 	{"node", (*musterv1.Task).GetNode},
-	{"status", (*musterv1.Task).GetStatus},
+	{"status", taskStatus},
 	{"exit", exitCode},
-	{"age", func(t *musterv1.Task) string { return age(cmp.Or(t.GetFinishedAt(), t.GetFirstReportedAt())) }},
+	{"why", func(t *musterv1.Task) string { return cmp.Or(t.GetFailureClass(), t.GetReason()) }},
+	{"restarts", restarts},
+	{"age", func(t *musterv1.Task) string {
+		return age(cmp.Or(t.GetFinishedAt(), t.GetStartedAt(), t.GetFirstReportedAt()))
+	}},
 	{"message", func(t *musterv1.Task) string { return record.Shorten(t.GetMessage(), 120) }},
 }
 
@@ -179,7 +193,21 @@ var taskCSV = []column[*musterv1.Task]{
 	{"finished_at", func(t *musterv1.Task) string { return exactTime(t.GetFinishedAt()) }},
 	{"failure_class", (*musterv1.Task).GetFailureClass},
 	{"incident_id", (*musterv1.Task).GetIncidentId},
+	{"workload", incident.WorkloadOf},
+	{"reason", (*musterv1.Task).GetReason},
+	{"restarts", restarts},
+	{"placed_at", func(t *musterv1.Task) string { return exactTime(t.GetPlacedAt()) }},
 }
+
+// taskStatus does not call a task failed that was only told to stop.
+func taskStatus(t *musterv1.Task) string {
+	if t.GetFailureClass() == incident.Stopped {
+		return "Stopped"
+	}
+	return t.GetStatus()
+}
+
+func restarts(t *musterv1.Task) string { return strconv.Itoa(int(t.GetRestarts())) }
 
 func retryID(t *musterv1.Task) string { return strconv.Itoa(int(t.GetRetryId())) }
 

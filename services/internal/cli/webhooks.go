@@ -73,16 +73,23 @@ func createWebhookCommand(api *client) *cobra.Command {
 	req := &musterv1.CreateWebhookRequest{Filter: &musterv1.WebhookFilter{}}
 	cmd := &cobra.Command{
 		Use: "create NAME URL", Short: "Add a webhook, and print its signing secret, once", Args: cobra.ExactArgs(2),
-		Long: "Add a webhook, and print its signing secret, once.\n\nA URL of - is read from standard input, which keeps a token in it out of the shell's history.",
+		Long: "Add a webhook, and print its signing secret, once.\n\nA URL or a routing key of - is read from standard input, which keeps it out of the shell's history.",
 		Example: "  muster webhooks create pager https://pager.example.com/muster --min-nodes 3\n" +
-			"  muster webhooks create vision - --format slack --team vision < slack-url.txt",
+			"  muster webhooks create vision - --format slack --team vision < slack-url.txt\n" +
+			"  muster webhooks create oncall https://events.pagerduty.com/v2/enqueue --format pagerduty --routing-key - < key.txt",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if req.Name, req.Url = args[0], args[1]; req.GetUrl() == "-" {
+			if req.Name, req.Url = args[0], args[1]; req.GetUrl() == "-" && req.GetRoutingKey() == "-" {
+				return usageError("only one of the URL and --routing-key can be read from standard input")
+			}
+			for _, value := range []*string{&req.Url, &req.RoutingKey} {
+				if *value != "-" {
+					continue
+				}
 				typed, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 8<<10))
 				if err != nil {
-					return fmt.Errorf("read the URL: %w", err)
+					return fmt.Errorf("read standard input: %w", err)
 				}
-				req.Url = strings.ToValidUTF8(strings.TrimPrefix(string(typed), "\ufeff"), "")
+				*value = strings.ToValidUTF8(strings.TrimPrefix(string(typed), "\ufeff"), "")
 			}
 			var resp musterv1.CreateWebhookResponse
 			if err := api.post(cmd.Context(), "/v1/webhooks", req, &resp); err != nil {
@@ -94,7 +101,8 @@ func createWebhookCommand(api *client) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	settings.Choice(flags, &req.Format, "format", []string{"json", "slack"}, "form of the messages")
+	settings.Choice(flags, &req.Format, "format", []string{"json", "slack", "pagerduty"}, "form of the messages")
+	flags.StringVar(&req.RoutingKey, "routing-key", "", "integration key of the PagerDuty service; - reads it from standard input")
 	flags.StringSliceVarP(&req.Filter.Backends, "backend", "b", nil, "only incidents in these backends")
 	flags.StringSliceVar(&req.Filter.Teams, "team", nil, "only incidents that failed a task of one of these teams")
 	flags.StringSliceVar(&req.Filter.FailureClasses, "class", nil, "only incidents with a failure of one of these classes")

@@ -3,8 +3,8 @@
 package incident
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,49 +13,31 @@ import (
 	"example.com/muster/services/internal/record"
 )
 
-// Classes of failure.
-const (
-	NodeLost    = "node_lost"
-	Evicted     = "evicted"
-	OutOfMemory = "out_of_memory"
-	Preempted   = "preempted"
-	Image       = "image"
-	Backend     = "backend"
-	Task        = "task"
-)
-
-// Classes lists them all.
-var Classes = []string{NodeLost, Evicted, OutOfMemory, Preempted, Image, Backend, Task}
-
-// CheckClasses refuses a name that is not a class.
-func CheckClasses(names ...string) error {
-	for _, name := range names {
-		if !slices.Contains(Classes, name) {
-			return fmt.Errorf("failure class %.64q is unknown; use one of %s", name, strings.Join(Classes, ", "))
-		}
-	}
-	return nil
-}
-
 // Columns are those of taskfailure.v1_incidents that Scan reads.
 const Columns = `id, backend, started_at, ended_at, classes, cardinality(nodes), lost_nodes, tasks, workflows,
-	nodes[:100], teams[:100], gpu_hours_lost, silenced`
+	nodes[:100], teams[:100], gpu_hours_lost, silenced, workloads[:100], resolved_at`
 
 // Scan reads a row of Columns.
 func Scan(scan func(targets ...any) error) (*musterv1.Incident, error) {
 	var (
-		i              musterv1.Incident
-		started, ended time.Time
+		i                        musterv1.Incident
+		started, ended, resolved time.Time
 	)
 	err := scan(&i.Id, &i.Backend, database.TimeInto(&started), database.TimeInto(&ended), &i.Classes,
-		&i.NodeCount, &i.LostNodeCount, &i.TaskCount, &i.WorkflowCount, &i.Nodes, &i.Teams, &i.GpuHoursLost, &i.Silenced)
-	i.StartedAt, i.EndedAt, i.Summary = record.Timestamp(started), record.Timestamp(ended), summary(&i)
+		&i.NodeCount, &i.LostNodeCount, &i.TaskCount, &i.WorkflowCount, &i.Nodes, &i.Teams, &i.GpuHoursLost, &i.Silenced,
+		&i.Workloads, database.TimeInto(&resolved))
+	i.StartedAt, i.EndedAt, i.ResolvedAt = record.Timestamp(started), record.Timestamp(ended), record.Timestamp(resolved)
+	i.Summary = summary(&i)
 	return &i, err
 }
 
 func summary(i *musterv1.Incident) string {
 	lost, failed := counted(i.GetLostNodeCount(), "node")+" lost", counted(i.GetTaskCount(), "task")+" failed"
-	switch {
+	switch degraded := i.GetNodeCount() - i.GetLostNodeCount(); {
+	case i.GetTaskCount() == 0 && i.GetLostNodeCount() == 0:
+		return counted(degraded, "node") + " lost GPUs"
+	case i.GetTaskCount() == 0 && degraded > 0:
+		return lost + ", " + counted(degraded, "other node") + " lost GPUs"
 	case i.GetTaskCount() == 0:
 		return lost
 	case i.GetLostNodeCount() > 0:
@@ -85,4 +67,13 @@ func ScanSilence(scan func(targets ...any) error) (*musterv1.Silence, error) {
 	err := scan(&s.Id, &s.Backend, &s.Node, &s.Reason, &s.CreatedBy, database.TimeInto(&starts), database.TimeInto(&ends))
 	s.StartsAt, s.EndsAt = record.Timestamp(starts), record.Timestamp(ends)
 	return &s, err
+}
+
+// WorkloadOf names what a task belongs to as people know it: by its top owner, or else its pod or workflow.
+func WorkloadOf(t *musterv1.Task) string {
+	name := cmp.Or(t.GetPodName(), t.GetWorkflowUuid(), t.GetTaskUuid())
+	if t.GetOwnerName() != "" {
+		name = strings.TrimPrefix(t.GetOwnerKind()+"/"+t.GetOwnerName(), "/")
+	}
+	return strings.TrimPrefix(t.GetNamespace()+"/"+name, "/")
 }

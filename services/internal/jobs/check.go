@@ -37,11 +37,12 @@ const (
 	longestTime     = 365 * 24 * time.Hour
 )
 
-// RetryCauses are those that a retry policy may name. The first DefaultCauses of them are the default.
-var RetryCauses = []string{incident.NodeLost, LeaseExpired, incident.Evicted, incident.Backend, incident.Task, incident.OutOfMemory, incident.Image, TimeLimit}
-
-// DefaultCauses are the fleet's doing rather than the job's.
-const DefaultCauses = 4
+var (
+	// DefaultCauses are retried unless a policy names others. They are the fleet's doing rather than the job's.
+	DefaultCauses = append(incident.ClassNames(incident.Retried), LeaseExpired)
+	// RetryCauses are those that a policy may name.
+	RetryCauses = slices.Concat(DefaultCauses, incident.ClassNames(incident.NotRetried), []string{TimeLimit})
+)
 
 // SecurityLevels are those of Kubernetes' Pod Security Standards. The first is the default.
 var SecurityLevels = []string{"baseline", "restricted", "privileged"}

@@ -39,12 +39,17 @@ func DecodeTaskChange(r *kgo.Record) (*musterv1.TaskChange, error) {
 		return nil, err
 	}
 	task := change.GetTask()
-	for _, t := range []*timestamppb.Timestamp{task.GetStartedAt(), task.GetFinishedAt()} {
+	for _, t := range []*timestamppb.Timestamp{task.GetPlacedAt(), task.GetStartedAt(), task.GetFinishedAt()} {
 		if t != nil && !t.IsValid() {
 			return nil, errors.New("the task's start or finish is not a valid time")
 		}
 	}
 	return &change, cmp.Or(CheckName("backend", task.GetBackend()), CheckName("task_uuid", task.GetTaskUuid()))
+}
+
+// HoldsSince is when a task began to hold what it requests, or nil if it never has.
+func HoldsSince(task *musterv1.Task) *timestamppb.Timestamp {
+	return cmp.Or(task.GetPlacedAt(), task.GetStartedAt())
 }
 
 // A Removal is a node's removal, as node-state announced it.

@@ -10,7 +10,44 @@ const (
 	Completed          = "COMPLETED"
 	Failed             = "FAILED"
 	FailedBackendError = "FAILED_BACKEND_ERROR"
+	FailedCanceled     = "FAILED_CANCELED"
+	FailedEvicted      = "FAILED_EVICTED"
+	FailedExecTimeout  = "FAILED_EXEC_TIMEOUT"
+	FailedImagePull    = "FAILED_IMAGE_PULL"
+	FailedPreempted    = "FAILED_PREEMPTED"
+	FailedServerError  = "FAILED_SERVER_ERROR"
+	FailedStartError   = "FAILED_START_ERROR"
 )
+
+// The reasons in a report that decide a class. Where Kubernetes has a word, it is that.
+const (
+	OOMKilled            = "OOMKilled"
+	Deleted              = "Deleted"
+	Preempted            = "Preempted"
+	DeadlineExceeded     = "DeadlineExceeded"
+	ConfigError          = "CreateContainerConfigError"
+	NodePressure         = "Evicted"
+	StorageLimitExceeded = "StorageLimitExceeded"
+	EvictedByAPI         = "EvictionByEvictionAPI"
+	EvictedByTaint       = "DeletionByTaintManager"
+	WorkerStopped        = "WorkerStopped"
+	NodeGone             = "DeletionByPodGC"
+	NodeShutdown         = "NodeShutdown"
+	NodeRebooted         = "NodeRebooted"
+	// Vanished is for a pod or a container that went without anyone seeing how.
+	Vanished = "Vanished"
+	// Refused is for a pod that its kubelet would not admit.
+	Refused = "Refused"
+	// Terminating is for a live task whose pod is being deleted.
+	Terminating = "Terminating"
+)
+
+// BlamesStorageLimit says whether a kubelet's words on an eviction put it down to the pod's own
+// limit. Kubernetes has no field for that.
+func BlamesStorageLimit(message string) bool {
+	return strings.Contains(message, "exceeds the total limit") || strings.Contains(message, "exceeds the limit") ||
+		strings.Contains(message, "exceeded its local ephemeral storage limit")
+}
 
 const finishedRank = 4
 

@@ -15,8 +15,8 @@ func Command(dial func(context.Context) (*grpc.ClientConn, error)) *cobra.Comman
 	cmd := &cobra.Command{
 		Use:   "simulate",
 		Short: "Report a simulated GPU fleet to a gateway",
-		Long: `Report a simulated GPU fleet to a gateway, with tasks starting and ending and nodes
-failing and returning. The same seed and settings give the same events.`,
+		Long: `Report a simulated GPU fleet to a gateway, with tasks that start, restart and end, and
+nodes that fail or are upgraded, and return. The same seed and settings give the same events.`,
 		Example: `  muster simulate
   muster simulate --backends 10 --nodes 100000 --failure-interval 1s --duration 10m`,
 		Args: cobra.NoArgs,

@@ -23,6 +23,9 @@ func (c *cluster) startFailures() {
 		c.after(c.around(interval/3), c.fail)
 		c.after(turns(c.cfg.Backends), takeTurn)
 	}
+	if c.index == min(1, c.cfg.Backends-1) {
+		c.after(c.cfg.FirstFailure+2*time.Second, c.upgrade)
+	}
 	if c.index == 0 {
 		c.after(c.cfg.FirstFailure, func() { c.remove(c.busiest()) })
 		c.after(c.cfg.FirstFailure+turns(c.cfg.Backends), takeTurn)
@@ -62,11 +65,11 @@ func (c *cluster) fail() {
 
 // victim picks a healthy node, or nil if it finds none.
 func (c *cluster) victim() *node {
-	if lemon := pick(c.rng, c.lemons); c.rng.Float64() < 0.35 && lemon.health == healthy {
+	if lemon := pick(c.rng, c.lemons); c.rng.Float64() < 0.35 && lemon.inService() {
 		return lemon
 	}
 	for range placementProbes {
-		if n := pick(c.rng, c.nodes); n.health == healthy {
+		if n := pick(c.rng, c.nodes); n.inService() {
 			return n
 		}
 	}
@@ -118,10 +121,32 @@ func (c *cluster) loseGPU(n *node) {
 func (c *cluster) loseRack(member *node) {
 	first := member.index / rackSize * rackSize
 	for _, n := range c.nodes[first:min(first+rackSize, len(c.nodes))] {
-		if n.health == healthy {
+		if n.inService() {
 			c.remove(n)
 		}
 	}
+}
+
+// upgrade takes a node through planned work: cordon, evict, reboot, uncordon. Then it plans the next.
+func (c *cluster) upgrade() {
+	c.after(c.around(min(10*c.cfg.FailureInterval, maxPeriod)), c.upgrade)
+	n := pick(c.rng, c.nodes)
+	if !n.inService() {
+		return
+	}
+	n.cordoned = true
+	c.emit(c.nodeReport(n))
+	c.after(2*time.Second, func() {
+		for _, t := range slices.Clone(n.tasks) {
+			c.finish(t, drained)
+			c.retry(t)
+		}
+		c.setHealth(n, unreachable)
+		c.after(c.around(c.cfg.RepairTime/4), func() {
+			n.cordoned = false
+			c.setHealth(n, healthy)
+		})
+	})
 }
 
 func (c *cluster) setHealth(n *node, h health) {

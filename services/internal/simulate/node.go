@@ -76,7 +76,10 @@ type node struct {
 	health   health
 	since    time.Duration // when health last changed
 	tasks    []*task
+	cordoned bool
 }
+
+func (n *node) inService() bool { return n.health == healthy && !n.cordoned }
 
 func (n *node) allocatable() resources {
 	r := n.hardware.capacity.minus(reserved)
@@ -104,7 +107,7 @@ func (c *cluster) nodeReport(n *node) *report {
 	since := c.run.start.Add(n.since).UTC().Truncate(time.Second)
 	body := &operatorpb.UpdateNodeBody{
 		Hostname:          n.name,
-		Available:         n.health != unreachable,
+		Available:         n.health != unreachable && !n.cordoned,
 		AllocatableFields: n.allocatable().fields(),
 		CapacityFields:    n.hardware.capacity.fields(),
 		LabelFields:       c.labels(n),
@@ -118,6 +121,9 @@ func (c *cluster) nodeReport(n *node) *report {
 		if condition.Status == "True" {
 			body.Conditions = append(body.Conditions, condition.Type)
 		}
+	}
+	if n.cordoned {
+		body.Taints = append(body.Taints, &operatorpb.Taint{Key: "node.kubernetes.io/unschedulable", Effect: "NoSchedule"})
 	}
 	if n.health == unreachable {
 		for _, effect := range []string{"NoSchedule", "NoExecute"} {

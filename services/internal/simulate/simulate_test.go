@@ -87,7 +87,7 @@ func (o *observer) apply(r *report) {
 		return
 	}
 	key := attemptKey(pod, pod.GetRetryId())
-	if o.over[key] || pod.GetNode() != "" && !o.nodes[pod.GetNode()].GetAvailable() {
+	if o.over[key] || pod.GetNode() != "" && !slices.Contains(o.nodes[pod.GetNode()].GetConditions(), "Ready") {
 		o.t.Fatalf("a report from an ended task or an absent node: %v", pod)
 	}
 	if pod.GetRetryId() > 0 {
@@ -97,6 +97,7 @@ func (o *observer) apply(r *report) {
 		}
 	}
 	o.seen[pod.GetStatus()]++
+	o.seen[pod.GetReason()]++
 	o.live[key] = pod
 	if pod.GetStatus() == "COMPLETED" || strings.HasPrefix(pod.GetStatus(), "FAILED") {
 		o.over[key] = true
@@ -159,7 +160,7 @@ func TestReportsDescribeAConsistentCluster(t *testing.T) {
 	})
 	for _, want := range []string{
 		"SCHEDULING", "INITIALIZING", "RUNNING", "COMPLETED", "FAILED", "FAILED_EVICTED", "FAILED_IMAGE_PULL", "FAILED_PREEMPTED",
-		"lost", "retry", "several at once", "[]", "[Ready GpuUnhealthy]",
+		"FAILED_CANCELED", "CrashLoopBackOff", "EvictionByEvictionAPI", "lost", "retry", "several at once", "[]", "[Ready GpuUnhealthy]",
 	} {
 		if o.seen[want] == 0 {
 			t.Errorf("never saw %s", want)

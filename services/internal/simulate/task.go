@@ -17,25 +17,28 @@ const (
 	retryDelay      = 4 * time.Second
 )
 
-// A phase is a task's status as OSMO's operator reports it.
+// A phase is a task's status as the agent reports it.
 type phase struct {
-	status   string
-	exitCode int32
-	message  string
+	status          string
+	exitCode        int32
+	reason, message string
 }
 
 var (
-	scheduling   = phase{"SCHEDULING", -1, ""}
-	initializing = phase{"INITIALIZING", -1, ""}
-	running      = phase{"RUNNING", -1, ""}
-	completed    = phase{"COMPLETED", 0, ""}
-	crashed      = phase{"FAILED", 1, "container main exited with code 1"}
-	gpuLost      = phase{"FAILED", 134, "CUDA error: " + fallenOffBus}
-	outOfMemory  = phase{"FAILED_EVICTED", 3004, "container main was OOMKilled"}
-	evicted      = phase{"FAILED_EVICTED", 3004, "Evicted: the node was low on ephemeral-storage"}
-	preempted    = phase{"FAILED_PREEMPTED", 3006, "preempted by a pod of higher priority"}
-	pullFailed   = phase{"FAILED_IMAGE_PULL", 301, "ImagePullBackOff: manifest unknown"}
-	neverPlaced  = phase{"FAILED_QUEUE_TIMEOUT", -1, "no node had room"}
+	scheduling   = phase{"SCHEDULING", -1, "", ""}
+	initializing = phase{"INITIALIZING", -1, "", ""}
+	running      = phase{"RUNNING", -1, "", ""}
+	backingOff   = phase{"RUNNING", -1, "CrashLoopBackOff", "container main exited with code 1, and waits to be restarted"}
+	completed    = phase{"COMPLETED", 0, "", ""}
+	crashed      = phase{"FAILED", 1, "Error", "container main exited with code 1"}
+	gpuLost      = phase{"FAILED", 134, "Error", "CUDA error: " + fallenOffBus}
+	outOfMemory  = phase{"FAILED_EVICTED", 3004, "OOMKilled", "container main exited with code 137: OOMKilled"}
+	overLimit    = phase{"FAILED_EVICTED", 3004, "StorageLimitExceeded", "Evicted: the pod wrote more than its limit of ephemeral-storage"}
+	drained      = phase{"FAILED_EVICTED", 3004, "EvictionByEvictionAPI", "EvictionByEvictionAPI: its node is being upgraded"}
+	stopped      = phase{"FAILED_CANCELED", -1, "Deleted", "its pod was deleted"}
+	preempted    = phase{"FAILED_PREEMPTED", 3006, "Preempted", "preempted by a pod of higher priority"}
+	pullFailed   = phase{"FAILED_IMAGE_PULL", 301, "ImagePullBackOff", "it passed its deadline while its image could not be pulled"}
+	neverPlaced  = phase{"FAILED_QUEUE_TIMEOUT", -1, "", "no node had room"}
 )
 
 type workload struct {
@@ -61,6 +64,7 @@ type task struct {
 	node     *node
 	started  bool // it has reached RUNNING
 	over     bool
+	restarts int32
 }
 
 func (c *cluster) newTask() *task {
@@ -110,7 +114,7 @@ func (c *cluster) submit(t *task) {
 func (c *cluster) place(t *task) bool {
 	for range placementProbes {
 		n := pick(c.rng, c.nodes)
-		if n.health <= missingGPU && n.used().plus(t.requests).within(n.allocatable()) {
+		if n.health <= missingGPU && !n.cordoned && n.used().plus(t.requests).within(n.allocatable()) {
 			t.node, n.tasks = n, append(n.tasks, t)
 			return true
 		}
@@ -131,21 +135,34 @@ func (c *cluster) initialize(t *task) {
 }
 
 func (c *cluster) runTask(t *task) {
-	t.started = true
+	if t.started = true; c.rng.Float64() < 0.05 {
+		c.onNode(t, c.exponential(c.cfg.TaskTime/4), func() { c.restart(t) })
+	}
 	c.onNode(t, c.exponential(c.cfg.TaskTime), func() {
 		switch roll := c.rng.Float64(); {
-		case roll < 0.82:
+		case roll < 0.78:
 			c.finish(t, completed)
+		case roll < 0.83:
+			c.finish(t, stopped)
 		case roll < 0.90:
 			c.finish(t, crashed)
 		case roll < 0.94:
 			c.finish(t, outOfMemory)
 		case roll < 0.96:
-			c.finish(t, evicted)
+			c.finish(t, overLimit)
 		default:
 			c.finish(t, preempted)
 			c.retry(t)
 		}
+	})
+}
+
+// restart crashes a task's container once. The task lives on.
+func (c *cluster) restart(t *task) {
+	c.emit(c.podReport(t, backingOff))
+	c.onNode(t, c.around(4*time.Second), func() {
+		t.restarts++
+		c.emit(c.podReport(t, running))
 	})
 }
 
@@ -190,6 +207,9 @@ func (c *cluster) podReport(t *task, p phase) *report {
 		Status:       p.status,
 		ExitCode:     p.exitCode,
 		Message:      p.message,
+		Reason:       p.reason,
+		Restarts:     t.restarts,
+		Image:        "example.com/" + t.workload.team + "/" + t.workload.name,
 		Backend:      c.name,
 		Namespace:    "team-" + t.workload.team,
 		PodName:      owner + "-" + taskID[:5],

@@ -1,12 +1,12 @@
-// Package timeline describes a node's past, which node-state keeps and the reports are drawn from.
-// It knows nothing of Kafka or SQL.
+// Package timeline describes a node's past, which node-state keeps, and from which the reports and
+// incidents are drawn. It knows nothing of Kafka or SQL.
 package timeline
 
 import (
+	"cmp"
 	"time"
 
 	"example.com/muster/services/internal/quantity"
-	"example.com/muster/services/internal/report"
 )
 
 // MilliGPUs counts thousandths of a GPU.
@@ -43,7 +43,15 @@ type Facts struct {
 	// Unreadable says that Allocatable is not known.
 	Unreadable bool `json:"unreadable,omitempty"`
 	// Sliced says that some GPUs are offered as MIG slices.
-	Sliced bool `json:"sliced,omitempty"`
+	Sliced bool   `json:"sliced,omitempty"`
+	BootID string `json:"boot_id,omitempty"`
+	// Closed is for a node that is unavailable with no sign of why, which is how a cordon looks without its taint.
+	Closed bool `json:"closed,omitempty"`
+	// Pressures are those of the kubelet's pressure conditions that are True, joined by commas.
+	Pressures string `json:"pressures,omitempty"`
+	// These two are set only for a spot node. The first is its cloud's notice.
+	Reclaimed    bool `json:"reclaimed,omitempty"`
+	ShuttingDown bool `json:"shutting_down,omitempty"`
 }
 
 // A Phase lasts until the next one.
@@ -64,87 +72,39 @@ type Past struct {
 	Cordons []Cordon `json:"cordons,omitempty"`
 }
 
-// A Fault is why a node is down.
-type Fault int
-
-// The faults.
-const (
-	NoFault Fault = iota
-	Removed
-	NotReady
-	LostGPUs
-)
-
 // A State is a phase seen in the light of those before it.
 type State struct {
 	Phase
 	// Installed is the most GPUs that the node has shown since it joined, because a GPU that dies
-	// may leave the capacity too. Slicing them, or changing their model, starts the count again.
+	// may leave the capacity too.
 	Installed MilliGPUs
 	// RemovedAt is the latest removal so far, or zero.
 	RemovedAt time.Time
-	Fault     Fault
-	// Up is for a node in service: one that has become ready, has no fault and is not being scaled down.
-	Up bool
 }
 
 // Resolve gives the state in each of a node's phases.
 func Resolve(phases []Phase) []State {
 	var (
 		states = make([]State, len(phases))
-		before State
-		life   life
+		state  State
 	)
 	for i, phase := range phases {
 		if phase.Removal != "" {
-			states[i] = life.end(phase, before)
+			state = State{Phase: phase, RemovedAt: phase.At}
 		} else {
-			states[i] = life.next(phase, before)
+			if phase.recounts(state.Model) {
+				state.Installed = 0
+			}
+			// Lost GPUs take their label with them.
+			phase.Model = cmp.Or(phase.Model, state.Model)
+			state.Phase, state.Installed = phase, max(state.Installed, phase.Capacity, phase.Allocatable)
 		}
-		before = states[i]
+		states[i] = state
 	}
 	return states
 }
 
-// A life is what a node has shown since it last joined.
-type life struct {
-	wasReady           bool
-	model              string
-	installed, offered MilliGPUs
-}
-
-func (l *life) end(phase Phase, before State) State {
-	*l = life{}
-	state := State{Phase: phase, RemovedAt: phase.At}
-	if phase.Removal != report.RemovedByRetiring && (before.Up || before.Fault != NoFault) {
-		state.Fault = Removed
-	}
-	return state
-}
-
-func (l *life) next(phase Phase, before State) State {
-	if phase.Sliced || (phase.Model != "" && l.model != "" && phase.Model != l.model) {
-		l.installed, l.offered = 0, 0
-	}
-	if phase.Model != "" {
-		l.model = phase.Model
-	}
-	l.wasReady = l.wasReady || !phase.Unready
-	l.offered = max(l.offered, phase.Allocatable)
-	l.installed = max(l.installed, phase.Capacity, phase.Allocatable)
-
-	state := State{Phase: phase, Installed: l.installed, RemovedAt: before.RemovedAt}
-	// Lost GPUs take their label with them.
-	state.Model = l.model
-	switch {
-	case phase.ScalingDown:
-	case phase.Unready && (l.wasReady || before.Fault != NoFault):
-		state.Fault = NotReady
-	case phase.Unready:
-	case phase.Allocatable < l.offered && (!phase.Unreadable || before.Fault == LostGPUs):
-		state.Fault = LostGPUs
-	default:
-		state.Up = true
-	}
-	return state
+// recounts says whether the node's earlier GPUs no longer count, as they have been sliced or replaced.
+func (f Facts) recounts(earlierModel string) bool {
+	return f.Sliced || (f.Model != "" && earlierModel != "" && f.Model != earlierModel)
 }

@@ -3,11 +3,7 @@ package trial
 import (
 	"context"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/api"
 )
 
 func demoPools() []*musterv1.Pool {
@@ -28,7 +24,7 @@ func (t *trial) applyDemoPools(ctx context.Context) error {
 	if t.process.Security.TokenFile != "" {
 		return nil
 	}
-	conn, err := grpc.NewClient(t.process.PeerAddrs[api.Service.Name], grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := t.dialAPI()
 	if err != nil {
 		return err
 	}

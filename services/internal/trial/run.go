@@ -136,6 +136,11 @@ func (t *trial) listen() (err error) {
 		}
 		p.PeerAddrs[p.Members[i].Name] = p.Members[i].Listener.Addr().String()
 	}
+	if !t.flags.Changed("web-url") {
+		if err := t.flags.Set("web-url", t.scheme()+p.HTTP.Addr().String()); err != nil {
+			return err
+		}
+	}
 	if t.flags.Changed("gateway-url") {
 		return nil
 	}

@@ -41,7 +41,7 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 		fmt.Fprintln(out, "  export MUSTER_TOKEN=...  # from --admin-token-file, or `muster tokens create`")
 		curl += ` -H "Authorization: Bearer $MUSTER_TOKEN"`
 	}
-	suggestions := []string{"nodes", "tasks --status FAILED_BACKEND_ERROR"}
+	suggestions := []string{"nodes", "tasks --class node_lost", "incidents"}
 	if !t.demo {
 		suggestions = append([]string{"simulate --duration 1m"}, suggestions...)
 	} else {

@@ -56,7 +56,7 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 5}
           env:
             {{- range $flag, $value := mergeOverwrite $flags $values.settings }}
-            {{- if kindIs "slice" $value }}{{ $value = join "," $value }}{{ end }}
+            {{- if kindIs "slice" $value }}{{ $value = join (eq $flag "task-selector" | ternary ";" ",") $value }}{{ end }}
             - name: MUSTER_{{ $flag | upper | replace "-" "_" }}
               value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
             {{- end }}

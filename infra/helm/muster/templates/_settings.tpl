@@ -98,6 +98,12 @@ and to `mounts` the keys of Secrets that appear in /etc/muster/NAME. Parts take 
     {{- $_ := set $.pod.env "MUSTER_GATEWAY_URL" . -}}
   {{- end -}}
 {{- end -}}
+{{- if $is.links -}}
+  {{- $ingress := dig "api" "ingress" dict (include "muster.services" .root | fromJson) -}}
+  {{- with $ingress.host -}}
+    {{- $_ := set $.pod.env "MUSTER_WEB_URL" (printf "%s://%s" (ternary "http" "https" (empty $ingress.tlsSecret)) .) -}}
+  {{- end -}}
+{{- end -}}
 {{- if $is.grpc -}}
   {{- $_ := set .pod.env "MUSTER_GRPC_ADDR" ":50051" -}}
   {{- include "muster.settings.tls" . -}}

@@ -38,6 +38,8 @@ type Enforcer struct {
 	Backend string
 	Picker  describe.Picker
 	Log     *slog.Logger
+	// OnRefused is told which of a node's pods could not be evicted, and why.
+	OnRefused func(node string, pods []describe.Occupant)
 
 	// wanted is nil until the gateway has said, and until then nothing is changed.
 	wanted atomic.Pointer[map[string]*operatorpb.NodeCordon]
@@ -126,6 +128,11 @@ func (e *Enforcer) Run(ctx context.Context, leading func() bool) {
 				attempts[n.name] = e.attempt(ctx, act, n, (*wanted)[n.name].GetNote(), last[n.name])
 			}
 		}
+		for name := range last {
+			if attempts[name].action != evict {
+				e.OnRefused(name, nil)
+			}
+		}
 		last = attempts
 	}
 }
@@ -139,7 +146,7 @@ func (e *Enforcer) attempt(ctx context.Context, act action, n node, note string,
 		err   error
 	)
 	if act == evict {
-		pause, err = e.evictTasks(ctx, n.name)
+		pause, err = e.evictPods(ctx, n.name)
 	} else {
 		err = e.setCordon(ctx, n, act == cordon, note)
 	}
@@ -164,9 +171,13 @@ func (e *Enforcer) setCordon(ctx context.Context, n node, on bool, note string) 
 	return unlessOvertaken(err)
 }
 
-// evictTasks returns how long to wait before looking again.
-func (e *Enforcer) evictTasks(ctx context.Context, node string) (time.Duration, error) {
+// evictPods returns how long to wait before looking again.
+func (e *Enforcer) evictPods(ctx context.Context, node string) (time.Duration, error) {
 	pods, err := e.Client.PodsOn(ctx, node)
+	if err != nil {
+		return 0, err
+	}
+	var refused []describe.Occupant
 	pause := recheckEvery
 	for i := range pods {
 		pod := &pods[i]
@@ -176,16 +187,24 @@ func (e *Enforcer) evictTasks(ctx context.Context, node string) (time.Duration, 
 		pause = retryEvery
 		if refusal := unlessOvertaken(e.Client.Evict(ctx, pod)); refusal != nil {
 			err = errors.Join(err, fmt.Errorf("evict %s/%s: %w", pod.Namespace, pod.Name, refusal))
+			refused = append(refused, describe.Occupant{Namespace: pod.Namespace, Name: pod.Name, Obstacle: obstacleIn(refusal)})
 		}
 	}
+	e.OnRefused(node, refused)
 	return pause, err
 }
 
-// evictable picks unfinished tasks, apart from those that their node or DaemonSet would only start again.
+// obstacleIn prefers the detail that names the disruption budget.
+func obstacleIn(refusal error) string {
+	if cause, ok := apierrors.StatusCause(refusal, "DisruptionBudget"); ok {
+		return "its eviction is refused: " + cause.Message
+	}
+	return "its eviction is refused: " + refusal.Error()
+}
+
+// evictable picks unfinished tasks, and other pods that hold GPUs.
 func (e *Enforcer) evictable(pod *corev1.Pod) bool {
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	owner := describe.OwnerOf(pod).Kind
-	return !finished && pod.DeletionTimestamp == nil && owner != "DaemonSet" && owner != "Node" && e.Picker.TrimPod(pod).Task != nil
+	return !describe.HasEnded(pod) && pod.DeletionTimestamp == nil && describe.ObstacleTo(pod) == "" && (e.Picker.Picks(pod) || describe.AsksForGPU(pod))
 }
 
 // unlessOvertaken drops the errors which say that the object has changed. The next pass will see how.

@@ -22,9 +22,11 @@ func parse[T any](t *testing.T, manifest string) *T {
 	return &object
 }
 
-var everyPod = Picker{Selector: labels.Everything()}
+const osmos = "metadata: {labels: {osmo.task_uuid: t, osmo.workflow_uuid: w}}"
 
-func TestStatuses(t *testing.T) {
+var everyPod = Picker{Selectors: []labels.Selector{labels.Everything()}}
+
+func TestOSMOsPodsKeepOSMOsStatuses(t *testing.T) {
 	exited := func(name, reason string, code int) string {
 		return fmt.Sprintf("{name: %s, state: {terminated: {reason: %s, exitCode: %d}}}", name, reason, code)
 	}
@@ -69,33 +71,34 @@ func TestStatuses(t *testing.T) {
 		failed + `[{name: osmo-ctrl, state: {terminated: {reason: Error, exitCode: 1, message: '{"code": 12}'}}}]`:                                  "FAILED 2012",
 		"initContainerStatuses: [" + exited("preflight-test", "Error", 1) + "], containerStatuses: [" + waits("osmo-ctrl", "PodInitializing") + "]": "FAILED 1001",
 	} {
-		pod := parse[corev1.Pod](t, "{spec: {initContainers: [{name: side, restartPolicy: Always}]}, status: {"+status+"}}")
-		body := everyPod.TrimPod(pod).Task.Report(Owner{})
+		pod := parse[corev1.Pod](t, "{"+osmos+", spec: {initContainers: [{name: side, restartPolicy: Always}]}, status: {"+status+"}}")
+		body := everyPod.TrimPod(pod, nil).Task.Report(Owner{}, nil)
 		if got := fmt.Sprint(body.GetStatus(), " ", body.GetExitCode()); got != want {
 			t.Errorf("{%s} gave %q, want %q", status, got, want)
 		}
 	}
 }
 
-func TestAStuckPodIsGivenTime(t *testing.T) {
+func TestOSMOsStuckPodIsGivenTime(t *testing.T) {
 	for reason, want := range map[string]string{"CreateContainerConfigError": "12:10:00", "ContainerStatusUnknown": "12:30:00"} {
-		task := everyPod.TrimPod(parse[corev1.Pod](t, `status: {conditions: [{type: Ready, status: 'False', lastTransitionTime: '2026-01-01T12:00:00Z'}],
-  containerStatuses: [{name: a, state: {waiting: {reason: `+reason+`}}}]}`)).Task
-		if got := task.GiveUpAt.Format(time.TimeOnly); got != want || task.Finished() {
+		task := everyPod.TrimPod(parse[corev1.Pod](t, osmos+`
+status: {conditions: [{type: Ready, status: 'False', lastTransitionTime: '2026-01-01T12:00:00Z'}],
+  containerStatuses: [{name: a, state: {waiting: {reason: `+reason+`}}}]}`), nil).Task
+		if got := task.StuckSince.Add(task.Patience).Format(time.TimeOnly); got != want || task.Finished() {
 			t.Errorf("%s: %s until %s, want it unfinished until %s", reason, task.Status, got, want)
 		}
 	}
 }
 
 func TestHalfACharacterDoesNotLoseAFailure(t *testing.T) {
-	pod := &corev1.Pod{Status: corev1.PodStatus{Reason: "Evicted", Message: "cut \xe2\x82"}}
-	if got := everyPod.TrimPod(pod).Task.Report(Owner{}).GetMessage(); got != "Evicted: cut \uFFFD" {
+	pod := &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted", Message: "cut \xe2\x82"}}
+	if got := everyPod.TrimPod(pod, nil).Task.Report(Owner{}, nil).GetMessage(); got != "Evicted: cut \uFFFD" {
 		t.Errorf("the message is %q", got)
 	}
 }
 
 func TestWhichPodsAreTasks(t *testing.T) {
-	picker := Picker{Selector: labels.SelectorFromSet(labels.Set{"role": "task"}), Namespaces: []string{"ml"}}
+	picker := Picker{Selectors: []labels.Selector{labels.SelectorFromSet(labels.Set{"role": "task"})}, Namespaces: []string{"ml"}}
 	for metadata, want := range map[string]string{
 		"namespace: ml":                              "",
 		"namespace: ml, labels: {role: task}":        "u u 0",
@@ -105,13 +108,47 @@ func TestWhichPodsAreTasks(t *testing.T) {
 		"namespace: ml, labels: {osmo.task_uuid: t, osmo.workflow_uuid: w, osmo.retry_id: '99999999999'}": "w t 0",
 	} {
 		got := ""
-		if task := picker.TrimPod(parse[corev1.Pod](t, "metadata: {uid: u, "+metadata+"}")).Task; task != nil {
-			body := task.Report(Owner{})
+		if task := picker.TrimPod(parse[corev1.Pod](t, "metadata: {uid: u, "+metadata+"}"), nil).Task; task != nil {
+			body := task.Report(Owner{}, nil)
 			got = fmt.Sprintf("%s %s %d", body.GetWorkflowUuid(), body.GetTaskUuid(), body.GetRetryId())
 		}
 		if got != want {
 			t.Errorf("{%s} gave %q, want %q", metadata, got, want)
 		}
+	}
+}
+
+func TestByDefaultAPodThatAsksForAGPUIsATaskOfItsNamespace(t *testing.T) {
+	for spec, want := range map[string]bool{
+		"containers: [{resources: {limits: {cpu: 1}}}]":                           false,
+		"containers: [{resources: {limits: {nvidia.com/gpu: 0}}}]":                false,
+		"containers: [{}, {resources: {limits: {nvidia.com/gpu: 1}}}]":            true,
+		"containers: [{resources: {limits: {nvidia.com/mig-1g.10gb: 1}}}]":        true,
+		"initContainers: [{resources: {requests: {amd.com/gpu: 1}}}]":             true,
+		"resourceClaims: [{name: gpu, resourceClaimTemplateName: one-gpu-claim}]": true,
+	} {
+		task := Picker{GPUPods: true, TeamLabel: "team"}.TrimPod(parse[corev1.Pod](t, "{metadata: {namespace: ml}, spec: {"+spec+"}}"), nil).Task
+		if (task != nil) != want || (want && task.Report(Owner{}, nil).GetTeam() != "ml") {
+			t.Errorf("{%s} gave %v", spec, task)
+		}
+	}
+}
+
+func TestUsageNamesThePodsThatADrainWaitsFor(t *testing.T) {
+	load := Load{}
+	for name, metadata := range map[string]string{
+		"task": "namespace: ml", "other": "namespace: web", "guarded": "namespace: web",
+		"daemon": "namespace: ml, ownerReferences: [{kind: DaemonSet, uid: d}]",
+	} {
+		pod := parse[corev1.Pod](t, "{metadata: {name: "+name+", "+metadata+"}, spec: {nodeName: n1, containers: [{resources: {limits: {amd.com/gpu: 1}}}]}}")
+		load[Picker{GPUPods: true, Namespaces: []string{"ml"}}.TrimPod(pod, nil).Share]++
+	}
+	var got []string
+	for _, o := range (Node{}).Usage(load, []Occupant{{"web", "guarded", "a budget"}}).GetOccupants() {
+		got = append(got, fmt.Sprintf("%s %.13s", o.GetPodName(), o.GetObstacle()))
+	}
+	if diff := cmp.Diff([]string{"daemon its DaemonSet", "task ", "guarded a budget", "other "}, got); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -128,12 +165,12 @@ func TestUsageIsWhatTheSchedulerCounts(t *testing.T) {
 		{fetch + "," + sidecar, "''", "Pending", "0"},
 	} {
 		pod := Picker{}.TrimPod(parse[corev1.Pod](t, fmt.Sprintf(`{status: {phase: %s}, spec: {nodeName: %s, initContainers: [%s],
-  overhead: {cpu: 250m}, containers: [{name: a, resources: {requests: {cpu: 2}}}]}}`, c.phase, c.node, c.init)))
+  overhead: {cpu: 250m}, containers: [{name: a, resources: {requests: {cpu: 2}}}]}}`, c.phase, c.node, c.init)), nil)
 		load := Load{}
 		if pod.Share != (Share{}) {
 			load[pod.Share]++
 		}
-		if got := node.Usage(load).GetUsageFields()["cpu"]; got != c.want {
+		if got := node.Usage(load, nil).GetUsageFields()["cpu"]; got != c.want {
 			t.Errorf("%+v uses %s", c, got)
 		}
 	}
@@ -141,12 +178,12 @@ func TestUsageIsWhatTheSchedulerCounts(t *testing.T) {
 
 func TestUsageIsExactAndSplitByKind(t *testing.T) {
 	share := func(picker Picker, requests string) Share {
-		return picker.TrimPod(parse[corev1.Pod](t, "spec: {nodeName: n1, containers: [{resources: {requests: {"+requests+"}}}]}")).Share
+		return picker.TrimPod(parse[corev1.Pod](t, "spec: {nodeName: n1, containers: [{resources: {requests: {"+requests+"}}}]}"), nil).Share
 	}
 	usage := TrimNode(parse[corev1.Node](t, "status: {allocatable: {nvidia.com/gpu: 8}}")).Usage(Load{
 		share(everyPod, "cpu: 1500m, memory: 1Gi, nvidia.com/mig-1g.10gb: 1"): 3,
 		share(Picker{}, "cpu: 1m, memory: 1G"):                                2,
-	})
+	}, nil)
 	if diff := cmp.Diff([]map[string]string{
 		{"cpu": "4502m", "memory": "5098853Ki", "nvidia.com/mig-1g.10gb": "3", "nvidia.com/gpu": "0", "pods": "5"},
 		{"cpu": "2m", "memory": "2G", "nvidia.com/mig-1g.10gb": "0", "nvidia.com/gpu": "0", "pods": "2"},

@@ -1,11 +1,15 @@
 package describe
 
 import (
+	"fmt"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/report"
 )
 
 // A Node is comparable: two are equal if they would be reported alike.
@@ -24,6 +28,7 @@ func TrimNode(node *corev1.Node) Node {
 		AllocatableFields: quantities(node.Status.Allocatable),
 		CapacityFields:    quantities(node.Status.Capacity),
 		ProviderId:        text(node.Spec.ProviderID),
+		BootId:            text(node.Status.NodeInfo.BootID),
 	}
 	for _, taint := range node.Spec.Taints {
 		described := &operatorpb.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)}
@@ -31,8 +36,12 @@ func TrimNode(node *corev1.Node) Node {
 			described.TimeAdded = timestamp(taint.TimeAdded.Time)
 		}
 		body.Taints = append(body.Taints, described)
-		body.ScalingDown = body.ScalingDown || marksScaleDown(taint)
 	}
+	// A controller adds this taint a moment later. Meanwhile the node would only look unwell.
+	if node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == report.CordonTaint }) {
+		body.Taints = append(body.Taints, &operatorpb.Taint{Key: report.CordonTaint, Effect: string(corev1.TaintEffectNoSchedule)})
+	}
+	body.ScalingDown = slices.ContainsFunc(body.GetTaints(), report.MarksScaleDown)
 	for _, c := range node.Status.Conditions {
 		body.ConditionDetails = append(body.ConditionDetails, &operatorpb.NodeCondition{
 			Type: text(string(c.Type)), Status: text(string(c.Status)), Reason: text(c.Reason), Message: text(c.Message),
@@ -45,13 +54,6 @@ func TrimNode(node *corev1.Node) Node {
 	return Node{Name: node.Name, UID: node.UID, cordoned: node.Spec.Unschedulable, packed: pack(body)}
 }
 
-// marksScaleDown leaves out DeletionCandidateOfClusterAutoscaler, which marks a node that may yet stay.
-func marksScaleDown(taint corev1.Taint) bool {
-	return taint.Key == "ToBeDeletedByClusterAutoscaler" ||
-		taint.Key == "karpenter.sh/disrupted" ||
-		taint.Key == "karpenter.sh/disruption" && taint.Value == "disrupting" // before Karpenter 1.0
-}
-
 // Report judges the node by a backend's rules. One that has never been Ready is not available.
 func (n Node) Report(rules conditions.Rules) *operatorpb.UpdateNodeBody {
 	body := unpack(n.packed, &operatorpb.UpdateNodeBody{})
@@ -62,4 +64,10 @@ func (n Node) Report(rules conditions.Rules) *operatorpb.UpdateNodeBody {
 	}
 	body.Available = hasReady && accepted && !n.cordoned
 	return body
+}
+
+// StageOf sums up what tells a planned departure from a fault. The order of its changes must not be lost.
+func StageOf(node *operatorpb.UpdateNodeBody) string {
+	return fmt.Sprint(slices.Contains(node.GetConditions(), string(corev1.NodeReady)), node.GetAvailable(), node.GetScalingDown(),
+		slices.ContainsFunc(node.GetTaints(), func(t *operatorpb.Taint) bool { return t.GetKey() == report.CordonTaint }))
 }

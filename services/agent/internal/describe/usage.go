@@ -1,7 +1,9 @@
 package describe
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +11,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/report"
 )
 
 // A Share is what one pod takes of its node. Pods that ask for the same share one copy of it.
@@ -16,6 +19,30 @@ type Share struct {
 	requests unique.Handle[string]
 	// leased is for a task that the scheduler counts by itself.
 	task, leased bool
+	// occupant is zero for most pods.
+	occupant unique.Handle[Occupant]
+}
+
+// An Occupant is a pod that a drain has to wait for, with what keeps it from being evicted, if anything does.
+type Occupant struct{ Namespace, Name, Obstacle string }
+
+// occupantsOf lets the evictions that were refused stand for their pods.
+func occupantsOf(load Load, refused []Occupant) (listed []*operatorpb.Occupant) {
+	all := slices.Clone(refused)
+	for share := range load {
+		if share.occupant != (unique.Handle[Occupant]{}) {
+			all = append(all, share.occupant.Value())
+		}
+	}
+	compare := func(a, b Occupant) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	}
+	slices.SortStableFunc(all, compare)
+	all = slices.CompactFunc(all, func(a, b Occupant) bool { return compare(a, b) == 0 })
+	for _, o := range all[:min(len(all), report.MaxOccupants)] {
+		listed = append(listed, &operatorpb.Occupant{Namespace: o.Namespace, PodName: o.Name, Obstacle: text(o.Obstacle)})
+	}
+	return listed
 }
 
 // A Load counts a node's pods by their shares. Sums are made afresh from it, so they cannot drift.
@@ -29,11 +56,11 @@ func requestsOf(pod *corev1.Pod) map[string]string {
 }
 
 func shareOf(requests map[string]string, task, leased bool) Share {
-	return Share{unique.Make(pack(&operatorpb.UpdateNodeUsageBody{UsageFields: requests})), task, leased}
+	return Share{requests: unique.Make(pack(&operatorpb.UpdateNodeUsageBody{UsageFields: requests})), task: task, leased: leased}
 }
 
 // Usage sums a load. It names every resource that the node has, at zero if nothing asks for it.
-func (n Node) Usage(load Load) *operatorpb.UpdateNodeUsageBody {
+func (n Node) Usage(load Load, refused []Occupant) *operatorpb.UpdateNodeUsageBody {
 	all := corev1.ResourceList{corev1.ResourcePods: {}}
 	for name := range unpack(n.packed, &operatorpb.UpdateNodeBody{}).GetAllocatableFields() {
 		all[corev1.ResourceName(name)] = resource.Quantity{}
@@ -57,7 +84,10 @@ func (n Node) Usage(load Load) *operatorpb.UpdateNodeUsageBody {
 			add(corev1.ResourceName(name), parsed)
 		}
 	}
-	return &operatorpb.UpdateNodeUsageBody{Hostname: n.Name, UsageFields: quantities(all), NonWorkflowUsageFields: quantities(others), LeasedUsageFields: quantities(leased)}
+	return &operatorpb.UpdateNodeUsageBody{
+		Hostname: n.Name, UsageFields: quantities(all), NonWorkflowUsageFields: quantities(others), LeasedUsageFields: quantities(leased),
+		Occupants: occupantsOf(load, refused),
+	}
 }
 
 // sum is written in binary units if any term is, so that its text does not depend on their order.

@@ -62,9 +62,9 @@ type run struct {
 	pod   *sighting
 	order *musterv1.Cancellation
 	// unsure is for a pod that the mirror's last list lacked.
-	unsure, deleted bool
-	tries           int
-	endedAt         time.Time
+	unsure, deleted, expired bool
+	tries                    int
+	endedAt                  time.Time
 }
 
 // Run returns when ctx ends, or the executor has been dismissed. Pods outlive it unless it has.

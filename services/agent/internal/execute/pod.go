@@ -76,6 +76,8 @@ type sighting struct {
 	namespace, name, container string
 	createdAt                  time.Time
 	bound, ended               bool
+	// failed is set as soon as a container has failed, which is before the pod has ended. busy says that another still runs.
+	failed, busy bool
 	// goneBy is set once the pod has been deleted, to the end of its grace.
 	goneBy time.Time
 	// unplaceable is what kube-scheduler has said.
@@ -87,7 +89,8 @@ func sight(pod *corev1.Pod) sighting {
 	s := sighting{
 		ref:       executor.Ref{TaskUUID: pod.Labels[describe.TaskLabel], Attempt: int32(attempt)},
 		namespace: pod.Namespace, name: pod.Name, container: pod.Spec.Containers[0].Name, createdAt: pod.CreationTimestamp.Time,
-		bound: pod.Spec.NodeName != "", ended: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+		bound: pod.Spec.NodeName != "", ended: describe.HasEnded(pod), failed: describe.HasFailed(pod),
+		busy: describe.IsBusy(pod),
 	}
 	if pod.DeletionTimestamp != nil {
 		s.goneBy = pod.DeletionTimestamp.Time

@@ -84,6 +84,12 @@ func (e *Executor) advance(ctx context.Context, ref executor.Ref, r run) error {
 	case pod.ended && time.Since(r.endedAt) > e.KeepPods:
 		return e.stop(ctx, ref, pod, nil)
 	case pod.ended:
+	case pod.failed && pod.busy && !r.expired:
+		err := e.Cluster.ExpirePod(ctx, pod.namespace, pod.name)
+		e.amend(ref, func(r *run) { r.expired = err == nil })
+		return e.unlessGone(ref, err)
+	case pod.failed:
+		// It is about to end by itself, and its log says why.
 	case r.order != nil:
 		return e.stop(ctx, ref, pod, r.order)
 	case !pod.bound && time.Since(pod.createdAt) > e.BindWithin:

@@ -1,4 +1,4 @@
-// Package kubeapi is the agent's side of the Kubernetes API. It knows only the three groups that
+// Package kubeapi is the agent's side of the Kubernetes API. It knows only the few groups that
 // the agent uses: client-go's clientset knows them all, and takes minutes to compile.
 package kubeapi
 
@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,14 +28,14 @@ const callTimeout = 5 * time.Second
 // A Client reaches one cluster.
 type Client struct {
 	// Each has a rate limit of its own, so that no burst of other calls delays the lease.
-	core, jobs, coordination, authorization *rest.RESTClient
-	metadata                                metadata.Interface
+	core, jobs, batch, coordination, authorization *rest.RESTClient
+	metadata                                       metadata.Interface
 }
 
 // New connects on first use.
 func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), batchv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
@@ -47,7 +49,7 @@ func New(config *rest.Config) (*Client, error) {
 	}
 	var (
 		c    Client
-		errs [5]error
+		errs [6]error
 	)
 	group := func(root string, version schema.GroupVersion) (*rest.RESTClient, error) {
 		own := *config
@@ -58,6 +60,7 @@ func New(config *rest.Config) (*Client, error) {
 	c.coordination, errs[1] = group("/apis", coordinationv1.SchemeGroupVersion)
 	c.authorization, errs[2] = group("/apis", authorizationv1.SchemeGroupVersion)
 	c.jobs, errs[4] = group("/api", corev1.SchemeGroupVersion)
+	c.batch, errs[5] = group("/apis", batchv1.SchemeGroupVersion)
 	c.metadata, errs[3] = metadata.NewForConfigAndClient(config, transport)
 	return &c, errors.Join(errs[:]...)
 }
@@ -71,6 +74,20 @@ func (c *Client) ClusterUID(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("read the kube-system namespace: %w", err)
 	}
 	return string(system.UID), nil
+}
+
+// EachPod visits every pod, a page at a time.
+func (c *Client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
+	for next := ""; ; {
+		var page corev1.PodList
+		err := c.core.Get().Resource("pods").Param("limit", strconv.Itoa(pageSize)).Param("continue", next).Timeout(pageTimeout).Do(ctx).Into(&page)
+		for i := range page.Items {
+			visit(&page.Items[i])
+		}
+		if next = page.Continue; err != nil || next == "" {
+			return err
+		}
+	}
 }
 
 // A Right is one verb on one resource. An empty Namespace or Name means all.

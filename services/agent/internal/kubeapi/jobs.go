@@ -43,6 +43,12 @@ func (c *Client) AnnotatePod(ctx context.Context, namespace, name string, annota
 	return c.jobs.Patch(types.MergePatchType).Namespace(namespace).Resource("pods").Name(name).Body(patch).Timeout(callTimeout).Do(ctx).Error()
 }
 
+// ExpirePod has its kubelet stop a pod, which unlike a deletion leaves the pod and its log.
+func (c *Client) ExpirePod(ctx context.Context, namespace, name string) error {
+	patch := []byte(`{"spec": {"activeDeadlineSeconds": 1}}`)
+	return c.jobs.Patch(types.MergePatchType).Namespace(namespace).Resource("pods").Name(name).Body(patch).Timeout(callTimeout).Do(ctx).Error()
+}
+
 // DeletePod gives the pod its own grace period.
 func (c *Client) DeletePod(ctx context.Context, namespace, name string) error {
 	return c.jobs.Delete().Namespace(namespace).Resource("pods").Name(name).Timeout(callTimeout).Do(ctx).Error()

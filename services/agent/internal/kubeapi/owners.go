@@ -2,11 +2,16 @@ package kubeapi
 
 import (
 	"context"
+	"math"
 	"slices"
+	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"example.com/muster/services/agent/internal/describe"
 )
@@ -49,4 +54,23 @@ func (c *Client) TopOwner(ctx context.Context, owner describe.Owner) (describe.O
 		owner = above
 	}
 	return owner, nil
+}
+
+// Job reads what one says of itself. If it is gone or may not be read, it says nothing.
+func (c *Client) Job(ctx context.Context, owner describe.Owner) (said describe.Job, err error) {
+	var job batchv1.Job
+	err = c.batch.Get().Namespace(owner.Namespace).Resource("jobs").Name(owner.Name).Timeout(callTimeout).Do(ctx).Into(&job)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || (err == nil && job.UID != owner.UID) {
+		return said, nil
+	}
+	for _, c := range job.Status.Conditions {
+		if (c.Type == batchv1.JobFailureTarget || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue {
+			said.FailedFor = c.Reason
+		}
+	}
+	if seconds, start := job.Spec.ActiveDeadlineSeconds, job.Status.StartTime; seconds != nil && start != nil {
+		said.Deadline = time.Unix(start.Unix()+min(*seconds, math.MaxInt32), 0)
+	}
+	said.Suspended = ptr.Deref(job.Spec.Suspend, false)
+	return said, err
 }

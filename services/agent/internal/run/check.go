@@ -38,7 +38,9 @@ func (c *checklist) note(what string, err error, fix string) {
 // check registers the backend, as the agent would, and reports nothing else.
 func check(ctx context.Context, out io.Writer, s *setup) error {
 	c := &checklist{out: out}
-	c.rights(ctx, s)
+	if c.rights(ctx, s); c.failed == 0 {
+		c.tasks(ctx, s)
+	}
 	uid, err := s.cluster.ClusterUID(ctx)
 	c.gateway(ctx, s, uid, err == nil)
 	if c.failed > 0 {

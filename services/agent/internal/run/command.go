@@ -36,8 +36,9 @@ const ownNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespac
 type options struct {
 	gateway, backend, kubeconfig   string
 	credentials                    connect.Options
-	taskSelector, teamLabel        string
-	taskNamespaces                 []string
+	teamLabel                      string
+	taskSelectors, taskNamespaces  []string
+	taskGPUPods                    bool
 	leaderElect, enforceCordons    bool
 	leaseNamespace, httpAddr       string
 	inventoryEvery, heartbeatEvery time.Duration
@@ -60,13 +61,13 @@ func Command() *cobra.Command {
 	}
 	root := &cobra.Command{
 		Use: "muster-agent", Short: "Report a Kubernetes cluster's nodes, usage and tasks to a gateway", Args: cobra.NoArgs,
-		Example: "  muster-agent --gateway https://muster.example.com --backend prod --task-selector batch.kubernetes.io/job-name",
+		Example: "  muster-agent --gateway https://muster.example.com --backend prod",
 		RunE:    with(func(cmd *cobra.Command, s *setup) error { return serve(cmd.Context(), s) }),
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	o.bind(root.PersistentFlags())
 	root.AddCommand(&cobra.Command{
-		Use: "check", Short: "Test the agent's rights and its connection, and say what to fix", Args: cobra.NoArgs,
+		Use: "check", Short: "Test the agent's rights and its connection, count its tasks, and say what to fix", Args: cobra.NoArgs,
 		RunE: with(func(cmd *cobra.Command, s *setup) error { return check(cmd.Context(), cmd.OutOrStdout(), s) }),
 	})
 	return root
@@ -77,9 +78,10 @@ func (o *options) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.backend, "backend", "", "name of this cluster in Muster (required)")
 	o.credentials.Bind(flags)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file (default: the pod's service account)")
-	flags.StringVar(&o.taskSelector, "task-selector", "", "label selector for pods that are tasks, beside those with OSMO's labels")
+	flags.StringArrayVar(&o.taskSelectors, "task-selector", nil, "label selector for the pods that are tasks; repeat it, or join several with semicolons, for any of them (default: every pod that asks for a GPU)")
+	flags.BoolVar(&o.taskGPUPods, "task-gpu-pods", false, "keep every pod that asks for a GPU as a task, beside those that --task-selector picks")
 	flags.StringSliceVar(&o.taskNamespaces, "task-namespaces", nil, "namespaces in which pods can be tasks (default: all)")
-	flags.StringVar(&o.teamLabel, "team-label", "", "pod label that names a task's team")
+	flags.StringVar(&o.teamLabel, "team-label", "", "pod label that names a task's team (default: its namespace)")
 	flags.BoolVar(&o.enforceCordons, "enforce-cordons", false, "cordon and drain nodes in Kubernetes when that is done in Muster; needs the rights to patch nodes and evict pods")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "report only while holding the backend's Lease, so that several agents can run")
 	flags.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "namespace of the Lease (default: the pod's own, or the kubeconfig's)")
@@ -144,12 +146,14 @@ func (o *options) readPicker() (describe.Picker, error) {
 			errs = append(errs, fmt.Errorf("%s: %q: %s", settings.Name(flag), value, reasons[0]))
 		}
 	}
-	if strings.TrimSpace(o.taskSelector) != "" {
-		var err error
-		if picker.Selector, err = labels.Parse(o.taskSelector); err != nil {
-			refuse("task-selector", o.taskSelector, err.Error())
+	for text := range strings.SplitSeq(strings.Join(o.taskSelectors, ";"), ";") {
+		if selector, err := labels.Parse(text); err != nil {
+			refuse("task-selector", text, err.Error())
+		} else if !selector.Empty() {
+			picker.Selectors = append(picker.Selectors, selector)
 		}
 	}
+	picker.GPUPods = o.taskGPUPods || len(picker.Selectors) == 0
 	for _, namespace := range o.taskNamespaces {
 		if namespace = strings.TrimSpace(namespace); namespace != "" {
 			refuse("task-namespaces", namespace, validation.IsDNS1123Label(namespace)...)

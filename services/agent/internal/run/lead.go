@@ -26,7 +26,7 @@ func (a *agent) lead(ctx context.Context) {
 	t := a.tracker
 	nodes := kubeapi.MirrorNodes(a.cluster, a.log, describe.TrimNode,
 		kubeapi.Sink[describe.Node]{Put: t.PutNode, Delete: t.DeleteNode, Replace: t.ReplaceNodes})
-	pods := kubeapi.MirrorPods(a.cluster, a.log, func(pod *corev1.Pod) describe.Pod { return t.Deduplicate(a.picker.TrimPod(pod)) },
+	pods := kubeapi.MirrorPods(a.cluster, a.log, func(pod *corev1.Pod) describe.Pod { return t.Describe(a.picker, pod) },
 		kubeapi.Sink[describe.Pod]{Put: t.PutPod, Delete: t.DeletePod, Replace: t.ReplacePods})
 	events := kubeapi.MirrorPodEvents(a.cluster, a.log, describe.TrimEvent,
 		kubeapi.Sink[describe.Event]{Put: t.PutEvent, Delete: func(describe.Event) {}, Replace: t.ReplaceEvents})
@@ -36,6 +36,7 @@ func (a *agent) lead(ctx context.Context) {
 	background.Go(func() { nodes.Run(ctx) })
 	background.Go(func() { pods.Run(ctx) })
 	background.Go(func() { t.ResolveOwners(ctx, a.cluster.TopOwner) })
+	background.Go(func() { t.ExplainDeletions(ctx, a.cluster.Job) })
 	// An event means nothing until its pod is known.
 	followEvents := sync.OnceFunc(func() { background.Go(func() { events.Run(ctx) }) })
 	watching := func() bool { return nodes.Live() && pods.Live() && (a.election == nil || a.election.Leading()) }

@@ -49,7 +49,7 @@ func BenchmarkMemory(b *testing.B) {
 			for b.Loop() {
 				a := newAgent(&setup{
 					options: &options{inventoryEvery: time.Hour, heartbeatEvery: time.Hour},
-					log:     slog.New(slog.DiscardHandler), cluster: cluster, picker: describe.Picker{Selector: selector},
+					log:     slog.New(slog.DiscardHandler), cluster: cluster, picker: describe.Picker{Selectors: []labels.Selector{selector}},
 				})
 				a.tracker.SetRules(conditions.Default())
 				peak = max(peak, peakOfOneTerm(b, a), peakOfOneTerm(b, a))

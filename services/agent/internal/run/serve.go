@@ -54,7 +54,7 @@ func newAgent(s *setup) *agent {
 		OnRules: a.tracker.SetRules, OnBreak: a.tracker.RepeatAll, OnAck: a.metrics.acked,
 	}
 	if s.enforceCordons {
-		a.cordons = &cordon.Enforcer{Client: s.cluster, Backend: s.backend, Picker: s.picker, Log: a.log}
+		a.cordons = &cordon.Enforcer{Client: s.cluster, Backend: s.backend, Picker: s.picker, Log: a.log, OnRefused: a.tracker.SetRefused}
 		a.uplink.OnCordons = a.cordons.Want
 	}
 	return a

@@ -2,6 +2,7 @@ package tracker
 
 import (
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/internal/sender"
 )
 
@@ -20,12 +21,12 @@ func nodeInventory(names []string) []*operatorpb.ListenerMessage {
 		})
 }
 
-func taskInventory(tasks []*task) []*operatorpb.ListenerMessage {
-	return inParts(tasks, func(one *task) int { return len(one.Attempt.TaskUUID) },
-		func(tasks []*task, part *operatorpb.InventoryPart) *operatorpb.ListenerMessage {
+func taskInventory(attempts []describe.Attempt) []*operatorpb.ListenerMessage {
+	return inParts(attempts, func(a describe.Attempt) int { return len(a.TaskUUID) },
+		func(attempts []describe.Attempt, part *operatorpb.InventoryPart) *operatorpb.ListenerMessage {
 			body := &operatorpb.TaskInventoryBody{Part: part}
-			for _, one := range tasks {
-				body.Attempts = append(body.Attempts, one.Attempt.Ref())
+			for _, a := range attempts {
+				body.Attempts = append(body.Attempts, a.Ref())
 			}
 			return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_TaskInventory{TaskInventory: body}}
 		})

@@ -1,14 +1,17 @@
 package tracker
 
 import (
+	"slices"
 	"time"
 	"unique"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/outbox"
+	"example.com/muster/services/internal/report"
 )
 
 // PutNode notes a new or changed node.
@@ -80,17 +83,38 @@ func (t *Tracker) DeletePod(p describe.Pod) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.putPodLocked(p)
-	t.removePodLocked(p.UID)
+	t.removePodLocked(p.UID, (*describe.Task).Deleted)
 }
 
-// Deduplicate has a pod share what is already held of it, so that a new list does not double the memory.
-func (t *Tracker) Deduplicate(p describe.Pod) describe.Pod {
+// Describe trims a pod in the light of what it has been. The result shares what is already held of it,
+// so that a new list does not double the memory.
+func (t *Tracker) Describe(picker describe.Picker, seen *corev1.Pod) describe.Pod {
+	var before *describe.Task
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	if known := t.pods[p.UID].task; known != nil && p.Task != nil && *known.Task == *p.Task {
-		p.Task = known.Task
+	if known := t.pods[seen.UID].task; known != nil {
+		before = known.Task
+	}
+	t.mu.Unlock()
+	p := picker.TrimPod(seen, before)
+	if before != nil && p.Task != nil && *before == *p.Task {
+		p.Task = before
 	}
 	return p
+}
+
+// SetRefused notes the pods of a node that a drain could not evict.
+func (t *Tracker) SetRefused(node string, refused []describe.Occupant) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if slices.Equal(t.refused[node], refused) {
+		return
+	}
+	if t.refused[node] = refused; len(refused) == 0 {
+		delete(t.refused, node)
+	}
+	if _, exists := t.nodes[node]; exists {
+		t.dueUsage.Insert(node)
+	}
 }
 
 // ReplacePods notes all the pods that there are.
@@ -104,7 +128,7 @@ func (t *Tracker) ReplacePods(pods []describe.Pod) {
 	}
 	for uid := range t.pods {
 		if !listed.Has(uid) {
-			t.removePodLocked(uid)
+			t.removePodLocked(uid, (*describe.Task).Missing)
 		}
 	}
 	t.inventoryDue = true
@@ -118,7 +142,7 @@ func (t *Tracker) putPodLocked(seen describe.Pod) {
 		t.countLocked(p, +1)
 	}
 	if p.task != nil && (seen.Task == nil || seen.Task.Attempt != p.task.Attempt) {
-		t.departLocked(p.task, "the pod's labels changed before it finished, so it is no longer this task")
+		t.departLocked(p.task, (*describe.Task).Relabelled)
 		p.task = nil
 	}
 	switch {
@@ -131,37 +155,53 @@ func (t *Tracker) putPodLocked(seen describe.Pod) {
 	case !p.task.Finished() && *p.task.Task != *seen.Task:
 		t.updateLocked(p.task, seen.Task)
 	}
+	if p.live = (describe.Attempt{}); p.task == nil && !seen.Ended {
+		p.live = seen.Attempt
+	}
 	t.pods[seen.UID] = p
 }
 
 func (t *Tracker) updateLocked(known *task, now *describe.Task) {
-	known.Task = now
+	t.setLocked(known, now)
 	t.dueTasks.Insert(known)
-	if now.GiveUpAt.IsZero() {
-		t.stuck.Delete(known)
-	} else {
-		t.stuck.Insert(known)
+	if now.Patience == 0 {
+		delete(t.stuck, known)
+	} else if _, stuck := t.stuck[known]; !stuck {
+		t.stuck[known] = time.Now()
 	}
 }
 
-func (t *Tracker) removePodLocked(uid types.UID) {
+func (t *Tracker) setLocked(known *task, now *describe.Task) {
+	if now.Status == report.Running {
+		known.why = nil
+	}
+	if known.Task = now; now.AsksJob {
+		t.unexplained = append(t.unexplained, known)
+	}
+}
+
+// An ending gives the outcome of a task whose pod has gone before it finished.
+type ending func(*describe.Task) *describe.Task
+
+func (t *Tracker) removePodLocked(uid types.UID, end ending) {
 	p := t.pods[uid]
 	delete(t.pods, uid)
 	t.countLocked(p, -1)
 	if p.task != nil {
-		t.departLocked(p.task, "the pod was deleted before it finished")
+		t.departLocked(p.task, end)
 	}
 }
 
 // departLocked keeps a task until its outcome has been reported.
-func (t *Tracker) departLocked(gone *task, reason string) {
+func (t *Tracker) departLocked(gone *task, end ending) {
 	if gone.Finished() && !t.dueTasks.Has(gone) {
 		return
 	}
 	t.dueTasks.Delete(gone)
-	t.stuck.Delete(gone)
+	delete(t.stuck, gone)
 	if !gone.Finished() {
-		gone.Task, gone.leftAt = gone.Lost(reason), time.Now()
+		gone.leftAt = time.Now()
+		t.setLocked(gone, end(gone.Task))
 	}
 	if len(t.departed) >= maxDeparted {
 		t.dropLocked()

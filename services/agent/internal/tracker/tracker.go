@@ -45,21 +45,28 @@ type memory struct {
 	// owners holds the top of each chain that has been asked for; nil until the answer comes.
 	owners map[unique.Handle[describe.Owner]]*describe.Owner
 
+	// refused holds, by node, the evictions that a drain could not carry out.
+	refused map[string][]describe.Occupant
+
 	// What has yet to be reported.
 	dueNodes, dueUsage sets.Set[string]
 	dueTasks           sets.Set[*task]
 	removed            []removal
 	departed           []*task
-	stuck              sets.Set[*task]
-	earlyEvents        []earlyEvent
-	unaskedOwners      []unique.Handle[describe.Owner]
-	inventoryDue       bool
+	// stuck holds when each such task was first seen so.
+	stuck         map[*task]time.Time
+	earlyEvents   []earlyEvent
+	unaskedOwners []unique.Handle[describe.Owner]
+	unexplained   []*task
+	inventoryDue  bool
 }
 
 type pod struct {
 	node  unique.Handle[string]
 	share describe.Share
 	task  *task
+	// live is the attempt of a pod that is no task and has not ended, or else zero.
+	live describe.Attempt
 }
 
 type task struct {
@@ -68,6 +75,8 @@ type task struct {
 	owner unique.Handle[describe.Owner]
 	// leftAt is set when an unfinished task's pod goes.
 	leftAt time.Time
+	// why is the pod's latest event that explains a wait, or nil.
+	why *describe.Event
 }
 
 type removal struct {
@@ -95,7 +104,8 @@ func (t *Tracker) Forget() {
 	t.memory = memory{
 		nodes: map[string]describe.Node{}, pods: map[types.UID]pod{}, loads: map[unique.Handle[string]]describe.Load{},
 		owners:   map[unique.Handle[describe.Owner]]*describe.Owner{},
-		dueNodes: sets.New[string](), dueUsage: sets.New[string](), dueTasks: sets.New[*task](), stuck: sets.New[*task](),
+		refused:  map[string][]describe.Occupant{},
+		dueNodes: sets.New[string](), dueUsage: sets.New[string](), dueTasks: sets.New[*task](), stuck: map[*task]time.Time{},
 	}
 }
 

@@ -32,7 +32,7 @@ func podOnN1(uid types.UID, phase corev1.PodPhase, edits ...func(*corev1.Pod)) d
 	for _, edit := range edits {
 		edit(p)
 	}
-	return describe.Picker{Selector: labels.Everything()}.TrimPod(p)
+	return describe.Picker{Selectors: []labels.Selector{labels.Everything()}}.TrimPod(p, nil)
 }
 
 type rig struct {
@@ -138,7 +138,7 @@ func TestOnlyChangesAreReportedUntilAllIsAskedFor(t *testing.T) {
 func TestAStuckPodFailsWithNoFurtherEvent(t *testing.T) {
 	story(t, outbox.DefaultLimits, func(r *rig) {
 		r.PutPod(podOnN1("p2", corev1.PodPending, func(p *corev1.Pod) {
-			p.CreationTimestamp = metav1.Now()
+			p.CreationTimestamp, p.Labels = metav1.Now(), map[string]string{"osmo.task_uuid": "p2", "osmo.workflow_uuid": "w"}
 			p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{
 				Waiting: &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError"},
 			}}}
@@ -155,7 +155,57 @@ func TestAnEventMayComeBeforeItsPod(t *testing.T) {
 		r.PutEvent(describe.TrimEvent(&corev1.Event{InvolvedObject: corev1.ObjectReference{UID: "p2"}}))
 		r.expect()
 		r.PutPod(podOnN1("p2", corev1.PodPending))
-		r.expect("p2 SCHEDULING", "2 pods", "event of p2")
+		r.expect("p2 INITIALIZING", "2 pods", "event of p2")
+	})
+}
+
+func TestAnEventSaysWhyAPodWaits(t *testing.T) {
+	story(t, outbox.DefaultLimits, func(r *rig) {
+		r.PutPod(podOnN1("p2", corev1.PodPending))
+		r.flush()
+		r.PutEvent(describe.TrimEvent(&corev1.Event{InvolvedObject: corev1.ObjectReference{UID: "p2"}, Type: "Warning", Reason: "FailedMount"}))
+		r.Flush(false)
+		r.outbox.Take(r.t.Context())
+		if got := r.outbox.Take(r.t.Context()).GetUpdatePod().GetReason(); got != "FailedMount" {
+			r.t.Errorf("the reason is %q", got)
+		}
+	})
+}
+
+func TestADeletedPodWaitsForItsJobsWord(t *testing.T) {
+	story(t, outbox.DefaultLimits, func(r *rig) {
+		r.DeletePod(podOnN1("p1", corev1.PodRunning, func(p *corev1.Pod) {
+			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", UID: "j"}}
+		}))
+		time.Sleep(crossWatchGrace)
+		r.expect("0 pods")
+		go r.ExplainDeletions(r.t.Context(), func(context.Context, describe.Owner) (describe.Job, error) {
+			return describe.Job{FailedFor: "DeadlineExceeded"}, nil
+		})
+		time.Sleep(time.Second)
+		r.expect("p1 FAILED_EXEC_TIMEOUT")
+	})
+}
+
+func TestAnInventoryHasLivePodsThatAreNoTasks(t *testing.T) {
+	story(t, outbox.DefaultLimits, func(r *rig) {
+		for uid, phase := range map[types.UID]corev1.PodPhase{"live": corev1.PodRunning, "done": corev1.PodSucceeded} {
+			r.PutPod(describe.Picker{}.TrimPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: corev1.PodStatus{Phase: phase}}, nil))
+		}
+		r.RequestInventory()
+		r.expect("nodes [n1]", "tasks [live p1]")
+	})
+}
+
+func TestACordonIsNotOvertakenByWhatFollowsIt(t *testing.T) {
+	story(t, outbox.DefaultLimits, func(r *rig) {
+		cordoned := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1", UID: "first"}, Spec: corev1.NodeSpec{Unschedulable: true}}
+		for _, status := range []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown} {
+			cordoned.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status}}
+			r.PutNode(describe.TrimNode(cordoned))
+			r.Flush(false)
+		}
+		r.expect("node n1", "node n1", "1 pods")
 	})
 }
 
@@ -168,7 +218,7 @@ func TestAnOwnerThatCannotBeReadStaysTheTop(t *testing.T) {
 		r.RequestInventory()
 		r.expect("nodes [n1]", "tasks [p1 p2]", "2 pods")
 		time.Sleep(time.Minute)
-		r.expect("p2 SCHEDULING job")
+		r.expect("p2 INITIALIZING job")
 		r.PutPod(podOnN1("p2", corev1.PodRunning))
 		r.expect("p2 RUNNING job")
 	})

@@ -29,9 +29,9 @@ type Node struct {
 	Backend, Hostname, State, GPUModel string
 	Pools                              []*musterv1.PoolPlatform
 	// Tainted says that a taint keeps away the task that is being fitted.
-	Tainted                         bool
-	UsageKnown                      bool
-	Allocatable, Usage, NonWorkflow Resources
+	Tainted                                   bool
+	UsageKnown                                bool
+	Capacity, Allocatable, Usage, NonWorkflow Resources
 }
 
 // Resources holds amounts in thousandths, which a float64 adds and divides exactly up to 9 TB.
@@ -61,6 +61,17 @@ func (r Resources) hasInvalid() bool {
 func (n *Node) used(name string) (milli float64, known bool) {
 	milli, _ = n.Usage.of(name)
 	return milli, n.UsageKnown && !math.IsNaN(milli)
+}
+
+// withheld is the GPUs that the node has but does not offer, as when its device plugin finds them unhealthy.
+func (n *Node) withheld() (milli float64) {
+	for _, name := range wholeGPUs {
+		installed, _ := n.Capacity.of(name)
+		if offered, _ := n.Allocatable.of(name); installed > offered {
+			milli += installed - offered
+		}
+	}
+	return milli
 }
 
 func milliOf(text string) float64 {

@@ -108,9 +108,11 @@ type shares [parts]float64
 type tally struct {
 	nodes     *musterv1.NodeCounts
 	resources map[string]*shares
+	// withheld counts among the GPUs, but not among the resources, which are as reported.
+	withheld shares
 }
 
-func newTally() *tally { return &tally{&musterv1.NodeCounts{}, map[string]*shares{}} }
+func newTally() *tally { return &tally{nodes: &musterv1.NodeCounts{}, resources: map[string]*shares{}} }
 
 func (t *tally) of(name string) *shares {
 	s := t.resources[name]
@@ -134,6 +136,12 @@ func (t *tally) add(n *Node) {
 		t.nodes.Stale, whole = t.nodes.GetStale()+1, stale
 	default:
 		t.nodes.Available++
+	}
+	withheld := n.withheld()
+	if t.withheld[allocatable] += withheld; n.State == Stale {
+		t.withheld[stale] += withheld
+	} else {
+		t.withheld[unavailable] += withheld
 	}
 	for _, a := range n.Allocatable {
 		if math.IsNaN(a.milli) {
@@ -180,7 +188,7 @@ func (t *tally) capacity(key groupKey) *musterv1.Capacity {
 		Backend: key.backend, Pool: key.pool, Platform: key.platform, GpuModel: key.gpuModel,
 		Nodes: t.nodes, Resources: map[string]*musterv1.Amounts{},
 	}
-	var gpus shares
+	gpus := t.withheld
 	for name, s := range t.resources {
 		c.Resources[name] = s.amounts()
 		if slices.Contains(wholeGPUs, name) {

@@ -27,8 +27,8 @@ type tally struct {
 }
 
 type counts struct {
-	faults   [timeline.LostGPUs + 1]int32
-	up, down float64
+	removals, notReady, gpuLosses, planned, spot int32
+	up, down                                     float64
 }
 
 // An edge is where the number of nodes that are down moves by one.
@@ -37,42 +37,42 @@ type edge struct {
 	by int32
 }
 
-// addNode takes all of a node's phases, also those outside the period.
-func (t *tally) addNode(key record.NodeKey, phases []timeline.Phase) {
+// addNode takes all of a node's past, also what is outside the period.
+func (t *tally) addNode(key record.NodeKey, past timeline.Past) {
 	var (
-		own       counts
-		lastFault time.Time
-		wasDown   bool
-		node      = &musterv1.NodeReliability{Backend: key.Backend, Hostname: key.Hostname}
-		states    = timeline.Resolve(phases)
-		edges     = len(t.edges)
+		own   counts
+		node  = &musterv1.NodeReliability{Backend: key.Backend, Hostname: key.Hostname}
+		edges = len(t.edges)
 	)
 	horizon := t.end
-	if gone := goneSince(states); !gone.IsZero() {
+	if gone := goneSince(past.Phases); !gone.IsZero() {
 		horizon = report.Earliest(horizon, gone.Add(goneAfter))
 	}
-	for i, state := range states {
-		if !state.At.Before(horizon) {
-			break
+	episodes, standings := timeline.Standing{}.Follow(past)
+	for i, standing := range standings {
+		from, until := report.Latest(past.Phases[i].At, t.start), horizon
+		if i+1 < len(standings) {
+			until = report.Earliest(until, past.Phases[i+1].At)
 		}
-		from, until := report.Latest(state.At, t.start), horizon
-		if i+1 < len(states) {
-			until = report.Earliest(until, states[i+1].At)
-		}
-		down := state.Fault != timeline.NoFault
-		if down && !wasDown {
-			if lastFault = state.At; !state.At.Before(t.start) {
-				own.faults[state.Fault]++
-			}
-		}
-		wasDown = down
-		switch {
-		case !until.After(t.start) && state.At.Before(t.start):
-		case down:
-			own.down += until.Sub(from).Hours()
-			t.edges = append(t.edges, edge{from, 1}, edge{until, -1})
-		case state.Up:
+		if standing.InService() && until.After(from) {
 			own.up += until.Sub(from).Hours()
+		}
+	}
+	for _, e := range episodes {
+		if !e.BeganAt.Add(e.Grace).Before(horizon) {
+			continue
+		}
+		inPeriod := !e.BeganAt.Before(t.start)
+		if inPeriod {
+			own.count(e)
+		}
+		if e.Kind != timeline.Fault {
+			continue
+		}
+		node.LastFaultAt, node.Down = timestamppb.New(e.BeganAt), horizon.Equal(t.end) && (e.EndedAt.IsZero() || !e.EndedAt.Before(t.end))
+		if from, until := report.Latest(e.BeganAt, t.start), report.Earliest(e.EndedAt, horizon); inPeriod || until.After(t.start) {
+			own.down += max(0, until.Sub(from).Hours())
+			t.edges = append(t.edges, edge{from, 1}, edge{until, -1})
 		}
 	}
 	affected := len(t.edges) > edges
@@ -81,35 +81,49 @@ func (t *tally) addNode(key record.NodeKey, phases []timeline.Phase) {
 	}
 	t.fleet.add(own)
 	if affected {
-		node.Reliability, node.LastFaultAt, node.Down = own.reliability(), timestamppb.New(lastFault), wasDown && horizon.Equal(t.end)
+		node.Reliability = own.reliability()
 		t.nodes = append(t.nodes, node)
 	}
 }
 
 // goneSince is when the node was removed, or zero if it exists.
-func goneSince(states []timeline.State) (since time.Time) {
-	for _, state := range slices.Backward(states) {
-		if state.Removal == "" {
+func goneSince(phases []timeline.Phase) (since time.Time) {
+	for _, phase := range slices.Backward(phases) {
+		if phase.Removal == "" {
 			break
 		}
-		since = state.At
+		since = phase.At
 	}
 	return since
 }
 
-func (c *counts) add(other counts) {
-	c.up, c.down = c.up+other.up, c.down+other.down
-	for fault, n := range other.faults {
-		c.faults[fault] += n
+func (c *counts) count(e timeline.Episode) {
+	switch {
+	case e.Kind == timeline.Planned:
+		c.planned++
+	case e.Kind == timeline.Spot && !e.DownAt.IsZero():
+		c.spot++
+	case e.Kind != timeline.Fault:
+	case e.Event == timeline.NodeRemoved:
+		c.removals++
+	case e.Event == timeline.NodeLostGPUs:
+		c.gpuLosses++
+	default:
+		c.notReady++
 	}
+}
+
+func (c *counts) add(other counts) {
+	c.up, c.down, c.planned, c.spot = c.up+other.up, c.down+other.down, c.planned+other.planned, c.spot+other.spot
+	c.removals, c.notReady, c.gpuLosses = c.removals+other.removals, c.notReady+other.notReady, c.gpuLosses+other.gpuLosses
 }
 
 func (c counts) reliability() *musterv1.Reliability {
 	r := &musterv1.Reliability{
-		Removals: c.faults[timeline.Removed], NotReady: c.faults[timeline.NotReady], GpuLosses: c.faults[timeline.LostGPUs],
-		DowntimeHours: round(c.down), UptimeHours: round(c.up),
+		Faults: c.removals + c.notReady + c.gpuLosses, Removals: c.removals, NotReady: c.notReady, GpuLosses: c.gpuLosses,
+		PlannedDepartures: c.planned, SpotReclaims: c.spot, DowntimeHours: round(c.down), UptimeHours: round(c.up),
 	}
-	if r.Faults = r.GetRemovals() + r.GetNotReady() + r.GetGpuLosses(); r.GetFaults() > 0 {
+	if r.GetFaults() > 0 {
 		r.HoursBetweenFailures = new(round(c.up / float64(r.GetFaults())))
 	}
 	return r

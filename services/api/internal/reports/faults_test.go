@@ -18,6 +18,7 @@ var kinds = map[rune]timeline.Facts{
 	'n': {Unready: true, Allocatable: 8000},
 	'c': {Cordoned: true, Allocatable: 8000},
 	's': {ScalingDown: true, Allocatable: 8000},
+	'p': {Available: true, Reclaimed: true, Allocatable: 8000},
 	'x': {Removal: "deleted"},
 	'r': {Removal: "backend_retired"},
 }
@@ -32,7 +33,7 @@ func tallyOf(start, end int, stories ...string) *tally {
 		for at, kind := range story {
 			phases = append(phases, timeline.Phase{At: hour(at), Facts: kinds[kind]})
 		}
-		sum.addNode(record.NodeKey{Hostname: fmt.Sprint(i)}, phases)
+		sum.addNode(record.NodeKey{Hostname: fmt.Sprint(i)}, timeline.Past{Phases: phases})
 	}
 	return sum
 }
@@ -63,6 +64,12 @@ func TestWhatCountsAsAFault(t *testing.T) {
 			int(r.GetRemovals()), int(r.GetNotReady()), int(r.GetGpuLosses()), int(r.GetDowntimeHours()), int(r.GetUptimeHours()),
 		})
 	}
+}
+
+func TestPlannedAndSpotDeparturesAreCountedApart(t *testing.T) {
+	// The last node's notice comes to nothing.
+	r := tallyOf(0, 5, ".cnx.", ".sx", ".pnx", ".p.").report().GetFleet()
+	ownertest.Expect(t, "faults, planned, spot", []int32{0, 2, 1}, []int32{r.GetFaults(), r.GetPlannedDepartures(), r.GetSpotReclaims()})
 }
 
 func TestTheFleetsFiguresAndTheWorstFirst(t *testing.T) {

@@ -97,6 +97,10 @@ func (s *Server) readReliability(ctx context.Context, q reliabilityQuery) (*must
 	if !q.end.IsZero() && q.end.Before(end) {
 		end = q.end
 	}
+	cordons, err := s.readCordons(ctx, q)
+	if err != nil {
+		return nil, err
+	}
 	var (
 		sum         = tally{start: end.Add(-q.span), end: end}
 		key, holder record.NodeKey
@@ -106,13 +110,13 @@ func (s *Server) readReliability(ctx context.Context, q reliabilityQuery) (*must
 		// A fleet has few distinct facts, and decoding them is most of the work.
 		decoded = map[string]timeline.Facts{}
 	)
-	err := database.Each(ctx, s.db, `
+	err = database.Each(ctx, s.db, `
 		SELECT backend, hostname, began_at, facts::text FROM nodestate.v1_node_phases
 		WHERE ($1 = '' OR backend = $1) AND ($2 = '' OR hostname = $2) ORDER BY backend, hostname, began_at, received_at`,
 		[]any{q.backend, q.hostname}, []any{&key.Backend, &key.Hostname, &phase.At, &encoded},
 		func() error {
 			if key != holder {
-				sum.addNode(holder, phases)
+				sum.addNode(holder, timeline.Past{Phases: phases, Cordons: cordons[holder]})
 				holder, phases = key, phases[:0]
 			}
 			var known bool
@@ -125,6 +129,22 @@ func (s *Server) readReliability(ctx context.Context, q reliabilityQuery) (*must
 			phases = append(phases, phase)
 			return nil
 		})
-	sum.addNode(holder, phases)
+	sum.addNode(holder, timeline.Past{Phases: phases, Cordons: cordons[holder]})
 	return sum.report(), err
+}
+
+func (s *Server) readCordons(ctx context.Context, q reliabilityQuery) (map[record.NodeKey][]timeline.Cordon, error) {
+	var (
+		cordons = map[record.NodeKey][]timeline.Cordon{}
+		key     record.NodeKey
+		cordon  timeline.Cordon
+	)
+	return cordons, database.Each(ctx, s.db, `
+		SELECT backend, hostname, changed_at, cordoned FROM nodestate.v1_cordon_changes
+		WHERE ($1 = '' OR backend = $1) AND ($2 = '' OR hostname = $2) ORDER BY changed_at`,
+		[]any{q.backend, q.hostname}, []any{&key.Backend, &key.Hostname, &cordon.At, &cordon.On},
+		func() error {
+			cordons[key] = append(cordons[key], cordon)
+			return nil
+		})
 }

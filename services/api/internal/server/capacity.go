@@ -70,7 +70,7 @@ func (s *Server) Fit(ctx context.Context, req *musterv1.FitRequest) (*musterv1.F
 func (s *Server) capacityOf(ctx context.Context, f filter, tainted string) ([]capacity.Node, error) {
 	f.add("n.present")
 	query := `
-		SELECT n.backend, n.hostname, n.state, n.gpu_model, p.places, ` + tainted + `, n.allocatable, u.usage, u.non_workflow_usage
+		SELECT n.backend, n.hostname, n.state, n.gpu_model, p.places, ` + tainted + `, n.allocatable, u.usage, u.non_workflow_usage, n.capacity
 		FROM nodestate.v1_nodes n
 		LEFT JOIN usage.v1_node_usage u USING (backend, hostname)
 		LEFT JOIN (
@@ -82,13 +82,13 @@ func (s *Server) capacityOf(ctx context.Context, f filter, tainted string) ([]ca
 		var (
 			n       capacity.Node
 			places  []string
-			objects [3][]byte
+			objects [4][]byte
 			parser  = capacity.Parser{}
 		)
 		err = database.Each(ctx, s.db, query, f.args,
-			[]any{&n.Backend, &n.Hostname, &n.State, &n.GPUModel, &places, &n.Tainted, &objects[0], &objects[1], &objects[2]},
+			[]any{&n.Backend, &n.Hostname, &n.State, &n.GPUModel, &places, &n.Tainted, &objects[0], &objects[1], &objects[2], &objects[3]},
 			func() (err error) {
-				for i, into := range []*capacity.Resources{&n.Allocatable, &n.Usage, &n.NonWorkflow} {
+				for i, into := range []*capacity.Resources{&n.Allocatable, &n.Usage, &n.NonWorkflow, &n.Capacity} {
 					if *into, err = parser.Parse(objects[i]); err != nil {
 						return err
 					}

@@ -79,13 +79,13 @@ func (s *incidentServer) GetIncident(ctx context.Context, req *musterv1.GetIncid
 	}
 	rows, _ := s.db.Query(ctx, `
 		SELECT happened_at, kind, node, detail, coalesce(task_uuid, ''), coalesce(retry_id, 0), coalesce(workflow_uuid, ''), coalesce(team, ''),
-			coalesce(failure_class, ''), gpu_hours_lost, coalesce(node_event, ''), node_event_at
+			coalesce(failure_class, ''), gpu_hours_lost, coalesce(node_event, ''), node_event_at, coalesce(workload, '')
 		FROM taskfailure.v1_incident_events WHERE incident_id = $1
 		ORDER BY happened_at, kind, node, task_uuid, retry_id, detail LIMIT $2`, found.GetId(), maxTimelineSteps+1)
 	steps, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*musterv1.IncidentEvent, error) {
 		var e musterv1.IncidentEvent
 		return &e, row.Scan(timestampInto(&e.Time), &e.Kind, &e.Node, &e.Detail, &e.TaskUuid, &e.RetryId, &e.WorkflowUuid, &e.Team,
-			&e.FailureClass, &e.GpuHoursLost, &e.NodeEvent, timestampInto(&e.NodeEventTime))
+			&e.FailureClass, &e.GpuHoursLost, &e.NodeEvent, timestampInto(&e.NodeEventTime), &e.Workload)
 	})
 	return &musterv1.GetIncidentResponse{
 		Incident: found, Timeline: steps[:min(len(steps), maxTimelineSteps)], TimelineTruncated: len(steps) > maxTimelineSteps,

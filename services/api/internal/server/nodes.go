@@ -9,9 +9,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/api/internal/capacity"
 	"example.com/muster/services/internal/quantity"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/service"
 )
 
@@ -24,8 +26,10 @@ var nodeList = list[*musterv1.Node]{
 		coalesce(n.removal_reason, ''), u.usage, u.non_workflow_usage, u.reported_at,
 		n.state, c.cordoned_at, coalesce(c.actor, ''), coalesce(c.reason, ''), coalesce(c.drain, false), coalesce(c.enforced, false),
 		CASE WHEN c.drain THEN (
-			SELECT count(*) FROM taskfailure.v1_tasks t WHERE (t.backend, t.node) = (n.backend, n.hostname) AND t.finished_at IS NULL
-		) END,
+			SELECT json_agg(t ORDER BY namespace, pod_name, task_uuid) FROM (
+				SELECT task_uuid, namespace, pod_name, reason FROM taskfailure.v1_tasks t
+				WHERE (t.backend, t.node) = (n.backend, n.hostname) AND t.finished_at IS NULL) t
+		) END, CASE WHEN c.drain THEN u.occupants END,
 		ARRAY(SELECT pool || '/' || platform FROM nodestate.v1_node_pools p WHERE (p.backend, p.hostname) = (n.backend, n.hostname) ORDER BY pool, platform)`,
 	from: `nodestate.v1_nodes n
 	LEFT JOIN LATERAL (
@@ -59,21 +63,27 @@ func (s *Server) ListNodes(ctx context.Context, req *musterv1.ListNodesRequest) 
 
 func scanNode(scan scanFunc) (*musterv1.Node, error) {
 	var (
-		n       musterv1.Node
-		removal musterv1.Removal
-		cordon  musterv1.Cordon
-		places  []string
+		n         musterv1.Node
+		removal   musterv1.Removal
+		cordon    musterv1.Cordon
+		places    []string
+		tasks     []*musterv1.Task
+		occupants []*operatorpb.Occupant
 	)
 	err := scan(&n.Backend, &n.Hostname, &n.Exists, &n.Available, &n.Conditions, &n.Labels, &n.Taints, &n.Allocatable, &n.Capacity,
 		&n.ConditionDetails, &n.ProviderId, &n.ScalingDown, &n.InvalidQuantities, timestampInto(&n.ReportedAt), timestampInto(&removal.Time),
 		&removal.Reason, &n.Usage, &n.NonWorkflowUsage, timestampInto(&n.UsageReportedAt), &n.State,
-		timestampInto(&cordon.Time), &cordon.By, &cordon.Reason, &cordon.Drain, &n.CordonEnforced, &n.DrainTasksLeft, &places)
+		timestampInto(&cordon.Time), &cordon.By, &cordon.Reason, &cordon.Drain, &n.CordonEnforced, &tasks, &occupants, &places)
 	if err != nil {
 		return nil, err
 	}
 	n.Stale, n.Pools = n.GetState() == capacity.Stale, poolPlatforms(places)
 	if cordon.GetTime() != nil {
 		n.Cordon = &cordon
+	}
+	if cordon.GetDrain() {
+		waits := drainWaits(&n, tasks, occupants)
+		n.DrainTasksLeft, n.DrainWaits = new(int32(len(waits))), waits[:min(len(waits), report.MaxOccupants)]
 	}
 	if !n.GetExists() {
 		n.Removal = &removal

@@ -17,7 +17,8 @@ var taskList = list[*musterv1.Task]{
 	name: "tasks", key: []string{"backend", "task_uuid", "retry_id"}, types: []string{"text", "text", "int"}, scan: scanTask,
 	columns: `backend, workflow_uuid, task_uuid, retry_id, node, status, exit_code, message, cause, container, pod_ip,
 		namespace, pod_name, owner_kind, owner_name, team, requests, first_reported_at, started_at, finished_at,
-		coalesce(failure_class, ''), coalesce(incident_id, ''), coalesce(node_event, ''), node_event_at`,
+		coalesce(failure_class, ''), coalesce(incident_id, ''), coalesce(node_event, ''), node_event_at,
+		placed_at, deletion_began_at, restarts, reason, image`,
 	from: "taskfailure.v1_tasks",
 }
 
@@ -42,7 +43,12 @@ func taskFilter(req *musterv1.ListTasksRequest) (f filter, err error) {
 	f.equal("workflow_uuid", req.GetWorkflowUuid())
 	f.equal("task_uuid", req.GetTaskUuid())
 	f.equal("team", req.GetTeam())
-	f.search(req.GetSearch(), "task_uuid", "workflow_uuid", "pod_name", "owner_name", "node")
+	f.search(req.GetSearch(), "task_uuid", "workflow_uuid", "pod_name", "node", `concat_ws('/', namespace, owner_kind, owner_name)`, "team", "reason", "message")
+	if since := req.GetSince(); since.IsValid() {
+		f.add("finished_at IS NULL OR finished_at >= %s", since.AsTime())
+	} else if since != nil {
+		return f, status.Error(codes.InvalidArgument, "since must be in the years 1 to 9999")
+	}
 
 	var statuses []string
 	for _, s := range req.GetStatus() {
@@ -68,7 +74,8 @@ func scanTask(scan scanFunc) (*musterv1.Task, error) {
 	return &t, scan(&t.Backend, &t.WorkflowUuid, &t.TaskUuid, &t.RetryId, &t.Node, &t.Status, &t.ExitCode, &t.Message, &t.Cause,
 		&t.Container, &t.PodIp, &t.Namespace, &t.PodName, &t.OwnerKind, &t.OwnerName, &t.Team, &t.Requests,
 		timestampInto(&t.FirstReportedAt), timestampInto(&t.StartedAt), timestampInto(&t.FinishedAt),
-		&t.FailureClass, &t.IncidentId, &t.NodeEvent, timestampInto(&t.NodeEventTime))
+		&t.FailureClass, &t.IncidentId, &t.NodeEvent, timestampInto(&t.NodeEventTime),
+		timestampInto(&t.PlacedAt), timestampInto(&t.DeletionBeganAt), &t.Restarts, &t.Reason, &t.Image)
 }
 
 var taskEventList = list[*musterv1.TaskEvent]{

@@ -33,7 +33,7 @@ type Condition = Texts<"type" | "status" | "reason" | "message">;
 interface FleetNode
   extends Texts<"backend" | "hostname" | "state" | "provider_id">,
     Times<"reported_at" | "usage_reported_at">,
-    Record<"labels" | "allocatable" | "usage" | "non_workflow_usage" | "free", Dictionary>,
+    Record<"labels" | "capacity" | "allocatable" | "usage" | "non_workflow_usage" | "free", Dictionary>,
     Record<"conditions" | "invalid_quantities" | "overcommitted", string[]>,
     Record<"exists" | "scaling_down" | "cordon_enforced", boolean> {
   taints: Texts<"key" | "value" | "effect">[];
@@ -42,6 +42,7 @@ interface FleetNode
   removal: Texts<"time" | "reason"> | null;
   cordon: (Texts<"time" | "by" | "reason"> & { drain: boolean }) | null;
   drain_tasks_left?: number;
+  drain_waits: Texts<"name" | "reason">[];
 }
 interface NodeEvent extends Texts<"time" | "kind" | "reason" | "by"> {
   available: boolean;
@@ -60,9 +61,10 @@ interface Capacity extends Texts<"backend" | "pool" | "platform" | "gpu_model"> 
 
 interface Task
   extends Texts<"backend" | "workflow_uuid" | "task_uuid" | "node" | "status" | "message" | "namespace" | "pod_name" | "team">,
-    Texts<"failure_class" | "incident_id" | "node_event">,
-    Times<"first_reported_at" | "started_at" | "finished_at" | "node_event_time"> {
+    Texts<"failure_class" | "incident_id" | "node_event" | "owner_kind" | "owner_name" | "reason" | "image">,
+    Times<"first_reported_at" | "placed_at" | "started_at" | "deletion_began_at" | "finished_at" | "node_event_time"> {
   retry_id: number;
+  restarts: number;
   exit_code?: number;
   requests: Dictionary;
 }
@@ -74,13 +76,13 @@ interface Incident
     Record<"classes" | "nodes" | "teams", string[]> {
   gpu_hours_lost?: number;
   silenced: boolean;
+  resolved_at: string | null;
 }
 type IncidentEvent = Texts<"time" | "kind" | "node" | "detail" | "task_uuid" | "failure_class"> & { retry_id: number };
 type FlaggedNode = Texts<"backend" | "hostname" | "flagged_at" | "reason" | "quarantine">;
 
-type Reliability = Numbers<"faults" | "removals" | "not_ready" | "gpu_losses" | "downtime_hours" | "uptime_hours"> & {
-  hours_between_failures?: number;
-};
+type Reliability = Numbers<"faults" | "removals" | "not_ready" | "gpu_losses" | "downtime_hours" | "uptime_hours"> &
+  Numbers<"planned_departures" | "spot_reclaims"> & { hours_between_failures?: number };
 type NodeReliability = Texts<"backend" | "hostname"> & Times<"last_fault_at"> & { reliability: Reliability; down: boolean };
 type GPUFigures = Numbers<"installed" | "requested" | "idle" | "cordoned" | "unavailable" | "unknown" | "offline">;
 

@@ -23,7 +23,8 @@ type Decision struct {
 	Lift, KeepExisting bool
 }
 
-// Decide applies a decision. It returns nil if nothing changed, as for a repeat.
+// Decide applies a decision. It returns nil if nothing changed, as for a repeat. A drain includes a
+// cordon, so only lifting it ends it.
 func (n *Node) Decide(d Decision) *Change {
 	old, kind := n.Cordon, Cordoned
 	switch {
@@ -31,7 +32,7 @@ func (n *Node) Decide(d Decision) *Change {
 		return nil
 	case d.Lift:
 		n.Cordon, kind = nil, Uncordoned
-	case old != nil && (d.KeepExisting || (old.By == d.By && old.Reason == d.Reason && old.Drain == d.Drain)):
+	case old != nil && (d.KeepExisting || (old.Drain && !d.Drain) || (old.By == d.By && old.Reason == d.Reason && old.Drain == d.Drain)):
 		return nil
 	case d.Drain:
 		n.Cordon, kind = &d.Cordon, Draining

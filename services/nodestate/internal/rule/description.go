@@ -9,6 +9,7 @@ import (
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/quantity"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/timeline"
 )
 
@@ -38,6 +39,7 @@ type Details struct {
 	ConditionDetails  []*operatorpb.NodeCondition `json:"condition_details,omitempty"`
 	ProviderID        string                      `json:"provider_id,omitempty"`
 	ScalingDown       bool                        `json:"scaling_down,omitempty"`
+	BootID            string                      `json:"boot_id,omitempty"`
 	InvalidQuantities []string                    `json:"invalid_quantities,omitempty"`
 }
 
@@ -78,6 +80,7 @@ func Describe(body *operatorpb.UpdateNodeBody) (Description, error) {
 		ConditionDetails:  body.GetConditionDetails(),
 		ProviderID:        body.GetProviderId(),
 		ScalingDown:       body.GetScalingDown(),
+		BootID:            record.Shorten(body.GetBootId(), report.MaxNameBytes),
 		InvalidQuantities: quantity.Invalid(body.GetAllocatableFields(), body.GetCapacityFields()),
 	}
 	encoded, err := details.Encode()

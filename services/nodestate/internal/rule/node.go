@@ -10,6 +10,7 @@ import (
 
 	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/timeline"
 )
 
 // Kinds of change.
@@ -54,6 +55,8 @@ type Change struct {
 	Restated bool
 	// Decision is set for a cordon, drain or uncordon.
 	Decision *Decision
+	// Episodes are those that are new, have changed or are withdrawn.
+	Episodes []timeline.Episode
 
 	// The node after the change.
 	Reported    report.Stamp

@@ -1,14 +1,9 @@
 package rule
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/json"
 	"slices"
-	"strings"
+	"time"
 
-	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/record"
 	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/timeline"
 )
@@ -19,30 +14,8 @@ type Run struct {
 	// lasts to the node's own time, so a report that adds to it need not write it.
 	First, Last report.Stamp
 	timeline.Facts
-}
-
-// factsOf picks from a report's description what is kept of it for the reports.
-func factsOf(d Description) timeline.Facts {
-	facts := timeline.Facts{
-		Available: d.Available, Unready: d.Unready, ScalingDown: d.Details.ScalingDown,
-		Model: record.Shorten(d.Details.Labels.Get("nvidia.com/gpu.product"), report.MaxNameBytes),
-		Cordoned: slices.ContainsFunc(d.Details.Taints, func(t *operatorpb.Taint) bool {
-			return t.GetKey() == "node.kubernetes.io/unschedulable"
-		}),
-	}
-	allocatable, readable := timeline.GPUsIn(d.Details.Allocatable)
-	facts.Allocatable, facts.Unreadable = allocatable, !readable
-	facts.Capacity, _ = timeline.GPUsIn(d.Details.Capacity)
-	for name, amount := range d.Details.Allocatable {
-		facts.Sliced = facts.Sliced || (strings.HasPrefix(name, "nvidia.com/mig-") && amount != "0")
-	}
-	return facts
-}
-
-func digestOf(facts timeline.Facts) int64 {
-	encoded, _ := json.Marshal(&facts) // Plain fields always encode.
-	sum := sha256.Sum256(encoded)
-	return int64(binary.BigEndian.Uint64(sum[:]))
+	// Standing is the node's as the run began. It is nil until it has been worked out.
+	Standing *timeline.Standing
 }
 
 // MergeRuns puts reports and removals, each a run of its own, in their place among a node's latest
@@ -99,4 +72,34 @@ func newestOfReports(runs []Run) int {
 		}
 	}
 	return -1
+}
+
+// Anchored says whether the first run's standing holds in spite of news from since on, so that
+// nothing earlier is needed.
+func Anchored(runs []Run, since time.Time) bool {
+	return len(runs) > 0 && runs[0].Standing != nil && runs[0].Removal == "" && runs[0].First.Time.Before(since)
+}
+
+// Retell works out how news changes a node's episodes, and gives the merged runs their standings.
+// It takes the runs and cordons as they were and as they are: those from an anchor on, or else all.
+func Retell(runs, merged []Run, since time.Time, cordons, mergedCordons []timeline.Cordon) []timeline.Episode {
+	var from timeline.Standing
+	if Anchored(runs, since) {
+		from, merged[0].Standing = *runs[0].Standing, runs[0].Standing
+		runs, merged = runs[1:], merged[1:]
+	}
+	known, _ := from.Follow(timeline.Past{Phases: phasesOf(runs), Cordons: cordons})
+	episodes, standings := from.Follow(timeline.Past{Phases: phasesOf(merged), Cordons: mergedCordons})
+	for i := range merged {
+		merged[i].Standing = &standings[i]
+	}
+	return timeline.Differences(known, episodes)
+}
+
+func phasesOf(runs []Run) []timeline.Phase {
+	phases := make([]timeline.Phase, len(runs))
+	for i, run := range runs {
+		phases[i] = timeline.Phase{At: run.First.Time, Facts: run.Facts}
+	}
+	return phases
 }

@@ -50,10 +50,9 @@ func Decide(ctx context.Context, tx *outbox.Tx, key record.NodeKey, d rule.Decis
 	if err != nil {
 		return outcome, err
 	}
-	if _, err := tx.Exec(ctx, `UPDATE nodestate.nodes SET cordon = nullif($3::text, 'null')::jsonb WHERE (backend, hostname) = ($1, $2)`,
-		key.Backend, key.Hostname, string(encoded)); err != nil {
-		return outcome, err
-	}
+	tx.Last.Queue(`UPDATE nodestate.nodes SET cordon = nullif($3::text, 'null')::jsonb WHERE (backend, hostname) = ($1, $2)`,
+		key.Backend, key.Hostname, string(encoded))
+	tx.Last.Queue(`INSERT INTO nodestate.cordon_changes VALUES ($1, $2, $3, $4)`, key.Backend, key.Hostname, now, !d.Lift)
 	return outcome, set.save(ctx, tx)
 }
 

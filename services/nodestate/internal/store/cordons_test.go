@@ -31,6 +31,8 @@ func TestOnlyADecisionEndsACordon(t *testing.T) {
 	ownertest.Expect(t, "its repeat changes something", false, decide(drain).Changed)
 	kept := decide(rule.Decision{Cordon: rule.Cordon{By: "robot", Reason: "flaky"}, KeepExisting: true})
 	ownertest.Expect(t, "whose cordon is kept", "ada", kept.Cordon.GetBy())
+	weaker := decide(rule.Decision{Cordon: rule.Cordon{By: "bo", Reason: "look"}})
+	ownertest.Expect(t, "after a cordon: changed, and still draining", []bool{false, true}, []bool{weaker.Changed, weaker.Cordon.GetDrain()})
 
 	tables.Send(t, update("b", 2, "n", "b"))
 	tables.Send(t, deletion("b", 3, "n"))

@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"encoding/json"
+	"reflect"
 	"slices"
 	"time"
 
@@ -32,15 +32,34 @@ func (n *node) sight(stamp report.Stamp, description rule.Description) {
 	n.sightings.anyLate = n.sightings.anyLate || stamp.Compare(n.Reported) < 0
 }
 
-// A revisit is the stretch of a node's past that reports and removals fall in, to its end.
+// A revisit is the stretch of a node's past that reports, removals and cordons fall in, to its end.
 type revisit struct {
 	*node
-	news, runs []rule.Run
-	since      time.Time
+	news, runs          []rule.Run
+	newCordons, cordons []timeline.Cordon
+	since               time.Time
+	episodes            []timeline.Episode
 }
 
-// queuePhases keeps the nodes' phases up to date. A report that is in order and changes no facts
-// costs nothing here.
+// revisit returns nil if the node's reports are in order and change no facts, as most do.
+func (n *node) revisit(removals []rule.Run) *revisit {
+	r := &revisit{node: n}
+	for _, change := range n.changes {
+		if d := change.Decision; d != nil {
+			r.newCordons, r.since = append(r.newCordons, timeline.Cordon{At: d.Time, On: !d.Lift}), report.Earliest(r.since, d.Time)
+		}
+	}
+	if r.newCordons == nil && removals == nil && !n.sightings.anyLate && (len(n.changes) == 0 || !n.sightings.anyBreak) {
+		return nil
+	}
+	r.news = slices.Concat(n.sightings.reports, removals)
+	for _, run := range r.news {
+		r.since = report.Earliest(r.since, run.First.Time)
+	}
+	return r
+}
+
+// queuePhases keeps the nodes' phases up to date, and adds to their changes what that does to their episodes.
 func (s nodeSet) queuePhases(ctx context.Context, q database.Querier, statements *pgx.Batch, removals []keyedRemoval) error {
 	removed := map[record.NodeKey][]rule.Run{}
 	for _, r := range removals {
@@ -48,15 +67,9 @@ func (s nodeSet) queuePhases(ctx context.Context, q database.Querier, statements
 	}
 	var revisits []*revisit
 	for key, n := range s {
-		if removed[key] == nil && !n.sightings.anyLate && (len(n.changes) == 0 || !n.sightings.anyBreak) {
-			continue
+		if r := n.revisit(removed[key]); r != nil {
+			revisits = append(revisits, r)
 		}
-		news := slices.Concat(n.sightings.reports, removed[key])
-		r := &revisit{node: n, news: news}
-		for _, run := range news {
-			r.since = report.Earliest(r.since, run.First.Time)
-		}
-		revisits = append(revisits, r)
 	}
 	if len(revisits) == 0 {
 		return nil
@@ -64,44 +77,56 @@ func (s nodeSet) queuePhases(ctx context.Context, q database.Querier, statements
 	if err := loadRuns(ctx, q, revisits); err != nil {
 		return err
 	}
+	if err := loadCordons(ctx, q, revisits); err != nil {
+		return err
+	}
 	var stale, fresh []keyedRun
 	for _, r := range revisits {
-		if merged := rule.MergeRuns(r.runs, r.loaded.Reported, r.news); !slices.EqualFunc(merged, r.runs, sameRun) {
+		merged := rule.MergeRuns(r.runs, r.loaded.Reported, r.news)
+		r.episodes = rule.Retell(r.runs, merged, r.since, r.cordons, slices.Concat(r.cordons, r.newCordons))
+		if !slices.EqualFunc(merged, r.runs, sameRun) {
 			stale, fresh = appendRuns(stale, r.NodeKey, r.runs), appendRuns(fresh, r.NodeKey, merged)
 		}
 	}
 	queueRuns(statements, stale, fresh)
-	return nil
+	return announceEpisodes(ctx, q, revisits)
 }
 
 func sameRun(a, b rule.Run) bool {
-	return a.Facts == b.Facts && a.First.Compare(b.First) == 0 && a.Last.Compare(b.Last) == 0
+	return a.Facts == b.Facts && a.First.Compare(b.First) == 0 && a.Last.Compare(b.Last) == 0 && reflect.DeepEqual(a.Standing, b.Standing)
 }
 
-// loadRuns starts at the last run of reports that began before anything new.
+func revisitKeys(revisits []*revisit, since func(*revisit) time.Time) []any {
+	return []any{
+		database.Column(revisits, func(r *revisit) string { return r.Backend }),
+		database.Column(revisits, func(r *revisit) string { return r.Hostname }),
+		database.Column(revisits, since),
+	}
+}
+
+// loadRuns starts at the last run of reports that began before anything new, and has a standing.
 func loadRuns(ctx context.Context, q database.Querier, revisits []*revisit) error {
 	var (
 		place int
 		run   rule.Run
 	)
 	return database.Each(ctx, q, `
-		SELECT k.place, p.* FROM unnest($1::text[], $2::text[], $3::timestamptz[]) WITH ORDINALITY k (backend, hostname, since, place),
+		SELECT k.place, p.* FROM unnest($1::text[], $2::text[], $3::timestamptz[]) WITH ORDINALITY k (backend, hostname, since, place)
+		LEFT JOIN LATERAL (
+			SELECT began_at, received_at FROM nodestate.phases
+			WHERE (backend, hostname) = (k.backend, k.hostname) AND began_at < k.since AND NOT removed AND standing IS NOT NULL
+			ORDER BY began_at DESC LIMIT 1
+		) anchor ON true,
 		LATERAL (
-			SELECT began_at, received_at, last_reported_at, last_received_at, facts FROM nodestate.phases
-			WHERE (backend, hostname) = (k.backend, k.hostname) AND began_at >= coalesce((
-				SELECT began_at FROM nodestate.phases
-				WHERE (backend, hostname) = (k.backend, k.hostname) AND began_at < k.since AND NOT removed
-				ORDER BY began_at DESC LIMIT 1), '-infinity')
+			SELECT began_at, received_at, last_reported_at, last_received_at, facts, standing FROM nodestate.phases
+			WHERE (backend, hostname) = (k.backend, k.hostname) AND began_at >= coalesce(anchor.began_at, '-infinity')
+				AND (began_at IS DISTINCT FROM anchor.began_at OR NOT removed OR received_at > anchor.received_at)
 			OFFSET 0
 		) p ORDER BY k.place, p.began_at, p.received_at NULLS FIRST`,
-		[]any{
-			database.Column(revisits, func(r *revisit) string { return r.Backend }),
-			database.Column(revisits, func(r *revisit) string { return r.Hostname }),
-			database.Column(revisits, func(r *revisit) time.Time { return r.since }),
-		},
+		revisitKeys(revisits, func(r *revisit) time.Time { return r.since }),
 		[]any{
 			&place, database.TimeInto(&run.First.Time), database.TimeInto(&run.First.Received),
-			database.TimeInto(&run.Last.Time), database.TimeInto(&run.Last.Received), &run.Facts,
+			database.TimeInto(&run.Last.Time), database.TimeInto(&run.Last.Received), &run.Facts, &run.Standing,
 		},
 		func() error {
 			revisits[place-1].runs = append(revisits[place-1].runs, run)
@@ -141,17 +166,15 @@ func queueRuns(statements *pgx.Batch, stale, fresh []keyedRun) {
 		return
 	}
 	statements.Queue(`
-		INSERT INTO nodestate.phases (backend, hostname, began_at, removed, received_at, last_reported_at, last_received_at, facts)
+		INSERT INTO nodestate.phases (backend, hostname, began_at, removed, received_at, last_reported_at, last_received_at, facts, standing)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bool[],
-			$5::timestamptz[], $6::timestamptz[], $7::timestamptz[], $8::jsonb[])`,
+			$5::timestamptz[], $6::timestamptz[], $7::timestamptz[], $8::jsonb[], $9::json[])`,
 		append(runKeys(fresh),
 			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.First.Received) }),
 			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Time) }),
 			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Received) }),
-			database.Column(fresh, func(r keyedRun) []byte {
-				encoded, _ := json.Marshal(r.Facts) // Plain fields always encode.
-				return encoded
-			}))...)
+			database.Column(fresh, func(r keyedRun) timeline.Facts { return r.Facts }),
+			database.Column(fresh, func(r keyedRun) *timeline.Standing { return r.Standing }))...)
 }
 
 // phaseSweep keeps the phase that a node was in at the cutoff, unless that is its removal.

@@ -16,6 +16,10 @@ func Sweeps(keepHistory time.Duration) []owner.Sweep {
 			SELECT FROM nodestate.nodes n WHERE (n.backend, n.hostname) = (t.backend, t.hostname) AND n.removed_at <= t.removed_at)`},
 		{Table: "history", Expired: "recorded_at < cutoff", Keep: keepHistory},
 		phaseSweep(keepHistory),
+		// The cordon that a node had at the cutoff stays.
+		{Table: "cordon_changes", Keep: keepHistory, Expired: `changed_at < cutoff AND (NOT cordoned OR EXISTS (
+			SELECT FROM nodestate.cordon_changes later
+			WHERE (later.backend, later.hostname) = (t.backend, t.hostname) AND later.changed_at > t.changed_at AND later.changed_at < cutoff))`},
 		{Table: "offline_periods", Expired: "ended_at < cutoff", Keep: keepHistory},
 		{Table: "gateways", Expired: "last_seen_at < cutoff", Keep: 24 * time.Hour},
 		inventory.AbandonedParts,

@@ -6,9 +6,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/kafka"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/timeline"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 
@@ -27,6 +29,7 @@ func publish(tx *outbox.Tx, c numberedChange) error {
 		ReportedAt: record.Timestamp(c.Reported.Time), Removal: removalProto(c.EndedBy), Cordon: cordonProto(c.Cordon),
 	}
 	change := &musterv1.NodeChange{Revision: c.revision, Kind: c.Kind, Node: state, Removal: removalProto(c.Removal)}
+	change.Episodes = database.Column(c.Episodes, timeline.Episode.Proto)
 	switch c.Kind {
 	case rule.Removed:
 		change.Id = record.ChangeID(key, c.Kind, c.Time.UnixMicro())

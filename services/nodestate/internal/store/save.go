@@ -39,7 +39,18 @@ func (s nodeSet) queueSave(ctx context.Context, tx *outbox.Tx, statements *pgx.B
 		removals         []keyedRemoval
 		history          []numberedChange
 	)
-	for _, n := range s.sorted() {
+	nodes := s.sorted()
+	for _, n := range nodes {
+		for _, removal := range n.Removals {
+			if !slices.Contains(n.loaded.Removals, removal) {
+				removals = append(removals, keyedRemoval{n.NodeKey, removal})
+			}
+		}
+	}
+	if err := s.queuePhases(ctx, tx, statements, removals); err != nil {
+		return err
+	}
+	for _, n := range nodes {
 		for _, change := range n.changes {
 			n.revision = record.NextRevision(n.revision)
 			numbered := numberedChange{change, n.NodeKey, n.revision}
@@ -48,11 +59,6 @@ func (s nodeSet) queueSave(ctx context.Context, tx *outbox.Tx, statements *pgx.B
 			}
 			if !change.Restated {
 				history = append(history, numbered)
-			}
-		}
-		for _, removal := range n.Removals {
-			if !slices.Contains(n.loaded.Removals, removal) {
-				removals = append(removals, keyedRemoval{n.NodeKey, removal})
 			}
 		}
 		if len(n.changes) > 0 {
@@ -64,9 +70,6 @@ func (s nodeSet) queueSave(ctx context.Context, tx *outbox.Tx, statements *pgx.B
 	queueChanged(statements, changed)
 	queueTouched(statements, touched)
 	queueRemovals(statements, removals)
-	if err := s.queuePhases(ctx, tx, statements, removals); err != nil {
-		return err
-	}
 	return queueHistory(statements, history)
 }
 

@@ -36,7 +36,6 @@ func OfflinePeriods(ctx context.Context, q database.Querier) (periods []*musterv
 }
 
 const (
-	isCordon = `kind IN ('cordoned', 'draining', 'uncordoned')`
 	// standing gives the first four fields of a Timeline for the node k.
 	standing = `k.backend, k.hostname,
 		ARRAY(SELECT DISTINCT pool FROM nodestate.v1_node_pools p WHERE (p.backend, p.hostname) = (k.backend, k.hostname) ORDER BY pool),
@@ -47,22 +46,18 @@ const (
 			SELECT backend, hostname FROM nodestate.nodes WHERE present AND (backend, hostname) > ($1, $2) ORDER BY 1, 2 LIMIT 2000
 		) k ORDER BY 1, 2`
 
-	// A cordon that stands may be older than the history.
 	changedNodes = `
 		SELECT ` + standing + `, jsonb_build_object(
 			'phases', (
 				SELECT jsonb_agg(facts || jsonb_build_object('at', began_at) ORDER BY began_at, received_at)
 				FROM nodestate.v1_node_phases p WHERE (p.backend, p.hostname) = (k.backend, k.hostname)),
 			'cordons', (
-				SELECT jsonb_agg(jsonb_build_object('at', changed_at, 'on', is_on) ORDER BY changed_at) FROM (
-					SELECT changed_at, kind <> 'uncordoned' AS is_on FROM nodestate.history h
-					WHERE (h.backend, h.hostname) = (k.backend, k.hostname) AND ` + isCordon + `
-					UNION SELECT cordoned_at, true FROM nodestate.v1_cordons c WHERE (c.backend, c.hostname) = (k.backend, k.hostname)
-				) cordons))
+				SELECT jsonb_agg(jsonb_build_object('at', changed_at, 'on', cordoned) ORDER BY changed_at)
+				FROM nodestate.cordon_changes c WHERE (c.backend, c.hostname) = (k.backend, k.hostname)))
 		FROM (
 			(SELECT DISTINCT backend, hostname FROM nodestate.phases
 				WHERE recorded_at >= $3 AND (backend, hostname) > ($1, $2) ORDER BY 1, 2 LIMIT 500)
-			UNION SELECT backend, hostname FROM nodestate.history WHERE recorded_at >= $3 AND (backend, hostname) > ($1, $2) AND ` + isCordon + `
+			UNION SELECT backend, hostname FROM nodestate.cordon_changes WHERE changed_at >= $3 AND (backend, hostname) > ($1, $2)
 			ORDER BY 1, 2 LIMIT 500
 		) k ORDER BY 1, 2`
 )

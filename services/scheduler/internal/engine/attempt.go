@@ -140,14 +140,14 @@ func (e *Engine) fail(j *job, cause, message string, exitCode *int32) {
 	e.settle(j)
 }
 
-var stopStatuses = map[string]string{incident.Preempted: "FAILED_PREEMPTED", jobs.TimeLimit: "FAILED_EXEC_TIMEOUT"}
+var stopStatuses = map[string]string{incident.Preempted: report.FailedPreempted, jobs.TimeLimit: report.FailedExecTimeout}
 
 func (e *Engine) cancelTasks(j *job) {
 	for _, t := range j.tasks {
 		if !t.sent {
 			e.revoke(t, "")
 		} else if t.live() && t.GetStatus() != report.Completed {
-			e.order(t, cmp.Or(stopStatuses[j.attempt().GetCause()], "FAILED_CANCELED"), j.attempt().GetMessage())
+			e.order(t, cmp.Or(stopStatuses[j.attempt().GetCause()], report.FailedCanceled), j.attempt().GetMessage())
 		}
 	}
 }
@@ -222,7 +222,7 @@ func (j *job) retry(now time.Time) (wait time.Duration, refusal string) {
 		return min(min(first, longestBackoff)<<min(times-1, 20), max(first, longestBackoff))
 	}
 	switch {
-	case a.GetCause() == incident.Preempted:
+	case incident.ClassOf(a.GetCause()).Retry == incident.RetriedFree:
 		return 0, ""
 	case j.shape.service:
 		if s.Failures++; now.Sub(a.GetLeasedAt().AsTime()) > steadyAfter {
@@ -238,7 +238,7 @@ func (j *job) retry(now time.Time) (wait time.Duration, refusal string) {
 	s.Failures++
 	causes := policy.GetCauses()
 	if len(causes) == 0 {
-		causes = jobs.RetryCauses[:jobs.DefaultCauses]
+		causes = jobs.DefaultCauses
 	}
 	if !slices.Contains(causes, a.GetCause()) && (a.ExitCode == nil || !slices.Contains(policy.GetExitCodes(), a.GetExitCode())) {
 		return 0, a.GetMessage()

@@ -36,7 +36,7 @@ func SetAside(ctx context.Context, q database.Querier, batch consume.Batch) (boo
 	}
 	for _, r := range batch.Reports {
 		usage := r.Message.GetUpdateNodeUsage()
-		usage.NonWorkflowUsageFields = nil
+		usage.NonWorkflowUsageFields, usage.Occupants = nil, nil
 		add(1, &musterv1.Report{Backend: r.Backend, ReceivedAt: timestamppb.New(r.Received), Content: &musterv1.Report_Message{
 			Message: &operatorpb.ListenerMessage{Timestamp: sender.Timestamp(r.Time), Body: r.Message.GetBody()},
 		}})

@@ -50,17 +50,28 @@ type Attempt struct {
 	// Finish is the earliest finished report.
 	Finish *Sighting `json:"finish,omitempty"`
 	// Node is named by the earliest report that names one, made at PlacedAt. A pod is bound once.
-	Node      string    `json:"node,omitempty"`
-	PlacedAt  time.Time `json:"placed_at,omitzero"`
-	FirstAt   time.Time `json:"first_at"`
-	LastAt    time.Time `json:"last_at"`
+	Node     string    `json:"node,omitempty"`
+	PlacedAt time.Time `json:"placed_at,omitzero"`
+	FirstAt  time.Time `json:"first_at"`
+	LastAt   time.Time `json:"last_at"`
+	// StartedAt is the time of the earliest RUNNING report.
 	StartedAt time.Time `json:"started_at,omitzero"`
+	// The rest are the pod's own times. After several restarts a pod no longer shows its first
+	// start, so that is taken from the earliest report that has one, made at RanSeenAt.
+	HeldAt    time.Time `json:"held_at,omitzero"`
+	RanAt     time.Time `json:"ran_at,omitzero"`
+	RanSeenAt time.Time `json:"ran_seen_at,omitzero"`
+	DeletedAt time.Time `json:"deleted_at,omitzero"`
+	Restarts  int32     `json:"restarts,omitempty"`
 
 	// Loss is the earliest loss that has been confirmed.
 	Loss *Loss `json:"loss,omitempty"`
-	// Outcome is what readers have been told, in the change OutcomeID.
+	// Outcome and Blame are what readers have been told, in the change OutcomeID.
 	Outcome   Outcome `json:"outcome"`
+	Blame     Blame   `json:"blame,omitzero"`
 	OutcomeID string  `json:"outcome_id"`
+	// Reappeared says that they have been told of an end that was then taken back.
+	Reappeared bool `json:"reappeared,omitempty"`
 }
 
 // A Sighting is one report.
@@ -78,7 +89,25 @@ type Sighting struct {
 	OwnerName string            `json:"owner_name,omitempty"`
 	Team      string            `json:"team,omitempty"`
 	Requests  map[string]string `json:"requests,omitempty"`
+	Image     string            `json:"image,omitempty"`
+	Reason    string            `json:"reason,omitempty"`
+	// FinishedAt is the pod's own time, if it has one.
+	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
+
+// podTime reads one of a pod's own times, which cannot be after the report of it.
+func podTime(text string, stamp report.Stamp) time.Time {
+	if text == "" {
+		return time.Time{}
+	}
+	if t, ok := report.ParseTime(text); ok && t.Unix() > 0 {
+		return report.Earliest(t, stamp.Time)
+	}
+	return time.Time{}
+}
+
+// Started is when the attempt began to run, or zero.
+func (a *Attempt) Started() time.Time { return cmp.Or(a.RanAt, a.StartedAt) }
 
 // Observe adds a report to the evidence.
 func (a *Attempt) Observe(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
@@ -86,6 +115,12 @@ func (a *Attempt) Observe(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
 	if pod.GetStatus() == report.Running {
 		a.StartedAt = report.Earliest(a.StartedAt, stamp.Time)
 	}
+	if ran := podTime(pod.GetStartedAt(), stamp); !ran.IsZero() && (a.RanAt.IsZero() || cmp.Or(stamp.Time.Compare(a.RanSeenAt), ran.Compare(a.RanAt)) < 0) {
+		a.RanAt, a.RanSeenAt = ran, stamp.Time
+	}
+	a.HeldAt = report.Earliest(a.HeldAt, podTime(pod.GetPlacedAt(), stamp))
+	a.DeletedAt = report.Earliest(a.DeletedAt, podTime(pod.GetDeletionBeganAt(), stamp))
+	a.Restarts = max(a.Restarts, pod.GetRestarts())
 	if node := pod.GetNode(); node != "" && (a.Node == "" || cmp.Or(stamp.Time.Compare(a.PlacedAt), cmp.Compare(node, a.Node)) < 0) {
 		a.Node, a.PlacedAt = node, stamp.Time
 		if a.Loss != nil && a.Loss.Node != "" && a.Loss.Node != node {
@@ -109,6 +144,7 @@ func sighting(stamp report.Stamp, pod *operatorpb.UpdatePodBody) *Sighting {
 		Workflow: name(pod.GetWorkflowUuid()), Container: name(pod.GetContainer()), PodIP: name(pod.GetPodIp()),
 		Namespace: name(pod.GetNamespace()), PodName: name(pod.GetPodName()),
 		OwnerKind: name(pod.GetOwnerKind()), OwnerName: name(pod.GetOwnerName()), Team: name(pod.GetTeam()),
+		Image: name(pod.GetImage()), Reason: name(pod.GetReason()), FinishedAt: podTime(pod.GetFinishedAt(), stamp),
 	}
 	if requests := pod.GetRequests(); len(requests) > 0 {
 		s.Requests = map[string]string{}

@@ -24,7 +24,8 @@ func (a *Attempt) Task() *musterv1.Task {
 	finish, progress := cmp.Or(a.Finish, &Sighting{}), cmp.Or(a.Progress, &Sighting{})
 	task := &musterv1.Task{
 		Backend: a.Backend, TaskUuid: a.TaskUUID, RetryId: a.RetryID, Node: a.Node,
-		Status: a.Outcome.Status, Message: a.Outcome.Message, Cause: a.Outcome.Cause, FailureClass: a.Outcome.Failure().Class,
+		Status: a.Outcome.Status, Message: a.Outcome.Message, Cause: a.Outcome.Cause, FailureClass: a.Blame.Class,
+		Reason: a.Outcome.Reason, Restarts: a.Restarts,
 		WorkflowUuid:    cmp.Or(finish.Workflow, progress.Workflow),
 		Container:       cmp.Or(finish.Container, progress.Container),
 		PodIp:           cmp.Or(finish.PodIP, progress.PodIP),
@@ -33,9 +34,12 @@ func (a *Attempt) Task() *musterv1.Task {
 		OwnerKind:       cmp.Or(finish.OwnerKind, progress.OwnerKind),
 		OwnerName:       cmp.Or(finish.OwnerName, progress.OwnerName),
 		Team:            cmp.Or(finish.Team, progress.Team),
+		Image:           cmp.Or(finish.Image, progress.Image),
 		Requests:        finish.Requests,
 		FirstReportedAt: record.Timestamp(a.FirstAt),
-		StartedAt:       record.Timestamp(a.StartedAt),
+		PlacedAt:        record.Timestamp(a.HeldAt),
+		StartedAt:       record.Timestamp(a.Started()),
+		DeletionBeganAt: record.Timestamp(a.DeletedAt),
 		FinishedAt:      record.Timestamp(a.Outcome.FinishedAt),
 	}
 	if len(task.Requests) == 0 {
@@ -49,9 +53,10 @@ func (a *Attempt) Task() *musterv1.Task {
 
 // Announce returns the change since before, without its revision, or nil if readers would see none.
 func (a *Attempt) Announce(before Attempt) *musterv1.TaskChange {
+	a.OutcomeID, a.Reappeared = before.OutcomeID, before.Reappeared
 	key := record.TaskKey(a.Backend, a.TaskUUID)
 	change := &musterv1.TaskChange{Kind: StatusChange, Task: a.Task(), PreviousStatus: before.Outcome.Status}
-	if a.Outcome.sameVerdict(before.Outcome) {
+	if a.Outcome.sameVerdict(before.Outcome) && a.Blame.Class == before.Blame.Class {
 		if proto.Equal(change.GetTask(), before.Task()) {
 			return nil
 		}
@@ -59,10 +64,15 @@ func (a *Attempt) Announce(before Attempt) *musterv1.TaskChange {
 		change.Kind, change.Id = DetailChange, record.ChangeID(key, string(content))
 		return change
 	}
+	// A task that has reappeared may finish as it did before, and that is a new change.
+	follows := before.OutcomeID
 	if report.IsFinished(before.Outcome.Status) {
 		change.Kind, change.Supersedes = Correction, before.OutcomeID
+		a.Reappeared = a.Reappeared || !report.IsFinished(a.Outcome.Status)
+	} else if !a.Reappeared {
+		follows = ""
 	}
-	change.Id = record.ChangeID(key, a.RetryID, a.Outcome.Status, a.Outcome.ExitCode, a.Outcome.Cause, change.GetSupersedes())
+	change.Id = record.ChangeID(key, a.RetryID, a.Outcome.Status, a.Outcome.ExitCode, a.Outcome.Cause, follows)
 	a.OutcomeID = change.GetId()
 	return change
 }

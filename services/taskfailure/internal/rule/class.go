@@ -1,85 +1,106 @@
 package rule
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/quantity"
 	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/timeline"
 )
 
-// A Failure says what kind of thing ended an attempt. It is zero for one that has not failed.
-type Failure struct {
-	Class string
-	// Grave is for a failure that is an incident by itself.
-	Grave bool
-	// Suspicious is for one that a bad node could be behind, although the node is still there.
-	Suspicious bool
+// An ending is what an outcome says by itself, before the node's episodes are looked at.
+type ending struct {
+	class string
+	// nodeAtFault is for one that the node itself has owned up to.
+	nodeAtFault bool
+	// ownLimit is for a task that ran into a limit or a mistake of its own, which says nothing of its node.
+	ownLimit bool
 }
 
-// Failure classes the outcome. Agents give one status to several causes, so their words count too:
-// those of OSMO's operator, of Muster's agent, and of Kubernetes, which both quote.
-func (o Outcome) Failure() Failure {
+var endingsByCause = map[string]ending{
+	NodeRemoved:    {class: incident.NodeLost},
+	NodeAbsent:     {class: incident.NodeLost},
+	NodeNotReady:   {class: incident.NodeLost},
+	PodVanished:    {class: incident.Backend},
+	BackendRetired: {class: incident.Backend, ownLimit: true},
+}
+
+var endingsByReason = map[string]ending{
+	report.Deleted:              {class: incident.Stopped},
+	report.Preempted:            {class: incident.Preempted},
+	report.OOMKilled:            {class: incident.OutOfMemory},
+	report.DeadlineExceeded:     {class: incident.Task, ownLimit: true},
+	report.ConfigError:          {class: incident.Task, ownLimit: true},
+	report.NodePressure:         {class: incident.Evicted, nodeAtFault: true},
+	report.StorageLimitExceeded: {class: incident.Evicted, ownLimit: true},
+	report.EvictedByAPI:         {class: incident.Evicted},
+	report.EvictedByTaint:       {class: incident.Evicted},
+	report.WorkerStopped:        {class: incident.Evicted},
+	report.NodeGone:             {class: incident.NodeLost},
+	report.NodeShutdown:         {class: incident.NodeLost},
+	report.NodeRebooted:         {class: incident.NodeLost},
+	report.Vanished:             {class: incident.Backend},
+	report.Refused:              {class: incident.Backend, nodeAtFault: true},
+}
+
+var endingsByStatus = map[string]ending{
+	report.Failed:             {class: incident.Task},
+	report.FailedStartError:   {class: incident.Task},
+	report.FailedCanceled:     {class: incident.Stopped},
+	report.FailedImagePull:    {class: incident.Image, ownLimit: true},
+	report.FailedPreempted:    {class: incident.Preempted},
+	report.FailedEvicted:      {class: incident.Evicted, nodeAtFault: true},
+	report.FailedServerError:  {class: incident.Backend},
+	report.FailedBackendError: {class: incident.Backend, nodeAtFault: true},
+}
+
+// ending is zero for an attempt that has not failed.
+func (o Outcome) ending() ending {
+	if !strings.HasPrefix(o.Status, report.Failed) {
+		return ending{}
+	}
+	return cmp.Or(endingsByCause[o.Cause], endingsByReason[cmp.Or(o.Reason, o.reasonInWords())], endingsByStatus[o.Status],
+		ending{class: incident.Task, ownLimit: true})
+}
+
+// reasonInWords is for OSMO's operator, which gives one status to several causes and sends no reason.
+func (o Outcome) reasonInWords() string {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(o.Message, p) })
 	}
-	switch o.Cause {
-	case NodeRemoved, NodeAbsent, NodeNotReady:
-		return Failure{Class: incident.NodeLost, Grave: true}
-	case PodVanished, BackendRetired:
-		return Failure{Class: incident.Backend}
+	switch evicted := o.Status == report.FailedEvicted; {
+	case evicted && says(report.OOMKilled):
+		return report.OOMKilled
+	case evicted && report.BlamesStorageLimit(o.Message):
+		return report.StorageLimitExceeded
+	case o.Status != report.FailedBackendError:
+	case says(report.ConfigError):
+		return report.ConfigError
+	case says("node no longer exists"):
+		return report.NodeGone
+	case says("node shutdown"):
+		return report.NodeShutdown
+	case says("TerminationByKubelet"):
+		return report.NodePressure
+	case says("Pod disrupted", report.EvictedByAPI, report.EvictedByTaint):
+		return report.EvictedByAPI
 	}
-	switch o.Status {
-	case report.Failed, "FAILED_START_ERROR":
-		return Failure{Class: incident.Task, Suspicious: true}
-	case "FAILED_IMAGE_PULL":
-		return Failure{Class: incident.Image}
-	case "FAILED_PREEMPTED":
-		return Failure{Class: incident.Preempted}
-	case "FAILED_SERVER_ERROR":
-		return Failure{Class: incident.Backend}
-	case "FAILED_EVICTED":
-		switch {
-		case says("OOMKilled"):
-			return Failure{Class: incident.OutOfMemory}
-		case says("exceeds the total limit", "exceeded its local ephemeral storage limit", "exceeds the limit"):
-			// The pod wrote more than it was allowed, which says nothing of its node.
-			return Failure{Class: incident.Evicted}
-		}
-		return Failure{Class: incident.Evicted, Grave: true, Suspicious: true}
-	case report.FailedBackendError:
-		switch {
-		case says("CreateContainerConfigError"):
-			return Failure{Class: incident.Task}
-		case says("node no longer exists", "node shutdown"):
-			return Failure{Class: incident.NodeLost, Grave: true}
-		case says("Pod disrupted", "EvictionByEvictionAPI", "DeletionByTaintManager", "TerminationByKubelet"):
-			return Failure{Class: incident.Evicted, Grave: true}
-		}
-		return Failure{Class: incident.Backend, Grave: true, Suspicious: true}
-	}
-	if strings.HasPrefix(o.Status, report.Failed) {
-		return Failure{Class: incident.Task}
-	}
-	return Failure{}
+	return ""
 }
 
-// GPUHours is the GPUs that a finished task requested, times the hours for which it ran. It is nil
-// if its agent reports no requests.
+// GPUHours is the GPUs that a finished task requested, times the hours for which it held them. It is
+// nil if its agent reports no requests.
 func GPUHours(task *musterv1.Task) *float64 {
 	if len(task.GetRequests()) == 0 {
 		return nil
 	}
-	var gpus, hours float64
-	for _, resource := range []string{"nvidia.com/gpu", "amd.com/gpu"} {
-		if q, ok := quantity.Parse(task.GetRequests()[resource]); ok {
-			gpus += q.AsApproximateFloat64()
-		}
+	var hours float64
+	if since := report.HoldsSince(task); since != nil {
+		hours = max(0, task.GetFinishedAt().AsTime().Sub(since.AsTime()).Hours())
 	}
-	if task.GetStartedAt() != nil {
-		hours = max(0, task.GetFinishedAt().AsTime().Sub(task.GetStartedAt().AsTime()).Hours())
-	}
-	return new(gpus * hours)
+	gpus, _ := timeline.GPUsIn(task.GetRequests())
+	return new(float64(gpus) / 1000 * hours)
 }

@@ -19,6 +19,8 @@ func (a *Attempt) LossByRemoval(removals []report.Removal) *Loss {
 		switch r.Reason {
 		case report.RemovedByInventory:
 			why = "it is not in the cluster's inventory"
+		case report.RemovedBySilence:
+			why = "its worker fell silent"
 		case report.RemovedByRetiring:
 			loss.Cause, why = BackendRetired, "its backend was retired"
 		}

@@ -34,6 +34,7 @@ type Outcome struct {
 	ExitCode   int32     `json:"exit_code"`
 	Message    string    `json:"message,omitempty"`
 	Cause      string    `json:"cause"`
+	Reason     string    `json:"reason,omitempty"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
 
@@ -54,18 +55,33 @@ func Earlier(a, b *Loss) *Loss {
 // is the loss's doing, as when the node's shutdown killed the container.
 func (a *Attempt) outcomeWith(loss *Loss) Outcome {
 	switch f := a.Finish; {
-	case f != nil && (loss == nil || f.Status == report.Completed || !f.Time.After(loss.At)):
-		return Outcome{Status: f.Status, ExitCode: f.ExitCode, Message: f.Message, Cause: Reported, FinishedAt: f.Time}
+	case f != nil && (loss == nil || f.Status == report.Completed || !a.finishedAt().After(loss.At)):
+		return Outcome{Status: f.Status, ExitCode: f.ExitCode, Message: f.Message, Cause: Reported, Reason: f.Reason, FinishedAt: a.finishedAt()}
 	case loss != nil:
 		return Outcome{Status: report.FailedBackendError, ExitCode: LostExitCode, Message: loss.Message, Cause: loss.Cause, FinishedAt: loss.At}
 	}
-	return Outcome{Status: a.Progress.Status, ExitCode: noExitCode, Message: a.Progress.Message, Cause: Reported}
+	return Outcome{Status: a.Progress.Status, ExitCode: noExitCode, Message: a.Progress.Message, Cause: Reported, Reason: a.Progress.Reason}
+}
+
+// finishedAt is the pod's own time, unless it has none or has forgotten that it ever ran.
+func (a *Attempt) finishedAt() time.Time {
+	if at := a.Finish.FinishedAt; !at.IsZero() && !at.Before(a.RanAt) {
+		return at
+	}
+	return a.Finish.Time
 }
 
 // Confirm accepts a loss, which may be nil, once no report that could refute it is still unread.
 func (a *Attempt) Confirm(loss *Loss) {
 	if loss = Earlier(a.Loss, loss); a.outcomeWith(loss) != a.outcomeWith(a.Loss) {
 		a.Loss = loss
+	}
+}
+
+// Reappear takes back the loss of a pod that was thought to have vanished before an inventory that has it.
+func (a *Attempt) Reappear(takenAt time.Time) {
+	if a.Loss != nil && a.Loss.Cause == PodVanished && a.Loss.At.Before(takenAt) {
+		a.Loss = nil
 	}
 }
 

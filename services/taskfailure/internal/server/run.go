@@ -67,7 +67,8 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterFleetServiceServer(rpcs, server)
 	musterv1.RegisterTaskFailureServiceServer(rpcs, server)
-	incidents := s.Incidents.newServer(env, o)
+	incidents := s.Incidents.newServer(ctx, env, o)
+	defer incidents.couriers.Wait()
 	musterv1.RegisterIncidentServiceServer(rpcs, incidents)
 
 	tables := store.Store{Doubts: loop.NewSignal(), Inventories: loop.NewSignal()}

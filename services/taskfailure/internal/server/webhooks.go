@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -24,18 +24,21 @@ import (
 	"example.com/muster/services/taskfailure/internal/webhook"
 )
 
-const (
-	deliveryLease   = 3 * webhook.Timeout
-	maxFilterValues = 1000
-)
+const maxFilterValues = 1000
 
-var webhookName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+var (
+	webhookName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	routingKey  = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+)
 
 // CreateWebhook adds a webhook, and gives its secret this once.
 func (s *incidentServer) CreateWebhook(ctx context.Context, req *musterv1.CreateWebhookRequest) (*musterv1.CreateWebhookResponse, error) {
-	to := webhook.Endpoint{URL: strings.TrimSpace(req.GetUrl()), Secret: webhook.NewSecret(), Format: cmp.Or(req.GetFormat(), webhook.JSON)}
+	to := webhook.Endpoint{
+		URL: strings.TrimSpace(req.GetUrl()), Secret: webhook.NewSecret(),
+		Format: cmp.Or(req.GetFormat(), webhook.JSON), RoutingKey: strings.TrimSpace(req.GetRoutingKey()),
+	}
 	origin, err := webhook.Origin(to.URL)
-	if err = cmp.Or(checkWebhook(req.GetName(), to.Format, req.GetFilter()), err); err != nil {
+	if err = cmp.Or(checkWebhook(req.GetName(), to, req.GetFilter()), err); err != nil {
 		return nil, service.Invalid(err)
 	}
 	created := &musterv1.Webhook{
@@ -51,13 +54,17 @@ func (s *incidentServer) CreateWebhook(ctx context.Context, req *musterv1.Create
 	}
 }
 
-func checkWebhook(name, format string, filter *musterv1.WebhookFilter) error {
+func checkWebhook(name string, to webhook.Endpoint, filter *musterv1.WebhookFilter) error {
 	switch {
 	case !webhookName.MatchString(name):
 		// It is not quoted, in case it is the URL.
 		return errors.New("a webhook's name is 1 to 63 letters, digits, dots, dashes and underscores, and starts with a letter or digit")
-	case format != webhook.JSON && format != webhook.Slack:
-		return fmt.Errorf("format %.64q is unknown; use json or slack", format)
+	case !slices.Contains(webhook.Formats, to.Format):
+		return fmt.Errorf("format %.64q is unknown; use one of %s", to.Format, strings.Join(webhook.Formats, ", "))
+	case to.Format == webhook.PagerDuty && !routingKey.MatchString(to.RoutingKey):
+		return errors.New("the format pagerduty needs a routing key: the letters and digits that PagerDuty calls a service's integration key")
+	case to.Format != webhook.PagerDuty && to.RoutingKey != "":
+		return errors.New("only the format pagerduty takes a routing key")
 	case filter.GetMinNodes() < 0 || filter.GetMinTasks() < 0:
 		return errors.New("min_nodes and min_tasks cannot be negative")
 	case len(filter.GetBackends())+len(filter.GetTeams())+len(filter.GetFailureClasses()) > maxFilterValues:
@@ -97,7 +104,9 @@ func (s *incidentServer) TestWebhook(ctx context.Context, req *musterv1.TestWebh
 	} else if err != nil {
 		return nil, service.Unavailable(err)
 	}
-	problem := problemOf(to.Send(ctx, "test_"+rand.Text(), webhook.Example()))
+	example := webhook.Example()
+	example.Url = s.webURL.link("")
+	problem := problemOf(to.Send(ctx, "test_"+rand.Text(), example))
 	return &musterv1.TestWebhookResponse{Delivered: problem == "", Error: problem}, nil
 }
 
@@ -106,36 +115,4 @@ func problemOf(err error) string {
 		return ""
 	}
 	return record.Shorten(record.CleanText(err.Error()), 1<<10)
-}
-
-// deliver is a pass that makes one attempt at each message that is due.
-func (s *incidentServer) deliver(ctx context.Context) (bool, error) {
-	if ctx.Err() != nil {
-		return false, ctx.Err()
-	}
-	// A replica that is told to stop finishes its attempts, so that the next does not repeat them.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*webhook.Timeout)
-	defer cancel()
-	due, err := store.ClaimDeliveries(ctx, s.Outbox.DB, deliveryLease)
-	var attempts errgroup.Group
-	for _, d := range due {
-		attempts.Go(func() error { return s.attempt(ctx, d) })
-	}
-	return len(due) > 0, cmp.Or(err, attempts.Wait())
-}
-
-func (s *incidentServer) attempt(ctx context.Context, d store.Delivery) error {
-	subject, err := store.Incident(ctx, s.Outbox.DB, d.IncidentID)
-	if errors.Is(err, pgx.ErrNoRows) {
-		// It has just been withdrawn, and the message with it, or merged, and the message comes round again.
-		return nil
-	} else if err != nil {
-		return err
-	}
-	err = d.Send(ctx, "msg_"+d.ID, webhook.Opened(subject))
-	wait := s.retries.Wait(err, d.Attempt, d.Age)
-	if err != nil {
-		s.env.Log.Warn("a webhook was not delivered", "webhook", d.Webhook, "incident", d.IncidentID, "attempt", d.Attempt, "giving_up", wait == 0, "error", err)
-	}
-	return d.Attempted(ctx, s.Outbox.DB, problemOf(err), wait)
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/kafka"
@@ -19,6 +21,8 @@ import (
 // An attempt is a row being worked on.
 type attempt struct {
 	rule.Attempt
+	// announced is the attempt as readers last saw it.
+	announced    rule.Attempt
 	lastReceived time.Time
 	inDoubt      bool
 	revision     int64
@@ -40,6 +44,8 @@ type attemptSet struct {
 	removals  map[record.NodeKey][]report.Removal
 	// unlisted holds the time of the backend's inventory, for attempts that it lacks.
 	unlisted map[rule.Key]time.Time
+	// steps are the states that the attempts have been through, in order, and are yet to be announced.
+	steps []rule.Attempt
 }
 
 func backendOf(k rule.Key) string { return k.Backend }
@@ -74,7 +80,9 @@ func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []re
 			}
 			a := s.attempts[row.Key]
 			*a = row
-			return json.Unmarshal(evidence, &a.Attempt)
+			err := json.Unmarshal(evidence, &a.Attempt)
+			a.announced = a.Attempt
+			return err
 		})
 	if err != nil {
 		return nil, err
@@ -106,11 +114,7 @@ func (s *attemptSet) loadRemovals(ctx context.Context, q database.Querier, since
 		SELECT r.backend, r.hostname, r.removed_at, r.reason
 		FROM unnest($1::text[], $2::text[], $3::timestamptz[]) k (backend, hostname, since)
 		JOIN taskfailure.removals r USING (backend, hostname) WHERE r.removed_at >= k.since ORDER BY r.removed_at`,
-		[]any{
-			database.Column(nodes, func(k record.NodeKey) string { return k.Backend }),
-			database.Column(nodes, func(k record.NodeKey) string { return k.Hostname }),
-			database.Column(nodes, func(k record.NodeKey) time.Time { return since[k] }),
-		},
+		append(nodeColumns(nodes), database.Column(nodes, func(k record.NodeKey) time.Time { return since[k] })),
 		[]any{&r.Backend, &r.Hostname, database.TimeInto(&r.Time), &r.Reason},
 		func() error {
 			s.removals[r.NodeKey] = append(s.removals[r.NodeKey], r)
@@ -123,14 +127,40 @@ func (s *attemptSet) suspected(a *attempt) *rule.Loss {
 	return rule.Earlier(a.LossByRemoval(s.removals[a.nodeKey()]), a.LossByInventory(s.unlisted[a.Key]))
 }
 
-// change lets edit add to an attempt's evidence, and publishes whatever follows from that.
-func (s *attemptSet) change(tx *outbox.Tx, a *attempt, edit func()) error {
-	before := a.Attempt
-	edit()
+// settle notes what follows from an attempt's evidence as it now is.
+func (s *attemptSet) settle(a *attempt) {
 	a.inDoubt = a.Settle(s.suspected(a))
-	if change := a.Announce(before); change != nil {
-		a.failureChanged = a.failureChanged || change.GetTask().GetFailureClass() != "" || before.Outcome.Failure().Class != ""
-		return s.publish(tx, a, change)
+	s.steps = append(s.steps, a.Attempt)
+}
+
+func momentOf(a rule.Attempt) moment {
+	return moment{record.NodeKey{Backend: a.Backend, Hostname: a.Node}, a.Outcome.FinishedAt}
+}
+
+// announce holds each step that is a failure against its node's episodes, and publishes the steps.
+func (s *attemptSet) announce(ctx context.Context, tx *outbox.Tx) error {
+	moments := map[moment]bool{}
+	for _, step := range s.steps {
+		if step.Failed() && step.Node != "" {
+			moments[momentOf(step)] = true
+		}
+	}
+	episodes, err := episodesAround(ctx, tx, slices.Collect(maps.Keys(moments)))
+	if err != nil {
+		return err
+	}
+	for _, step := range s.steps {
+		a := s.attempts[step.Key]
+		step.Judge(episodes[momentOf(step)])
+		change := step.Announce(a.announced)
+		a.failureChanged = a.failureChanged || step.Blame != a.announced.Blame || (change != nil && step.Failed())
+		a.Attempt, a.announced = step, step
+		if change == nil {
+			continue
+		}
+		if err := s.publish(tx, a, change); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -148,18 +178,39 @@ func (s *attemptSet) existing() []*attempt {
 	return slices.DeleteFunc(attempts, func(a *attempt) bool { return a.Outcome.Status == "" })
 }
 
-func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
+// details are stored as JSON under these names, which the published view reads.
+type details struct {
+	Container string            `json:"container,omitempty"`
+	PodIP     string            `json:"pod_ip,omitempty"`
+	Namespace string            `json:"namespace,omitempty"`
+	PodName   string            `json:"pod_name,omitempty"`
+	OwnerKind string            `json:"owner_kind,omitempty"`
+	OwnerName string            `json:"owner_name,omitempty"`
+	Team      string            `json:"team,omitempty"`
+	Requests  map[string]string `json:"requests,omitempty"`
+	Image     string            `json:"image,omitempty"`
+	Reason    string            `json:"reason,omitempty"`
+	Restarts  int32             `json:"restarts,omitempty"`
+	PlacedAt  time.Time         `json:"placed_at,omitzero"`
+	DeletedAt time.Time         `json:"deletion_began_at,omitzero"`
+}
+
+func (s *attemptSet) save(ctx context.Context, tx *outbox.Tx) error {
+	if err := s.announce(ctx, tx); err != nil {
+		return err
+	}
 	attempts := s.existing()
 	tasks := database.Column(attempts, (*attempt).Task)
-	evidence, details := make([][]byte, len(attempts)), make([][]byte, len(attempts))
+	evidence, described := make([][]byte, len(attempts)), make([][]byte, len(attempts))
 	for i, t := range tasks {
 		var err error
 		if evidence[i], err = json.Marshal(attempts[i].Attempt); err != nil {
 			return err
 		}
-		details[i], err = json.Marshal(&musterv1.Task{
-			Container: t.GetContainer(), PodIp: t.GetPodIp(), Namespace: t.GetNamespace(), PodName: t.GetPodName(),
+		described[i], err = json.Marshal(&details{
+			Container: t.GetContainer(), PodIP: t.GetPodIp(), Namespace: t.GetNamespace(), PodName: t.GetPodName(),
 			OwnerKind: t.GetOwnerKind(), OwnerName: t.GetOwnerName(), Team: t.GetTeam(), Requests: t.GetRequests(),
+			Image: t.GetImage(), Reason: t.GetReason(), Restarts: t.GetRestarts(), PlacedAt: attempts[i].HeldAt, DeletedAt: attempts[i].DeletedAt,
 		})
 		if err != nil {
 			return err
@@ -168,7 +219,8 @@ func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
 	times := func(pick func(*attempt) time.Time) []database.Time {
 		return database.Column(attempts, func(a *attempt) database.Time { return database.Time(pick(a)) })
 	}
-	_, err := q.Exec(ctx, `
+	var statements pgx.Batch
+	statements.Queue(`
 		INSERT INTO taskfailure.attempts AS a (backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message,
 			details, first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence,
 			doubted_at, awaiting_node_since)
@@ -195,14 +247,12 @@ func (s *attemptSet) save(ctx context.Context, q database.Querier) error {
 		database.Column(tasks, (*musterv1.Task).GetRetryId), database.Column(tasks, (*musterv1.Task).GetWorkflowUuid),
 		database.Column(tasks, (*musterv1.Task).GetNode), database.Column(tasks, (*musterv1.Task).GetStatus),
 		database.Column(tasks, func(t *musterv1.Task) *int32 { return t.ExitCode }),
-		database.Column(tasks, (*musterv1.Task).GetCause), database.Column(tasks, (*musterv1.Task).GetMessage), details,
+		database.Column(tasks, (*musterv1.Task).GetCause), database.Column(tasks, (*musterv1.Task).GetMessage), described,
 		times(func(a *attempt) time.Time { return a.FirstAt }), times(func(a *attempt) time.Time { return a.PlacedAt }),
-		times(func(a *attempt) time.Time { return a.StartedAt }), times(func(a *attempt) time.Time { return a.LastAt }),
+		times(func(a *attempt) time.Time { return a.Started() }), times(func(a *attempt) time.Time { return a.LastAt }),
 		times(func(a *attempt) time.Time { return a.Outcome.FinishedAt }), times(func(a *attempt) time.Time { return a.lastReceived }),
 		database.Column(attempts, func(a *attempt) int64 { return a.revision }), evidence,
 		database.Column(attempts, func(a *attempt) bool { return a.inDoubt }))
-	if err != nil {
-		return err
-	}
-	return saveFailures(ctx, q, attempts)
+	queueTaskFailures(&statements, attempts)
+	return tx.SendBatch(ctx, &statements).Close()
 }

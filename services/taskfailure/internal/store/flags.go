@@ -2,113 +2,106 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"example.com/muster/services/internal/database"
 	"example.com/muster/services/internal/outbox"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/taskfailure/internal/rule"
 )
 
-// Quarantiner is the name under which Muster cordons a flagged node.
-const Quarantiner = "muster:quarantine"
+const (
+	nodesPerReview = 200
+	// marksPerReview is how much of a node's record is read, newest first, unless the thresholds need more.
+	marksPerReview = 2000
+)
 
 // Flags says when a node is flagged, and how many may be quarantined.
 type Flags struct {
-	// Within is how far back failures count.
-	Within              time.Duration
-	Dropouts, Workflows int
-	Quarantine          bool
+	rule.Flagging
+	Quarantine bool
 	// MostQuarantined is for each backend.
 	MostQuarantined int
 }
 
-// Review looks at the nodes that have had a failure, once its companions have had time to arrive.
-//
-// On a busy node, tasks fail by themselves all day. Only those since its last success count.
-func (f Flags) Review(ctx context.Context, box *outbox.Outbox, gather time.Duration) error {
-	_, err := box.DB.Exec(ctx, `
-		WITH due AS (
-			DELETE FROM taskfailure.suspects WHERE (backend, hostname) IN (
-				SELECT backend, hostname FROM taskfailure.suspects WHERE since <= now() - $1::interval FOR UPDATE SKIP LOCKED)
-			RETURNING backend, hostname
-		)
-		INSERT INTO taskfailure.flags AS old (backend, hostname, reason, quarantine)
-		SELECT backend, hostname,
-			CASE WHEN dropouts >= $3 THEN format('dropped out %s times within %s', dropouts, $5::text)
-				ELSE format('failed %s different workflows within %s, with no success in between', workflows, $5::text) END,
-			CASE WHEN $6 THEN 'capped' ELSE '' END
-		FROM due d LEFT JOIN taskfailure.flags cleared USING (backend, hostname)
-		CROSS JOIN LATERAL (
-			SELECT count(*) FILTER (WHERE task_uuid IS NULL) AS dropouts,
-				count(DISTINCT workflow_uuid) FILTER (WHERE suspicious AND coalesce(node_event, 'node_pressure') = 'node_pressure' AND failed_at > (
-					SELECT coalesce(max(finished_at), '-infinity') FROM taskfailure.attempts a
-					WHERE (a.backend, a.node) = (d.backend, d.hostname) AND status = 'COMPLETED')) AS workflows
-			FROM taskfailure.unsilenced_failures f
-			WHERE (f.backend, f.node) = (d.backend, d.hostname) AND failed_at > greatest(now() - $2::interval, cleared.cleared_at)
-		) faults
-		WHERE dropouts >= $3 OR workflows >= $4
-		ON CONFLICT (backend, hostname) DO UPDATE SET
-			flagged_at = now(), reason = excluded.reason, quarantine = excluded.quarantine, cordon_revision = NULL, cleared_at = NULL
-		WHERE old.cleared_at IS NOT NULL`,
-		gather, f.Within, f.Dropouts, f.Workflows, fmt.Sprintf("%gh", f.Within.Hours()), f.Quarantine)
-	return err
-}
-
-// A Flag is a flagged node.
-type Flag struct {
+// A suspect is a node whose record has changed.
+type suspect struct {
 	record.NodeKey
-	Reason string
+	Flagged              bool
+	EarnedAt, ForgivenAt database.Time
+	Now                  time.Time
 }
 
-// Admit gives the places that are free under the cap to the nodes that were flagged first, and
-// returns those that are now to be cordoned. A node that has waited for longer than its failures
-// count is no longer admitted.
-func (f Flags) Admit(ctx context.Context, box *outbox.Outbox) ([]Flag, error) {
-	const admissible = `
-		SELECT backend, hostname FROM (
-			SELECT backend, hostname, quarantine,
-				row_number() OVER (PARTITION BY backend ORDER BY quarantine = 'capped', flagged_at, hostname) AS place
-			FROM taskfailure.flags
-			WHERE quarantine IN ('pending', 'cordoned') OR (quarantine = 'capped' AND flagged_at > now() - $2::interval)
-		) queue WHERE quarantine = 'capped' AND place <= $1`
-	backends, err := database.Values[string](ctx, box.DB, `SELECT backend FROM (`+admissible+`) a`, f.MostQuarantined, f.Within)
-	if err == nil && len(backends) > 0 {
-		err = box.InTx(ctx, func(tx *outbox.Tx) error {
-			if err := tx.Lock(ctx, backends); err != nil {
+// ReviewFlags is a pass that looks at the nodes whose records have changed, once the rest of the news
+// has had time to arrive.
+func (in Incidents) ReviewFlags(ctx context.Context, f Flags) (more bool, err error) {
+	const due = `FROM taskfailure.suspects WHERE since <= now() - $1::interval`
+	backends, err := database.Values[string](ctx, in.Outbox.DB, `SELECT DISTINCT backend `+due, in.Gather)
+	for _, backend := range backends {
+		if err != nil {
+			break
+		}
+		err = in.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
+			if err := tx.Lock(ctx, []string{backend}); err != nil {
 				return err
 			}
-			_, err := tx.Exec(ctx, `
-				UPDATE taskfailure.flags SET quarantine = 'pending'
-				WHERE quarantine = 'capped' AND backend = ANY($3) AND (backend, hostname) IN (`+admissible+`)`, f.MostQuarantined, f.Within, backends)
+			suspects, err := database.Collect[suspect](ctx, tx, `
+				WITH taken AS (
+					DELETE FROM taskfailure.suspects WHERE (backend, hostname) IN (SELECT backend, hostname `+due+` AND backend = $2 LIMIT $3)
+					RETURNING backend, hostname
+				)
+				SELECT backend, hostname, f.flagged_at IS NOT NULL AND f.cleared_at IS NULL, f.earned_at, f.forgiven_at, now()
+				FROM taken LEFT JOIN taskfailure.flags f USING (backend, hostname)`, in.Gather, backend, nodesPerReview)
+			more = more || len(suspects) == nodesPerReview
+			for _, node := range suspects {
+				if err == nil {
+					err = f.review(ctx, tx, node, in.Fresh)
+				}
+			}
 			return err
 		})
 	}
-	if err != nil {
-		return nil, err
-	}
-	return database.Collect[Flag](ctx, box.DB, `SELECT backend, hostname, reason FROM taskfailure.flags WHERE quarantine = 'pending'`)
+	return more, err
 }
 
-// Quarantine has cordon act on a node that is still pending, and records whether it did. The row is
-// held meanwhile, so that neither another replica nor a person clearing the flag comes between.
-func Quarantine(ctx context.Context, box *outbox.Outbox, node record.NodeKey, cordon func() (bool, error)) error {
-	return box.InTx(ctx, func(tx *outbox.Tx) error {
-		held, err := tx.Exec(ctx, `
-			SELECT FROM taskfailure.flags WHERE backend = $1 AND hostname = $2 AND quarantine = 'pending' FOR UPDATE SKIP LOCKED`,
-			node.Backend, node.Hostname)
-		if err != nil || held.RowsAffected() == 0 {
-			return err
-		}
-		cordoned, err := cordon()
-		if err != nil {
-			return err
-		}
-		_, err = tx.Exec(ctx, `
-			UPDATE taskfailure.flags SET quarantine = CASE WHEN $3 THEN 'cordoned' ELSE 'skipped' END WHERE backend = $1 AND hostname = $2`,
-			node.Backend, node.Hostname, cordoned)
+// review flags a node whose record has lately called for that, and withdraws a flag that corrections
+// have left with no grounds. One that has led to a cordon stays until a person clears it.
+func (f Flags) review(ctx context.Context, tx *outbox.Tx, node suspect, fresh time.Duration) error {
+	earliest, earned := node.Now.Add(-fresh), time.Time(node.EarnedAt)
+	if node.Flagged {
+		earliest = report.Earliest(earliest, earned)
+	}
+	limit := max(marksPerReview, 2*f.Dropouts, 2*f.Workflows)
+	marks, err := database.Collect[rule.Mark](ctx, tx, `
+		SELECT * FROM (
+			(SELECT failed_at AS at, task_uuid IS NULL, false AS succeeded, counts, workflow_uuid, team, image FROM taskfailure.unsilenced_failures
+				WHERE (backend, node) = ($1, $2) AND failed_at > $3 AND counts > 0 ORDER BY failed_at DESC LIMIT $4)
+			UNION ALL
+			(SELECT finished_at, false, true, 0::smallint, '', '', '' FROM taskfailure.attempts
+				WHERE (backend, node) = ($1, $2) AND finished_at > $3 AND status = 'COMPLETED')
+			ORDER BY 1 DESC LIMIT $4
+		) marks ORDER BY at, succeeded, workflow_uuid`,
+		node.Backend, node.Hostname, report.Latest(earliest.Add(-f.Within), time.Time(node.ForgivenAt)), limit)
+	if err != nil {
 		return err
-	})
+	}
+	switch at, reason := f.Review(marks); {
+	case node.Flagged && !at.IsZero():
+		tx.Last.Queue(`UPDATE taskfailure.flags SET earned_at = $3, reason = $4 WHERE (backend, hostname) = ($1, $2)`,
+			node.Backend, node.Hostname, at, reason)
+	case node.Flagged && !earned.IsZero() && len(marks) < limit:
+		tx.Last.Queue(`
+			UPDATE taskfailure.flags SET cleared_at = now(), quarantine = ''
+			WHERE (backend, hostname) = ($1, $2) AND quarantine NOT IN ('pending', 'cordoned')`, node.Backend, node.Hostname)
+	case !node.Flagged && at.After(earliest):
+		tx.Last.Queue(`
+			INSERT INTO taskfailure.flags (backend, hostname, earned_at, reason, quarantine) VALUES ($1, $2, $3, $4, CASE WHEN $5 THEN 'capped' ELSE '' END)
+			ON CONFLICT (backend, hostname) DO UPDATE SET flagged_at = now(), earned_at = excluded.earned_at, reason = excluded.reason,
+				quarantine = excluded.quarantine, cordon_revision = NULL, cleared_at = NULL`,
+			node.Backend, node.Hostname, at, reason, f.Quarantine)
+	}
+	return nil
 }
 
 // ClearFlag forgives a node, calling uncordon first if it is in quarantine. It says whether it was flagged.
@@ -128,7 +121,7 @@ func ClearFlag(ctx context.Context, box *outbox.Outbox, node record.NodeKey, unc
 				return err
 			}
 		}
-		_, err = tx.Exec(ctx, `UPDATE taskfailure.flags SET cleared_at = now(), quarantine = '' WHERE backend = $1 AND hostname = $2`, node.Backend, node.Hostname)
+		_, err = tx.Exec(ctx, `UPDATE taskfailure.flags SET cleared_at = now(), forgiven_at = now(), quarantine = '' WHERE backend = $1 AND hostname = $2`, node.Backend, node.Hostname)
 		return err
 	})
 	return flagged, err

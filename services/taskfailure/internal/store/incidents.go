@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,7 +33,8 @@ type Incidents struct {
 
 // Settle is a pass that brings incidents up to date with the failures.
 func (in Incidents) Settle(ctx context.Context) (more bool, err error) {
-	backends, err := database.Values[string](ctx, in.Outbox.DB, `SELECT DISTINCT backend FROM taskfailure.failures WHERE NOT settled`)
+	backends, err := database.Values[string](ctx, in.Outbox.DB, `
+		SELECT backend FROM taskfailure.failures WHERE NOT settled UNION SELECT backend FROM taskfailure.episodes WHERE due_at <= now()`)
 	for _, backend := range backends {
 		if err != nil {
 			break
@@ -41,18 +43,22 @@ func (in Incidents) Settle(ctx context.Context) (more bool, err error) {
 			if err := tx.Lock(ctx, []string{backend}); err != nil {
 				return err
 			}
-			changed, err := in.tie(ctx, tx, backend)
+			moreEpisodes, err := saveNodeFailures(ctx, tx, backend)
 			if err != nil {
 				return err
 			}
-			more = more || len(changed) == failuresPerTransaction
+			changed, err := takeUnsettled(ctx, tx, backend)
+			if err != nil {
+				return err
+			}
+			more = more || moreEpisodes || len(changed) == failuresPerTransaction
 			return in.regroup(ctx, tx, backend, changed)
 		})
 	}
 	return more, err
 }
 
-// A settled failure has just been tied to its event.
+// A settled failure is one that has changed since incidents were last cut.
 type settled struct {
 	Row int64
 	// GroupedAt is zero for one that belongs in no incident.
@@ -62,45 +68,22 @@ type settled struct {
 	From, To database.Time
 }
 
-// tie finds the event behind each unsettled failure, and so whether it belongs in an incident. A
-// task's own failure is put down to its node only if that was in trouble at the very time. A task that
-// is lost with its node is grouped by when the node went, which can be minutes before it is given up.
-func (in Incidents) tie(ctx context.Context, tx *outbox.Tx, backend string) ([]settled, error) {
+// takeUnsettled also has the records of their nodes looked at.
+func takeUnsettled(ctx context.Context, tx *outbox.Tx, backend string) ([]settled, error) {
 	return database.Collect[settled](ctx, tx, `
-		WITH tied AS (
-			SELECT f.id, f.incident_id, e.kind, e.began_at, CASE
-					WHEN f.class = 'node_lost' THEN least(f.failed_at, e.began_at)
-					WHEN f.grave OR e.kind IS NOT NULL THEN f.failed_at
-				END AS grouped_at
-			FROM (SELECT * FROM taskfailure.failures WHERE backend = $1 AND NOT settled ORDER BY failed_at LIMIT $2) f
-			LEFT JOIN LATERAL (
-				SELECT e.kind, e.began_at
-				FROM taskfailure.node_events e,
-					LATERAL (SELECT f.failed_at BETWEEN e.began_at AND coalesce(e.ended_at, 'infinity') AS during) d
-				WHERE (e.backend, e.hostname) = (f.backend, f.node) AND e.detail <> 'backend_retired'
-					AND e.began_at <= f.failed_at + $3::interval AND coalesce(e.ended_at, 'infinity') >= f.failed_at - $3::interval
-					AND CASE
-						WHEN f.task_uuid IS NULL THEN e.began_at = f.failed_at AND e.kind <> 'node_pressure'
-						WHEN f.class = 'node_lost' OR f.class = 'backend' THEN e.kind <> 'node_pressure'
-						WHEN f.class = 'evicted' AND f.grave THEN true
-						WHEN f.class = 'out_of_memory' THEN d.during AND e.detail = 'MemoryPressure'
-						WHEN f.class = 'task' THEN d.during AND e.kind = 'node_not_ready'
-					END
-				ORDER BY d.during DESC, e.kind, abs(extract(epoch FROM e.began_at - f.failed_at)), e.began_at LIMIT 1
-			) e ON true
+		WITH taken AS (
+			SELECT id, incident_id FROM taskfailure.failures WHERE backend = $1 AND NOT settled ORDER BY failed_at LIMIT $2
 		), written AS (
-			UPDATE taskfailure.failures f SET settled = true, node_event = t.kind, node_event_at = t.began_at, grouped_at = t.grouped_at,
-				incident_id = CASE WHEN t.grouped_at IS NOT NULL THEN f.incident_id END
-			FROM tied t WHERE f.id = t.id RETURNING f.*
+			UPDATE taskfailure.failures f SET settled = true, incident_id = CASE WHEN f.grouped_at IS NOT NULL THEN f.incident_id END
+			FROM taken t WHERE f.id = t.id RETURNING f.id, f.node, f.counts, f.grouped_at, t.incident_id
 		), suspected AS (
 			INSERT INTO taskfailure.suspects (backend, hostname)
-			SELECT DISTINCT backend, node FROM written
-			WHERE node <> '' AND (suspicious OR task_uuid IS NULL) AND failed_at > now() - $4::interval
+			SELECT DISTINCT $1, node FROM written w
+			WHERE node <> '' AND (counts > 0 OR EXISTS (SELECT FROM taskfailure.flags WHERE (backend, hostname) = ($1, w.node)))
 			ON CONFLICT DO NOTHING
 		)
-		SELECT t.id, t.grouped_at, coalesce(i.id, ''), i.started_at, i.last_grouped_at
-		FROM tied t LEFT JOIN taskfailure.incidents i ON i.id = t.incident_id`,
-		backend, failuresPerTransaction, tieSlack, in.Fresh)
+		SELECT w.id, w.grouped_at, coalesce(i.id, ''), i.started_at, i.last_grouped_at
+		FROM written w LEFT JOIN taskfailure.incidents i ON i.id = w.incident_id`, backend, failuresPerTransaction)
 }
 
 // regroup cuts afresh the stretch of time in which failures have changed.
@@ -151,6 +134,7 @@ func (in Incidents) regroup(ctx context.Context, tx *outbox.Tx, backend string, 
 		writes.Queue(`DELETE FROM taskfailure.incidents WHERE id = $1`, id)
 	}
 	writes.Queue(summarize, kept)
+	writes.Queue(`UPDATE taskfailure.told SET due_at = now() WHERE incident_id = ANY($1)`, slices.AppendSeq(kept, maps.Keys(stale)))
 	return tx.SendBatch(ctx, &writes).Close()
 }
 
@@ -193,26 +177,20 @@ func queueGroup(writes *pgx.Batch, backend string, g rule.Group) {
 	if len(g.Absorbs) == 0 {
 		return
 	}
-	// Waiting for these rows lets a replica that is announcing them finish first.
-	writes.Queue(`SELECT FROM taskfailure.incidents WHERE id = ANY($1) FOR UPDATE`, g.Absorbs)
 	writes.Queue(`
-		WITH redirected AS (UPDATE taskfailure.incident_aliases SET incident_id = $1 WHERE incident_id = ANY($2)),
-			added AS (INSERT INTO taskfailure.incident_aliases SELECT unnest($2::text[]), $1 ON CONFLICT DO NOTHING)
-		UPDATE taskfailure.deliveries SET incident_id = $1 WHERE id IN (
-			SELECT DISTINCT ON (webhook) id FROM taskfailure.deliveries WHERE incident_id = ANY($2) ORDER BY webhook, state)`,
-		g.ID, g.Absorbs)
-	// A webhook keeps one message for the whole: the one that it has had, if any.
-	writes.Queue(`
-		DELETE FROM taskfailure.deliveries WHERE incident_id = $1 AND id NOT IN (
-			SELECT DISTINCT ON (webhook) id FROM taskfailure.deliveries WHERE incident_id = $1 ORDER BY webhook, state, attempts DESC)`, g.ID)
+		WITH redirected AS (UPDATE taskfailure.incident_aliases SET incident_id = $1 WHERE incident_id = ANY($2))
+		INSERT INTO taskfailure.incident_aliases SELECT unnest($2::text[]), $1 ON CONFLICT DO NOTHING`, g.ID, g.Absorbs)
 }
 
 const summarize = `
-	UPDATE taskfailure.incidents i SET (ended_at, classes, nodes, teams, lost_nodes, tasks, workflows, gpu_hours) = (
+	UPDATE taskfailure.incidents i SET resolved_at = (
+		SELECT CASE WHEN bool_and(recovered_at IS NOT NULL) THEN max(recovered_at) END FROM taskfailure.incident_episodes WHERE incident_id = i.id
+	), (ended_at, classes, nodes, teams, workloads, lost_nodes, tasks, workflows, gpu_hours) = (
 		SELECT max(greatest(failed_at, grouped_at)),
 			coalesce(array_agg(DISTINCT class) FILTER (WHERE class IS NOT NULL), '{}'),
 			coalesce(array_agg(DISTINCT node) FILTER (WHERE node <> ''), '{}'),
 			coalesce(array_agg(DISTINCT team) FILTER (WHERE team <> ''), '{}'),
+			(coalesce(array_agg(DISTINCT workload COLLATE "C") FILTER (WHERE workload <> ''), '{}'))[:100],
 			count(DISTINCT node) FILTER (WHERE class = 'node_lost' AND node <> ''), count(task_uuid),
 			count(DISTINCT nullif(workflow_uuid, '')), round(sum(gpu_hours::numeric), 3)
 		FROM taskfailure.failures WHERE incident_id = i.id)

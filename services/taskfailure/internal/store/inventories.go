@@ -57,12 +57,22 @@ func (s *attemptSet) loadUnlisted(ctx context.Context, q database.Querier, updat
 		})
 }
 
-// JudgeInventory ends the unfinished attempts that a task inventory lacks.
+// JudgeInventory ends the unfinished attempts that a task inventory lacks, and takes back the
+// vanishing of those that it has.
 func JudgeInventory(ctx context.Context, tx *outbox.Tx, inv inventory.Inventory) error {
 	if err := tx.Lock(ctx, []string{inv.Backend}); err != nil {
 		return err
 	}
 	if newest, err := keepInventory(ctx, tx, inv); err != nil || !newest {
+		return err
+	}
+	back, err := database.Collect[rule.Key](ctx, tx, `
+		SELECT backend, task_uuid, retry_id FROM taskfailure.attempts
+		WHERE backend = $1 AND cause = 'pod_vanished' AND task_uuid || '/' || retry_id = ANY($2)`, inv.Backend, inv.Entries)
+	if err == nil {
+		err = revise(ctx, tx, back, func(_ *attemptSet, a *attempt) { a.Reappear(inv.TakenAt) })
+	}
+	if err != nil {
 		return err
 	}
 	keys, err := database.Collect[rule.Key](ctx, tx, `

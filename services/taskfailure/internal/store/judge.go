@@ -53,15 +53,19 @@ func judgeSome(ctx context.Context, tx *outbox.Tx, asked time.Time) (more bool, 
 
 // confirm ends attempts, whose backends must be locked, with the loss that lossOf finds for each.
 func confirm(ctx context.Context, tx *outbox.Tx, keys []rule.Key, lossOf func(*attemptSet, *attempt) *rule.Loss) error {
+	return revise(ctx, tx, keys, func(set *attemptSet, a *attempt) { a.Confirm(lossOf(set, a)) })
+}
+
+// revise lets edit add to the evidence of attempts, whose backends must be locked, and saves what follows.
+func revise(ctx context.Context, tx *outbox.Tx, keys []rule.Key, edit func(*attemptSet, *attempt)) error {
 	for some := range slices.Chunk(keys, attemptsPerTransaction) {
 		set, err := load(ctx, tx, some, nil)
 		if err != nil {
 			return err
 		}
 		for _, a := range set.existing() {
-			if err := set.change(tx, a, func() { a.Confirm(lossOf(set, a)) }); err != nil {
-				return err
-			}
+			edit(set, a)
+			set.settle(a)
 		}
 		if err := set.save(ctx, tx); err != nil {
 			return err

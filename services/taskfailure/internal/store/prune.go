@@ -18,8 +18,9 @@ func Sweeps(keepHistory time.Duration) []owner.Sweep {
 		{Table: "incidents", Expired: "updated_at < cutoff", Keep: keepHistory},
 		{Table: "failures", Expired: `recorded_at < cutoff AND NOT EXISTS (SELECT FROM taskfailure.incidents i WHERE i.id = t.incident_id)
 			AND NOT EXISTS (SELECT FROM taskfailure.attempts a WHERE (a.backend, a.task_uuid, a.retry_id) = (t.backend, t.task_uuid, t.retry_id))`},
-		{Table: "node_events", Expired: "recorded_at < cutoff", Keep: keepHistory},
-		{Table: "node_health", Expired: "troubles = '{}' AND recorded_at < cutoff"},
+		{Table: "episodes", Expired: "recorded_at < cutoff", Keep: keepHistory},
+		{Table: "told", Expired: "told_at < cutoff AND NOT EXISTS (SELECT FROM taskfailure.incidents i WHERE i.id = t.incident_id)"},
+		{Table: "deliveries", Expired: "state <> 'pending' AND due_at < cutoff"},
 		{Table: "flags", Expired: "quarantine NOT IN ('pending', 'cordoned') AND coalesce(cleared_at, flagged_at) < cutoff"},
 		{Table: "silences", Expired: "ends_at < cutoff", Keep: keepHistory},
 	}

@@ -38,14 +38,16 @@ type Store struct {
 // Apply writes a batch.
 func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	removals := report.Removals(batch.NodeChanges)
-	events, err := planNodeEvents(ctx, tx, batch.NodeChanges)
+	episodes := episodesIn(batch.NodeChanges)
+	quarantined, err := quarantinedIn(ctx, tx, batch.NodeChanges)
 	if err != nil {
 		return err
 	}
-	var (
-		backends = events.backends
-		updates  []report.Report
-	)
+	var updates []report.Report
+	backends := database.Column(episodes, func(e episodeRow) string { return e.Backend })
+	for _, change := range quarantined {
+		backends = append(backends, change.GetNode().GetBackend())
+	}
 	for _, r := range removals {
 		backends = append(backends, r.Backend)
 	}
@@ -67,12 +69,11 @@ func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) er
 	if err := tx.Lock(ctx, backends); err != nil {
 		return err
 	}
-	if len(events.backends) > 0 {
-		if err := saveNodeEvents(ctx, tx, batch.NodeChanges); err != nil {
-			return err
-		}
-	}
+	followQuarantines(&tx.Last, quarantined)
 	if err := s.applyRemovals(ctx, tx, removals); err != nil {
+		return err
+	}
+	if err := saveEpisodes(ctx, tx, episodes); err != nil {
 		return err
 	}
 	if err := s.applyUpdates(ctx, tx, updates); err != nil {
@@ -118,10 +119,8 @@ func (s Store) applyUpdates(ctx context.Context, tx *outbox.Tx, updates []report
 	for _, r := range updates {
 		a := set.attempts[keyOf(r)]
 		a.lastReceived = report.Latest(a.lastReceived, r.Received)
-		if err := set.change(tx, a, func() { a.Observe(r.Stamp, r.Message.GetUpdatePod()) }); err != nil {
-			return err
-		}
-		if a.inDoubt {
+		a.Observe(r.Stamp, r.Message.GetUpdatePod())
+		if set.settle(a); a.inDoubt {
 			tx.AfterCommit(s.Doubts.Raise)
 		}
 	}

@@ -1,8 +1,10 @@
 package webhook
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,24 +14,26 @@ import (
 	"example.com/muster/services/internal/command"
 	"example.com/muster/services/internal/incident"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/taskfailure/internal/rule"
 )
 
 // Formats of a message.
 const (
-	JSON  = "json"
-	Slack = "slack"
+	JSON      = "json"
+	Slack     = "slack"
+	PagerDuty = "pagerduty"
 )
+
+// Formats lists them all.
+var Formats = []string{JSON, Slack, PagerDuty}
 
 const (
 	testType     = "webhook.test"
 	namesInAChat = 10
 	wordJoiner   = "\u2060"
+	// maxPagerDutySummary is PagerDuty's limit.
+	maxPagerDutySummary = 1024
 )
-
-// Opened is the message about an incident.
-func Opened(i *musterv1.Incident) *musterv1.WebhookPayload {
-	return &musterv1.WebhookPayload{Type: "incident.opened", Timestamp: i.GetStartedAt(), Data: i}
-}
 
 // Example is the message that tests a webhook.
 func Example() *musterv1.WebhookPayload {
@@ -40,15 +44,48 @@ func Example() *musterv1.WebhookPayload {
 	}}
 }
 
-func render(format string, payload *musterv1.WebhookPayload) ([]byte, error) {
-	if format == Slack {
+func (e Endpoint) render(payload *musterv1.WebhookPayload) ([]byte, error) {
+	if e.Format == Slack {
 		return json.Marshal(map[string]any{"text": chatText(payload), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
 	}
 	encoded, err := protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}.Marshal(payload)
 	if err != nil {
 		return nil, err
 	}
+	if e.Format == PagerDuty {
+		return json.Marshal(pagerDutyEvent(e.RoutingKey, payload, encoded))
+	}
 	return json.Marshal(json.RawMessage(encoded))
+}
+
+func headline(payload *musterv1.WebhookPayload) string {
+	i := payload.GetData()
+	switch what := i.GetBackend() + ": " + i.GetSummary(); {
+	case payload.GetType() == testType:
+		return "A test from Muster; nothing is wrong. Incident in " + what
+	case payload.GetType() == rule.Updated:
+		return "Update on the incident in " + what
+	case payload.GetType() == rule.Resolved:
+		return "Resolved, as its nodes are back: the incident in " + what
+	case payload.GetMergedInto() != "":
+		return "Now part of incident " + payload.GetMergedInto() + ": the incident in " + what
+	case payload.GetType() == rule.Withdrawn:
+		return "Withdrawn, as later reports show no fault: the incident in " + what
+	default:
+		return "Incident in " + what
+	}
+}
+
+// listed gives a title and the first few names, or nothing if there are none.
+func listed(title string, names []string, total int) []string {
+	shown := names[:min(len(names), namesInAChat)]
+	switch line := title + ": " + strings.Join(shown, ", "); {
+	case total > len(shown):
+		return []string{fmt.Sprintf("%s and %d more", line, total-len(shown))}
+	case total > 0:
+		return []string{line}
+	}
+	return nil
 }
 
 // Slack's mentions and links are in angle brackets. Other chats that take its form act on a bare @.
@@ -56,29 +93,44 @@ var chatEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@
 
 func chatText(payload *musterv1.WebhookPayload) string {
 	i := payload.GetData()
-	lines := []string{fmt.Sprintf("Incident in %s: %s", i.GetBackend(), i.GetSummary())}
-	if payload.GetType() == testType {
-		lines[0] = "A test from Muster; nothing is wrong. " + lines[0]
-	}
-	list := func(title string, names []string, total int) {
-		shown := names[:min(len(names), namesInAChat)]
-		switch line := title + ": " + strings.Join(shown, ", "); {
-		case total > len(shown):
-			lines = append(lines, fmt.Sprintf("%s and %d more", line, total-len(shown)))
-		case total > 0:
-			lines = append(lines, line)
-		}
-	}
-	lines = append(lines, "Started: "+i.GetStartedAt().AsTime().Format("2006-01-02 15:04:05 UTC"))
-	list("Causes", i.GetClasses(), len(i.GetClasses()))
-	list("Nodes", i.GetNodes(), int(i.GetNodeCount()))
-	list("Teams", i.GetTeams(), len(i.GetTeams()))
+	all := func(title string, names []string) []string { return listed(title, names, len(names)) }
+	lines := slices.Concat([]string{headline(payload)},
+		all("New nodes", payload.GetNewNodes()), all("New teams", payload.GetNewTeams()),
+		[]string{"Started: " + i.GetStartedAt().AsTime().Format("2006-01-02 15:04:05 UTC")},
+		all("Causes", i.GetClasses()), listed("Nodes", i.GetNodes(), int(i.GetNodeCount())),
+		all("Workloads", i.GetWorkloads()), all("Teams", i.GetTeams()))
 	if i.GpuHoursLost != nil {
 		lines = append(lines, fmt.Sprintf("GPU-hours lost: %.1f", i.GetGpuHoursLost()))
 	}
-	lines = append(lines, "For more: muster incidents describe "+i.GetId())
+	if payload.GetType() != rule.Withdrawn || payload.GetMergedInto() != "" {
+		lines = append(lines, "For more: "+cmp.Or(payload.GetUrl(), "muster incidents describe "+i.GetId()))
+	}
 	for n, line := range lines {
 		lines[n] = chatEscaper.Replace(command.Printable(line))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// pagerDutyEvent is in the form of the Events API, version 2. An incident's messages share one alert.
+func pagerDutyEvent(routingKey string, payload *musterv1.WebhookPayload, details json.RawMessage) map[string]any {
+	i := payload.GetData()
+	event := map[string]any{"routing_key": routingKey, "dedup_key": "muster/" + i.GetId(), "event_action": "resolve"}
+	if payload.GetType() == rule.Resolved || payload.GetType() == rule.Withdrawn {
+		return event
+	}
+	severity := "error"
+	if payload.GetType() == testType {
+		severity = "info"
+	}
+	summary := slices.Concat([]string{headline(payload)},
+		listed("Nodes", i.GetNodes(), int(i.GetNodeCount())), listed("Workloads", i.GetWorkloads(), len(i.GetWorkloads())))
+	event["event_action"], event["client"], event["payload"] = "trigger", "Muster", map[string]any{
+		"summary": record.Shorten(command.Printable(strings.Join(summary, ". ")), maxPagerDutySummary),
+		"source":  i.GetBackend(), "severity": severity, "class": strings.Join(i.GetClasses(), ","),
+		"timestamp": i.GetStartedAt().AsTime().Format(time.RFC3339), "custom_details": details,
+	}
+	if url := payload.GetUrl(); url != "" {
+		event["client_url"], event["links"] = url, []map[string]string{{"href": url, "text": "The incident in Muster"}}
+	}
+	return event
 }

@@ -31,9 +31,9 @@ const secretPrefix = "whsec_"
 // ErrGone is a receiver's way of asking not to be tried again.
 var ErrGone = errors.New("the receiver answered 410 Gone")
 
-// An Endpoint is where messages go. Its URL and its secret must never be shown or logged.
+// An Endpoint is where messages go. All but its format must never be shown or logged.
 type Endpoint struct {
-	URL, Secret, Format string
+	URL, Secret, Format, RoutingKey string
 }
 
 // NewSecret returns a signing key, in the form that the scheme's libraries take.
@@ -67,7 +67,7 @@ var client = &http.Client{
 
 // Send makes one attempt. The id is the same for every attempt at a message. An error is safe to show.
 func (e Endpoint) Send(ctx context.Context, id string, payload *musterv1.WebhookPayload) error {
-	body, err := render(e.Format, payload)
+	body, err := e.render(payload)
 	if err != nil {
 		return err
 	}

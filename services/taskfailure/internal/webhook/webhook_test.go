@@ -11,6 +11,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/taskfailure/internal/rule"
 )
 
 // The example that the Standard Webhooks libraries test themselves with.
@@ -84,7 +85,9 @@ func TestAFailureSaysWhyWithoutQuotingTheURL(t *testing.T) {
 }
 
 func TestReportedTextMentionsNobodyInAChat(t *testing.T) {
-	body, err := render(Slack, Opened(&musterv1.Incident{Backend: "<!channel>", Teams: []string{"@here\nforged & <https://example.com|link>"}}))
+	body, err := Endpoint{Format: Slack}.render(&musterv1.WebhookPayload{
+		Data: &musterv1.Incident{Backend: "<!channel>", Teams: []string{"@here\nforged & <https://example.com|link>"}},
+	})
 	var message struct{ Text string }
 	if err := errors.Join(err, json.Unmarshal(body, &message)); err != nil {
 		t.Fatal(err)
@@ -96,6 +99,42 @@ func TestReportedTextMentionsNobodyInAChat(t *testing.T) {
 	}
 	if !strings.Contains(message.Text, "forged &amp; &lt;https") {
 		t.Errorf("%q has lost the team", message.Text)
+	}
+}
+
+func TestMessagesNameNodesAndWorkloadsAndLinkToThePage(t *testing.T) {
+	payload := &musterv1.WebhookPayload{Type: rule.Updated, Url: "https://muster.example.com/incident?id=i1", NewNodes: []string{"z"}, Data: &musterv1.Incident{
+		Id: "i1", Backend: "prod", NodeCount: 12, Nodes: strings.Split("abcdefghijkz", ""), Workloads: []string{"vision/Job/train", strings.Repeat("x", 2000)},
+	}}
+	render := func(format string, into any) {
+		t.Helper()
+		body, err := Endpoint{Format: format, RoutingKey: "key"}.render(payload)
+		if err := errors.Join(err, json.Unmarshal(body, into)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var chat struct{ Text string }
+	render(Slack, &chat)
+	for _, want := range []string{"New nodes: z\n", "j and 2 more", "Workloads: vision/Job/train", payload.GetUrl()} {
+		if !strings.Contains(chat.Text, want) {
+			t.Errorf("%q lacks %q", chat.Text, want)
+		}
+	}
+	for kind, want := range map[string]string{rule.Opened: "trigger", rule.Updated: "trigger", rule.Resolved: "resolve", rule.Withdrawn: "resolve"} {
+		var event struct {
+			RoutingKey string `json:"routing_key"`
+			DedupKey   string `json:"dedup_key"`
+			Action     string `json:"event_action"`
+			Links      []struct{ Href string }
+			Payload    struct{ Summary, Source, Severity string }
+		}
+		payload.Type = kind
+		render(PagerDuty, &event)
+		got, p := fmt.Sprint(event.RoutingKey, " ", event.DedupKey, " ", event.Action), event.Payload
+		whole := strings.Contains(p.Summary, "vision/Job/train") && len(p.Summary) <= 1024 && p.Source == "prod" && p.Severity == "error" && len(event.Links) == 1
+		if got != "key muster/i1 "+want || whole != (want == "trigger") {
+			t.Errorf("%s gave %+v", kind, event)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func (l Ledger) ReviseNode(backend string, before, after History, from time.Time
 	after.post(l, backend, from, 1)
 }
 
-// An Attempt holds the GPUs that it requested from its start to its finish, which is zero until then.
+// An Attempt holds the GPUs that it requested from its placing to its finish, which is zero until then.
 type Attempt struct {
 	Revision          int64
 	Team              string

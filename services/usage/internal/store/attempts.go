@@ -24,13 +24,14 @@ func setAsideAttempts(statements *pgx.Batch, changes []*musterv1.TaskChange) {
 	var attempts []keyedAttempt
 	for _, change := range changes {
 		task := change.GetTask()
-		if task.GetStartedAt() == nil {
+		since := report.HoldsSince(task)
+		if since == nil {
 			continue
 		}
 		gpus, _ := timeline.GPUsIn(task.GetRequests())
 		attempt := rule.Attempt{
 			Revision: change.GetRevision(), Team: record.Shorten(record.CleanText(task.GetTeam()), report.MaxNameBytes),
-			GPUs: gpus, Started: task.GetStartedAt().AsTime(),
+			GPUs: gpus, Started: since.AsTime(),
 		}
 		if finished := task.GetFinishedAt(); finished != nil {
 			attempt.Finished = finished.AsTime()

@@ -4,6 +4,7 @@ package store
 import (
 	"context"
 	"embed"
+	"encoding/json"
 	"io/fs"
 	"maps"
 	"slices"
@@ -30,6 +31,8 @@ func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 
 // Sweeps say what is pruned.
 var Sweeps = []owner.Sweep{{Table: "nodes", Expired: "NOT node_exists AND coalesce(last_received_at < cutoff, true)"}}
+
+const maxObstacleBytes = 512
 
 type row struct {
 	record.NodeKey
@@ -123,16 +126,17 @@ func queueSave(statements *pgx.Batch, rows []*row) {
 	}
 	statements.Queue(`
 		INSERT INTO usage.nodes AS u (backend, hostname, known, reported_at, received_at, removed_at, last_received_at,
-			node_exists, node_revision, usage, non_workflow_usage)
+			node_exists, node_revision, usage, non_workflow_usage, occupants)
 		SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::bool[]), unnest($4::timestamptz[]), unnest($5::timestamptz[]),
 			unnest($6::timestamptz[]), unnest($7::timestamptz[]), unnest($8::bool[]), unnest($9::bigint[]),
-			unnest($10::text[])::jsonb, unnest($11::text[])::jsonb
+			unnest($10::text[])::jsonb, unnest($11::text[])::jsonb, unnest($12::text[])::jsonb
 		ON CONFLICT (backend, hostname) DO UPDATE SET
 			known = excluded.known, reported_at = excluded.reported_at, received_at = excluded.received_at,
 			removed_at = excluded.removed_at, last_received_at = excluded.last_received_at,
 			node_exists = excluded.node_exists, node_revision = excluded.node_revision,
 			usage = coalesce(excluded.usage, u.usage),
-			non_workflow_usage = coalesce(excluded.non_workflow_usage, u.non_workflow_usage)`,
+			non_workflow_usage = coalesce(excluded.non_workflow_usage, u.non_workflow_usage),
+			occupants = CASE WHEN excluded.usage IS NULL THEN u.occupants ELSE excluded.occupants END`,
 		database.Column(rows, backendOf), database.Column(rows, hostnameOf), database.Column(rows, (*row).Known),
 		database.Column(rows, func(r *row) database.Time { return database.Time(r.Reported.Time) }),
 		database.Column(rows, func(r *row) database.Time { return database.Time(r.Reported.Received) }),
@@ -140,5 +144,21 @@ func queueSave(statements *pgx.Batch, rows []*row) {
 		database.Column(rows, func(r *row) database.Time { return database.Time(r.LastReceived) }),
 		database.Column(rows, func(r *row) bool { return r.NodeExists }), database.Column(rows, func(r *row) int64 { return r.NodeRevision }),
 		amounts((*operatorpb.UpdateNodeUsageBody).GetUsageFields),
-		amounts((*operatorpb.UpdateNodeUsageBody).GetNonWorkflowUsageFields))
+		amounts((*operatorpb.UpdateNodeUsageBody).GetNonWorkflowUsageFields),
+		database.Column(rows, occupantsOf))
+}
+
+func occupantsOf(r *row) []byte {
+	occupants := r.newest.GetOccupants()
+	if len(occupants) == 0 {
+		return nil
+	}
+	kept := database.Column(occupants[:min(len(occupants), report.MaxOccupants)], func(o *operatorpb.Occupant) *operatorpb.Occupant {
+		return &operatorpb.Occupant{
+			Namespace: record.Shorten(o.GetNamespace(), report.MaxNameBytes), PodName: record.Shorten(o.GetPodName(), report.MaxNameBytes),
+			Obstacle: record.Shorten(o.GetObstacle(), maxObstacleBytes),
+		}
+	})
+	encoded, _ := json.Marshal(kept) // Plain fields always encode.
+	return encoded
 }

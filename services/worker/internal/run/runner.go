@@ -39,6 +39,9 @@ const (
 	mostLogRead = 1 << 20
 )
 
+// workerStopped is the reason in the orders that the worker gives itself when it leaves.
+const workerStopped = "its worker was stopped"
+
 // A runner implements executor.Runner with processes.
 type runner struct {
 	hostname, workDir string
@@ -197,9 +200,13 @@ func (r *runner) forget(t *task) {
 }
 
 func (r *runner) podReport(t *task, status string, exitCode int32, message string) *operatorpb.ListenerMessage {
+	var reason string
+	if message == workerStopped {
+		reason = report.WorkerStopped
+	}
 	return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: &operatorpb.UpdatePodBody{
 		WorkflowUuid: t.GetJobId(), TaskUuid: t.GetAttempt().GetTaskUuid(), RetryId: t.GetAttempt().GetRetryId(), Node: r.hostname,
-		Status: status, ExitCode: exitCode, Message: record.CleanText(message), Team: t.GetQueue(), Requests: t.GetResources(),
+		Status: status, ExitCode: exitCode, Reason: reason, Message: record.CleanText(message), Team: t.GetQueue(), Requests: t.GetResources(),
 	}}}
 }
 

@@ -155,13 +155,16 @@ func (w *worker) run(ctx, life context.Context, end func(), checks *health.Regis
 	loops.Wait()
 
 	defer time.AfterFunc(w.grace+farewellTimeout, end).Stop()
-	w.session.StopAll(life, "node shutdown: its worker was stopped")
+	w.session.StopAll(life, workerStopped)
 	w.runner.running.Wait()
 	// After a refusal the name may be another worker's.
 	if replaced := err != nil && !errors.Is(err, executor.ErrDismissed); !replaced {
-		last := proto.CloneOf(w.node)
-		last.Delete, last.ScalingDown = true, true
-		w.reporter.deliver(&operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: last}})
+		// A delete does not record the node's state, so that it leaves by plan is said first.
+		for _, deleted := range []bool{false, true} {
+			last := w.describe()
+			last.ScalingDown, last.Delete = true, deleted
+			w.reporter.deliver(&operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: last}})
+		}
 	}
 	end()
 	if session.Wait(); errors.Is(err, executor.ErrDismissed) {
@@ -171,14 +174,18 @@ func (w *worker) run(ctx, life context.Context, end func(), checks *health.Regis
 	return err
 }
 
-func (w *worker) reportNode(ctx context.Context) (bool, error) {
+func (w *worker) describe() *operatorpb.UpdateNodeBody {
 	node := proto.CloneOf(w.node)
 	if trouble := w.gpuTrouble.Load(); trouble != nil && *trouble != "" {
 		node.Available, node.Conditions = false, append(node.Conditions, "GPUsUnhealthy")
 		node.ConditionDetails = []*operatorpb.NodeCondition{{Type: "GPUsUnhealthy", Status: "True", Message: *trouble}}
 	}
+	return node
+}
+
+func (w *worker) reportNode(ctx context.Context) (bool, error) {
 	w.runner.usageChanged.Raise()
-	return false, w.reporter.send(ctx, &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: node}})
+	return false, w.reporter.send(ctx, &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: w.describe()}})
 }
 
 func (w *worker) reportUsage(ctx context.Context) (bool, error) {

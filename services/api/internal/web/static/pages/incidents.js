@@ -10,9 +10,10 @@ import { ago, badge, badges, card, clamped, columns, empty, heading, link, padde
 import { backendChoice, choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
 
 /** @param {Incident} incident */
-const causes = ({ classes, silenced }) =>
+const causes = ({ classes, silenced, resolved_at }) =>
   badges(
     classes.map((name) => badge(className(name), "bad")),
+    resolved_at && badge("Nodes back", "good"),
     silenced && badge("Silenced"),
   );
 

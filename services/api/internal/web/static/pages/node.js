@@ -44,14 +44,15 @@ function actions({ backend, hostname, cordon, exists }) {
         title: `Drain ${hostname}?`,
         needsReason: true,
         dangerous: true,
-        effect: `New work stays off the node, and its tasks are to be evicted. ${reach}`,
+        effect: `New work stays off the node, and its tasks and other GPU pods are to be evicted. ${reach}`,
         run: cordonWith(true),
       }),
   ];
 }
 
 /** @param {FleetNode} node */
-function warnings({ cordon, cordon_enforced, drain_tasks_left, removal, state, overcommitted, invalid_quantities }) {
+function warnings(node) {
+  const { cordon, cordon_enforced, drain_tasks_left, drain_waits, removal, state, overcommitted, invalid_quantities } = node;
   const reach = cordon_enforced
     ? "The agent carries this out in Kubernetes."
     : "This binds only Muster: Kubernetes can still place pods here.";
@@ -65,6 +66,7 @@ function warnings({ cordon, cordon_enforced, drain_tasks_left, removal, state, o
         h("strong", {}, `${cordon.drain ? "Drain ordered" : "Cordoned"} by ${cordon.by} `, ago(cordon.time), ": "),
         `“${cordon.reason}”. ${reach}`,
         left,
+        drain_waits.map(({ name, reason }) => h("div", {}, `${name}: ${reason}.`)),
       ]),
     overcommitted.length > 0 && callout("warn", `Pods request more than is allocatable of ${overcommitted.join(", ")}.`),
     invalid_quantities.length > 0 &&

@@ -51,7 +51,7 @@ function headline({ gpus, nodes }) {
       value: count(nodes.unavailable),
       tone: nodes.unavailable > 0 && "bad",
       href: address("nodes", { state: "unavailable" }),
-      note: `with ${plural(gpus.unavailable, "GPU")}`,
+      note: `${plural(gpus.unavailable, "GPU")} unavailable in all`,
     },
     {
       label: "Cordoned nodes",

@@ -2,7 +2,7 @@
 
 import { get, post, route } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, span, words } from "../lib/format.js";
+import { count, plural, span, words } from "../lib/format.js";
 import { region } from "../lib/live.js";
 import { mayOperate } from "../lib/session.js";
 import { nodeLink } from "../ui/cells.js";
@@ -51,7 +51,7 @@ const faultColumns = [
 export const reliabilityPage = (signal, { range = "30d", page_token }) => [
   heading(
     "Reliability",
-    "The nodes that keep failing. Autoscaling and cordons are not faults.",
+    "The nodes that keep failing. Planned work and reclaimed spot nodes are not faults.",
     tabs(
       "range",
       range,
@@ -76,6 +76,11 @@ export const reliabilityPage = (signal, { range = "30d", page_token }) => [
           { label: "Downtime", value: hours(fleet.downtime_hours), note: "summed over nodes" },
           { label: "Time between failures", value: hours(fleet.hours_between_failures), note: "for an average node" },
           { label: "Most down at once", value: count(report.most_down_at_once), note: "nodes" },
+          {
+            label: "Planned departures",
+            value: count(fleet.planned_departures),
+            note: `and ${plural(fleet.spot_reclaims, "spot reclaim")}`,
+          },
         ]),
         flags.nodes.length > 0 &&
           card("Flagged nodes", table(flagColumns, flags.nodes), flags.next_page_token && `The first ${flags.nodes.length}`),

@@ -13,6 +13,7 @@ import {
   reported,
   taskColumns,
   taskColumnsWithout,
+  taskState,
   taskStatus,
   taskTone,
 } from "../ui/cells.js";
@@ -20,13 +21,14 @@ import { callout, card, code, columns, empty, facts, heading, link, padded, stac
 import { backendChoice, choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
 
 const statuses = ["SCHEDULING", "INITIALIZING", "RUNNING", "COMPLETED", "FAILED"];
+const realFailures = failureClasses.map(([name]) => name).filter((name) => name !== "stopped");
 
 /** @type {Page} */
 export const tasksPage = (signal) => [
   heading("Tasks"),
   filteredList(signal, {
     filters: [
-      searchBox("search", "Search tasks, pods and nodes"),
+      searchBox("search", "Search names and messages"),
       backendChoice(),
       choice(
         "status",
@@ -37,7 +39,9 @@ export const tasksPage = (signal) => [
       searchBox("team", "Team"),
     ],
     async load(params) {
-      const page = await get("tasks", { ...params, newest_first: true, page_size: pageSize });
+      // A stopped task's status starts with FAILED too, but it is no failure.
+      const failure_class = params.failure_class || (params.status === "FAILED" ? realFailures : undefined);
+      const page = await get("tasks", { ...params, failure_class, newest_first: true, page_size: pageSize });
       return [page.tasks, page.next_page_token];
     },
     columns: taskColumns,
@@ -53,9 +57,11 @@ function steps(task, events) {
   return [
     ...milestone(task.first_reported_at, "First reported"),
     ...events.map(({ time, condition, reason, message }) => ({ time, what: condition || reason, detail: message })),
+    ...milestone(task.placed_at, "Placed on its node"),
     ...milestone(task.started_at, "Running", "busy"),
+    ...milestone(task.deletion_began_at, "Told to stop"),
     ...milestone(task.node_event_time, words(task.node_event), "bad", nodeLink(task.backend, task.node)),
-    ...milestone(task.finished_at, words(task.status), taskTone(task), task.message),
+    ...milestone(task.finished_at, taskState(task), taskTone(task), task.message),
   ].sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
 }
 
@@ -64,6 +70,8 @@ const details = (task) =>
   padded(
     facts([
       ["Status", task.status],
+      ["Reason", task.reason],
+      ["Restarts", task.restarts],
       ["Exit code", task.exit_code],
       ["Ran for", ranFor(task)],
       ["Backend", backendLink(task.backend)],
@@ -75,6 +83,8 @@ const details = (task) =>
         task.workflow_uuid &&
           link(address("tasks", { backend: task.backend, workflow_uuid: task.workflow_uuid }), task.workflow_uuid),
       ],
+      ["Workload", `${task.owner_kind} ${task.owner_name}`.trim()],
+      ["Image", task.image],
       ["Team", task.team],
       ["Namespace", task.namespace],
       [
@@ -98,6 +108,7 @@ export const taskPage = (signal, { backend = "", task_uuid = "", retry_id }) =>
       heading(task.pod_name || task_uuid, taskStatus(task)),
       taskTone(task) === "bad" &&
         callout("bad", task.message || task.status, task.incident_id && incidentLink(task.incident_id, "See the incident")),
+      !task.finished_at && task.reason && callout("warn", task.message || task.reason),
       columns(
         stack(
           card("Details", details(task)),

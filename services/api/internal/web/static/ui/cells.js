@@ -1,21 +1,29 @@
 // How nodes, tasks and backends look wherever they are mentioned.
 
 import { h } from "../lib/dom.js";
-import { amount, quantity, secondsBetween, span, words } from "../lib/format.js";
+import { amount, plural, quantity, secondsBetween, span, words } from "../lib/format.js";
 import { address, nodeAddress } from "../lib/router.js";
 import { ago, badge, badges, bar, clamped, link, muted } from "./parts.js";
 
 export const gpuModelLabel = "nvidia.com/gpu.product";
 
-export const failureClasses = ["node_lost", "evicted", "out_of_memory", "preempted", "image", "backend", "task"].map((name) => [
-  name,
-  className(name),
-]);
+/** @type {Dictionary} */
+const classNames = {
+  node_lost: "Node lost",
+  gpu_fault: "GPU fault",
+  evicted: "Evicted",
+  out_of_memory: "Out of memory",
+  preempted: "Preempted",
+  image: "Image",
+  backend: "Backend",
+  task: "The task itself",
+  stopped: "Stopped",
+};
+
+export const failureClasses = Object.entries(classNames);
 
 /** @param {string} name */
-export function className(name) {
-  return name === "task" ? "The task itself" : words(name);
-}
+export const className = (name) => classNames[name] ?? words(name);
 
 /** @param {string} name */
 export const backendLink = (name) => link(address("backend", { name }), name);
@@ -30,10 +38,18 @@ export const incidentLink = (id, text) => link(address("incident", { id }), text
 export const taskLink = (backend, { task_uuid, retry_id, pod_name }) =>
   link(address("task", { backend, task_uuid, retry_id }), (pod_name || task_uuid) + (retry_id > 0 ? ` #${retry_id}` : ""));
 
+const gpuResources = ["nvidia.com/gpu", "amd.com/gpu"];
+
 /** Whole GPUs only: slices are resources of their own, and labels count for nothing. @param {FleetNode} node */
 export const gpuResource = (node) =>
-  ["nvidia.com/gpu", "amd.com/gpu"].find((name) => name in node.allocatable && node.allocatable[name] !== "0") ??
-  "nvidia.com/gpu";
+  gpuResources.find((name) => name in node.allocatable && node.allocatable[name] !== "0") ?? "nvidia.com/gpu";
+
+/** Those that are installed but not allocatable. @param {FleetNode} node */
+const withheldGPUs = ({ capacity, allocatable }) =>
+  gpuResources.reduce(
+    (sum, name) => sum + Math.max(0, (quantity(capacity[name]) ?? 0) - (quantity(allocatable[name] ?? "0") ?? Infinity)),
+    0,
+  );
 
 /** @type {Record<string, Tone>} */
 const stateTones = { available: "good", cordoned: "warn", unavailable: "bad" };
@@ -43,6 +59,7 @@ export const nodeState = (node) =>
   badges(
     badge(words(node.state), stateTones[node.state]),
     node.cordon?.drain && badge(node.drain_tasks_left ? "Draining" : "Drained", "warn"),
+    node.exists && withheldGPUs(node) > 0 && badge(`${plural(withheldGPUs(node), "GPU")} unavailable`, "bad"),
     node.overcommitted.length > 0 && badge("Overcommitted", "warn"),
     node.invalid_quantities.length > 0 && badge("Unreadable quantity", "warn"),
   );
@@ -74,14 +91,26 @@ export function meter(node, resource) {
 }
 
 /** @param {Task} task @returns {Tone} */
-export function taskTone({ status }) {
-  if (status.startsWith("FAILED")) return "bad";
+export function taskTone({ status, failure_class }) {
+  if (status.startsWith("FAILED")) return failure_class === "stopped" ? "muted" : "bad";
   return status === "COMPLETED" ? "good" : status === "RUNNING" ? "busy" : "muted";
 }
 
 /** @param {Task} task */
+export function taskState({ status, failure_class }) {
+  if (failure_class === "stopped") return "Stopped";
+  return failure_class
+    ? `Failed: ${className(failure_class).replace(/^.(?=[a-z])/, (first) => first.toLowerCase())}`
+    : words(status);
+}
+
+/** @param {Task} task */
 export const taskStatus = (task) =>
-  badge(task.failure_class ? `Failed: ${className(task.failure_class).toLowerCase()}` : words(task.status), taskTone(task));
+  badges(
+    badge(taskState(task), taskTone(task)),
+    !task.finished_at && task.reason && badge(task.reason, "warn"),
+    task.restarts > 0 && badge(plural(task.restarts, "restart"), "warn"),
+  );
 
 /** @param {Task} task */
 export const ranFor = (task) => task.started_at && span(secondsBetween(task.started_at, task.finished_at));

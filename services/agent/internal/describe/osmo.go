@@ -3,32 +3,16 @@ package describe
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"example.com/muster/services/internal/report"
 )
 
-// OSMO's statuses and exit codes.
-const (
-	failedEvicted    = "FAILED_EVICTED"
-	failedStartError = "FAILED_START_ERROR"
-	failedPreempted  = "FAILED_PREEMPTED"
-	failedImagePull  = "FAILED_IMAGE_PULL"
-
-	exitNone         = -1
-	exitOtherWaiting = 999
-	exitBackendError = 3001
-	exitStartError   = 3003
-	exitEvicted      = 3004
-	exitPreempted    = 3006
-	exitUnexplained  = 4000
-)
+const exitOtherWaiting = 999
 
 // controlContainer outlives the user's container in OSMO's pods, to upload its output.
 const controlContainer = "osmo-ctrl"
@@ -40,19 +24,32 @@ var (
 	patience = map[string]time.Duration{"CreateContainerConfigError": 10 * time.Minute, "ContainerStatusUnknown": 30 * time.Minute}
 )
 
-type verdict struct {
-	status   string
-	exitCode int32
-	message  string
-	giveUpAt time.Time
-}
-
 func ending(status string, exitCode int32, message string) verdict {
 	return verdict{status: status, exitCode: exitCode, message: message}
 }
 
-// judge gives a pod's status. The first case that applies decides.
-func judge(pod *corev1.Pod) verdict {
+// judgeOSMOs keeps OSMO's statuses and exit codes, on which its engine acts. The reason says what happened.
+func judgeOSMOs(pod *corev1.Pod, h history) judgement {
+	j := judgement{now: statusByOSMO(pod), ifDeleted: ending(report.FailedBackendError, exitBackendError, "the pod was deleted before it finished")}
+	switch c, truth := disruptionOf(pod), h.outcome(pod, true); {
+	case !report.IsFinished(j.now.status):
+		progress := h.progress(pod)
+		j.now.reason, j.now.message, j.ifDeleted.reason = progress.reason, progress.message, truth.reason
+	case j.now.status == report.Completed:
+	case c != nil && !h.endedByItself && pod.Status.Reason == "":
+		j.now.reason = disrupted(c).reason
+	case truth.reason != report.Deleted || !h.deletedAt.IsZero():
+		j.now.reason = truth.reason
+	}
+	if f, ok := worst(faultsOf(pod), report.ConfigError, containerStatusUnknown); ok && !report.IsFinished(j.now.status) {
+		j.ifStuck = ending(report.FailedBackendError, exitBackendError, "the pod has been stuck for too long: "+f.message)
+		j.patience, j.stuckSince = patience[f.reason], unreadySince(pod)
+	}
+	return j
+}
+
+// statusByOSMO gives a pod's status. The first case that applies decides.
+func statusByOSMO(pod *corev1.Pod) verdict {
 	if pod.Status.Phase == corev1.PodUnknown {
 		return verdict{exitCode: exitNone}
 	}
@@ -61,22 +58,20 @@ func judge(pod *corev1.Pod) verdict {
 	}
 	faults := faultsOf(pod)
 	if f, ok := worst(faults, "OOMKilled"); ok {
-		return ending(failedEvicted, exitEvicted, f.message)
+		return ending(report.FailedEvicted, exitEvicted, f.message)
 	}
 	if f, ok := worst(faults, "StartError"); ok {
-		return ending(failedStartError, exitStartError, f.message)
+		return ending(report.FailedStartError, exitStartError, f.message)
 	}
 	if f, ok := worst(faults, "ImagePullBackOff", "ErrImagePull"); ok {
-		return ending(failedImagePull, f.exitCode, f.message)
+		return ending(report.FailedImagePull, f.exitCode, f.message)
 	}
 	failed := pod.Status.Phase == corev1.PodFailed
-	if f, ok := worst(faults, "CreateContainerConfigError", "ContainerStatusUnknown"); ok {
+	if f, ok := worst(faults, report.ConfigError, containerStatusUnknown); ok {
 		if failed {
 			return ending(report.FailedBackendError, exitBackendError, f.message)
 		}
-		v := progress(pod)
-		v.message, v.giveUpAt = f.message, unreadySince(pod).Add(patience[f.reason]).UTC()
-		return v
+		return progressByOSMO(pod)
 	}
 	// After a failed init container the control container never starts, so there is nothing to wait for.
 	inInit := slices.ContainsFunc(faults, func(f fault) bool { return f.inInit })
@@ -86,16 +81,16 @@ func judge(pod *corev1.Pod) verdict {
 	if failed {
 		return ending(report.Failed, exitUnexplained, cmp.Or(explain(pod.Status.Reason, pod.Status.Message), "the pod failed, and no container says why"))
 	}
-	return progress(pod)
+	return progressByOSMO(pod)
 }
 
 func endedByCluster(pod *corev1.Pod) (verdict, bool) {
 	message := explain(pod.Status.Reason, pod.Status.Message)
 	switch pod.Status.Reason {
 	case "Evicted":
-		return ending(failedEvicted, exitEvicted, message), true
+		return ending(report.FailedEvicted, exitEvicted, message), true
 	case "StartError":
-		return ending(failedStartError, exitStartError, message), true
+		return ending(report.FailedStartError, exitStartError, message), true
 	case "UnexpectedAdmissionError":
 		return ending(report.FailedBackendError, exitBackendError, message), true
 	}
@@ -104,7 +99,7 @@ func endedByCluster(pod *corev1.Pod) (verdict, bool) {
 		switch {
 		case c.Status != corev1.ConditionTrue:
 		case c.Reason == corev1.PodReasonPreemptionByScheduler:
-			return ending(failedPreempted, exitPreempted, explain(c.Reason, c.Message)), true
+			return ending(report.FailedPreempted, exitPreempted, explain(c.Reason, c.Message)), true
 		case c.Type == corev1.DisruptionTarget:
 			v = ending(report.FailedBackendError, exitBackendError, explain(c.Reason, c.Message))
 		}
@@ -112,10 +107,10 @@ func endedByCluster(pod *corev1.Pod) (verdict, bool) {
 	return v, v.status != ""
 }
 
-func progress(pod *corev1.Pod) verdict {
+func progressByOSMO(pod *corev1.Pod) verdict {
 	initializing := slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
 		waiting := c.State.Waiting
-		return waiting != nil && (waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing")
+		return waiting != nil && isRoutineWait(waiting.Reason)
 	})
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
@@ -136,13 +131,13 @@ type fault struct {
 }
 
 func faultsOf(pod *corev1.Pod) (faults []fault) {
-	for i, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for i, c := range containersOf(pod) {
 		var f fault
 		switch ended, waiting := c.State.Terminated, c.State.Waiting; {
 		// A sidecar is killed when the work is done, and its exit says nothing about that work.
 		case ended != nil && !isSidecar(pod, c.Name) && ended.Reason != "Completed" && (ended.Reason != "" || ended.ExitCode != 0):
 			f = fault{reason: ended.Reason, exitCode: exitCodeOf(c.Name, ended)}
-			f.message = explain(fmt.Sprintf("container %s exited with code %d", c.Name, ended.ExitCode), explain(ended.Reason, ended.Message))
+			f.message = exitOf(c.Name, ended)
 		case waiting != nil && pod.Status.Phase != corev1.PodSucceeded && isWaitingError(waiting.Reason):
 			f = fault{reason: waiting.Reason, exitCode: cmp.Or(waitingCodes[waiting.Reason], exitOtherWaiting)}
 			f.message = explain("container "+c.Name+" cannot start", explain(waiting.Reason, waiting.Message))
@@ -180,12 +175,6 @@ func isWaitingError(reason string) bool {
 	})
 }
 
-func isSidecar(pod *corev1.Pod, name string) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
-		return c.Name == name && ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
-	})
-}
-
 func awaitsControl(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 		return c.Name == controlContainer && c.State.Terminated == nil
@@ -193,17 +182,8 @@ func awaitsControl(pod *corev1.Pod) bool {
 }
 
 func unreadySince(pod *corev1.Pod) time.Time {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && !c.LastTransitionTime.IsZero() {
-			return c.LastTransitionTime.Time
-		}
+	if c := conditionOf(pod, corev1.PodReady, corev1.ConditionFalse); c != nil && !c.LastTransitionTime.IsZero() {
+		return c.LastTransitionTime.UTC()
 	}
-	return pod.CreationTimestamp.Time
-}
-
-func explain(what, detail string) string {
-	if what == "" || detail == "" {
-		return what + detail
-	}
-	return what + ": " + detail
+	return pod.CreationTimestamp.UTC()
 }

@@ -1,0 +1,48 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/timeline"
+)
+
+// drainWaits lists what is left on a draining node: its unfinished tasks, and its other pods that hold GPUs.
+func drainWaits(n *musterv1.Node, tasks []*musterv1.Task, occupants []*operatorpb.Occupant) (waits []*musterv1.DrainWait) {
+	fate := "nothing is set to evict it: the backend's agent does not run with --enforce-cordons"
+	if n.GetStale() {
+		fate = "its backend is offline, so nothing is known of it"
+	} else if n.GetCordonEnforced() {
+		fate = "it is being evicted"
+	}
+	for _, t := range tasks {
+		wait := &musterv1.DrainWait{Name: t.GetTaskUuid(), Reason: fate}
+		if t.GetPodName() != "" {
+			wait.Name = t.GetNamespace() + "/" + t.GetPodName()
+		}
+		if _, _, isJob := jobs.OfTask(t.GetTaskUuid()); isJob && t.GetPodName() == "" {
+			wait.Reason = "nothing is set to evict it: a worker's jobs run to their end"
+		} else if t.GetReason() == report.Terminating {
+			wait.Reason = "it is shutting down"
+		}
+		waits = append(waits, wait)
+	}
+	for _, o := range occupants {
+		name := o.GetNamespace() + "/" + o.GetPodName()
+		if i := slices.IndexFunc(waits, func(w *musterv1.DrainWait) bool { return w.GetName() == name }); i >= 0 {
+			waits[i].Reason = cmp.Or(o.GetObstacle(), waits[i].GetReason())
+		} else {
+			waits = append(waits, &musterv1.DrainWait{Name: name, Reason: "it holds GPUs, and " + cmp.Or(o.GetObstacle(), fate)})
+		}
+	}
+	// OSMO's operator sends only the sum of such pods' requests.
+	if gpus, _ := timeline.GPUsIn(n.GetNonWorkflowUsage()); gpus > 0 && len(occupants) == 0 {
+		waits = append(waits, &musterv1.DrainWait{Name: "other pods", Reason: fmt.Sprintf("they hold %g GPUs, and the agent does not name them", float64(gpus)/1000)})
+	}
+	return waits
+}

@@ -1,0 +1,45 @@
+package rule
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/muster/services/internal/incident"
+)
+
+func TestWhatFlagsANode(t *testing.T) {
+	flagging := Flagging{Within: 10 * time.Second, Dropouts: 3, Workflows: 5}
+	// A word is a second: a fault, a success, a refusal, nothing, or a failure of TEAM=IMAGE.
+	for story, want := range map[string]string{
+		"fault fault fault":                 "dropped out 3 times",
+		"fault ok fault ok fault":           "dropped out 3 times",
+		"fault - - - - - - - - fault fault": "",
+		"a=x a=x a=x a=x a=x":               "",
+		"a=x:1 a=x:2 a=x:3 a=x:4 a=x@sum":   "",
+		"a=x b=y a=x b=y a=x":               "",
+		"a=x b=x c=x":                       "",
+		"a=x b=x c=x a=x a=x":               "failed 5 different workflows",
+		"a=h:5000/x a=h:5000/y a=z a=z a=z": "failed 5 different workflows",
+		"a=x b=x ok c=x a=x b=x":            "",
+		"a=x b=x c=x a=x a=x ok":            "failed 5 different workflows",
+		"a=x b=x - - - - - - - c=x a=x b=x": "",
+		"= = = = =":                         "",
+		"no no no no no":                    "failed 5 different workflows",
+	} {
+		var marks []Mark
+		for i, word := range strings.Fields(story) {
+			m := Mark{At: second(i), Fault: word == "fault", Succeeded: word == "ok", Counts: incident.IfWidespread, Workflow: fmt.Sprint(i)}
+			if m.Team, m.Image, _ = strings.Cut(word, "="); word == "no" {
+				m.Counts = incident.Always
+			}
+			if word != "-" {
+				marks = append(marks, m)
+			}
+		}
+		if at, reason := flagging.Review(marks); !strings.HasPrefix(reason, want) || at.IsZero() != (want == "") {
+			t.Errorf("%s: got %q, want %q", story, reason, want)
+		}
+	}
+}
