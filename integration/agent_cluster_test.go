@@ -26,6 +26,8 @@ type site struct {
 	cluster    *kube.Cluster
 	name       string
 	kubeconfig string
+	// namespaces are those in which its agent looks for tasks.
+	namespaces []string
 }
 
 // newSite gives its user exactly the rights that docs/agent.md lists.
@@ -36,7 +38,7 @@ func newSite(t *testing.T, s *stack.Stack, cluster *kube.Cluster, name string) *
 		manifest := "{apiVersion: rbac.authorization.k8s.io/v1, kind: " + kind + ", metadata: {name: NAME}, " + rest + "}"
 		cluster.Create(t, rbac+collection, strings.ReplaceAll(manifest, "NAME", name))
 	}
-	cluster.Create(t, "/api/v1/namespaces", "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
+	cluster.AddNamespace(t, name)
 	create("clusterroles", "ClusterRole", `rules: [
 		{apiGroups: [""], resources: [nodes, pods, events], verbs: [get, list, watch]},
 		{apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]},
@@ -47,13 +49,13 @@ func newSite(t *testing.T, s *stack.Stack, cluster *kube.Cluster, name string) *
 		{apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-agent-NAME], verbs: [get, update]}]`)
 	create("clusterrolebindings", "ClusterRoleBinding", "roleRef: {kind: ClusterRole, name: NAME}, subjects: [{kind: User, name: NAME}]")
 	create("namespaces/"+name+"/rolebindings", "RoleBinding", "roleRef: {kind: Role, name: NAME}, subjects: [{kind: User, name: NAME}]")
-	return &site{t, s, cluster, name, cluster.KubeconfigForUser(t, name)}
+	return &site{t, s, cluster, name, cluster.KubeconfigForUser(t, name), []string{name}}
 }
 
 func (s *site) agentFlags(extra ...string) []string {
 	return append([]string{
 		"--gateway=" + s.stack.GatewayAddr, "--backend=" + s.name, "--kubeconfig=" + s.kubeconfig, "--leader-election-namespace=" + s.name,
-		"--task-selector=role=task", "--task-namespaces=" + s.name, "--team-label=team",
+		"--task-namespaces=" + strings.Join(s.namespaces, ","),
 	}, extra...)
 }
 
@@ -69,18 +71,20 @@ func (s *site) startAgent(flags ...string) *stack.Process {
 func (s *site) host(node string) string { return s.name + "-" + node }
 
 // addNode gives every node the same hostname label, which must not be taken for its name.
-func (s *site) addNode(node string) {
+func (s *site) addNode(node string, edits ...func(*corev1.Node)) {
 	s.t.Helper()
-	_, err := s.cluster.Core.Nodes().Create(s.t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: s.host(node), Labels: map[string]string{"kubernetes.io/hostname": "shared"}},
+	joining := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: s.host(node), Labels: map[string]string{"kubernetes.io/hostname": "shared", pinLabel: s.host(node), "site": s.name}},
 		Spec:       corev1.NodeSpec{ProviderID: "cloud://" + node},
 		Status: corev1.NodeStatus{
-			Capacity:    corev1.ResourceList{"cpu": resource.MustParse("96"), stack.GPU: resource.MustParse("8")},
-			Allocatable: corev1.ResourceList{"cpu": resource.MustParse("95690m"), stack.GPU: resource.MustParse("8")},
-			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Capacity:    corev1.ResourceList{"cpu": resource.MustParse("96"), "pods": resource.MustParse("110"), stack.GPU: resource.MustParse("8")},
+			Allocatable: corev1.ResourceList{"cpu": resource.MustParse("95690m"), "pods": resource.MustParse("110"), stack.GPU: resource.MustParse("8")},
 		},
-	}, metav1.CreateOptions{})
-	must(s.t, err)
+	}
+	for _, edit := range edits {
+		edit(joining)
+	}
+	s.cluster.Kubelets.Join(s.t, joining)
 }
 
 func (s *site) patchNode(node, patch string, subresource ...string) {
@@ -91,11 +95,19 @@ func (s *site) patchNode(node, patch string, subresource ...string) {
 
 func (s *site) deleteNode(node string) {
 	s.t.Helper()
+	s.cluster.Kubelets.Unplug(s.host(node))
 	must(s.t, s.cluster.Core.Nodes().Delete(s.t.Context(), s.host(node), metav1.DeleteOptions{}))
 }
 
 // runPod starts a task that takes one GPU, and returns its uid.
 func (s *site) runPod(name, node string, edits ...func(*corev1.Pod)) string {
+	s.t.Helper()
+	uid := s.createPod(name, node, edits...)
+	s.awaitPhase(name, corev1.PodRunning)
+	return uid
+}
+
+func (s *site) createPod(name, node string, edits ...func(*corev1.Pod)) string {
 	s.t.Helper()
 	gpu := corev1.ResourceList{stack.GPU: resource.MustParse("1")}
 	pod := &corev1.Pod{
@@ -109,31 +121,55 @@ func (s *site) runPod(name, node string, edits ...func(*corev1.Pod)) string {
 	}
 	pod, err := s.cluster.Core.Pods(s.name).Create(s.t.Context(), pod, metav1.CreateOptions{})
 	must(s.t, err)
-	s.setPhase(name, corev1.PodRunning)
 	return string(pod.UID)
 }
 
-func (s *site) setPhase(pod string, phase corev1.PodPhase) {
+func (s *site) awaitPhase(name string, phase corev1.PodPhase) (pod *corev1.Pod) {
 	s.t.Helper()
-	patch := fmt.Appendf(nil, `{"status": {"phase": %q}}`, phase)
-	_, err := s.cluster.Core.Pods(s.name).Patch(s.t.Context(), pod, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-	must(s.t, err)
+	stack.Eventually(s.t, "pod "+name+" is "+string(phase), func() (err error) {
+		if pod, err = s.cluster.Core.Pods(s.name).Get(s.t.Context(), name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+		return differ(pod.Status.Phase, phase)
+	})
+	return pod
 }
 
+// exit ends the present run of a pod's first container.
+func (s *site) exit(name string, code int32) {
+	s.t.Helper()
+	pod := s.awaitPhase(name, corev1.PodRunning)
+	s.cluster.Kubelets.Exit(pod.UID, pod.Spec.Containers[0].Name, pod.Status.ContainerStatuses[0].RestartCount, code)
+}
+
+func (s *site) complete(name string) {
+	s.t.Helper()
+	s.exit(name, 0)
+	s.awaitPhase(name, corev1.PodSucceeded)
+}
+
+// deletePod gives it no time to stop.
 func (s *site) deletePod(pod string) {
 	s.t.Helper()
 	must(s.t, s.cluster.Core.Pods(s.name).Delete(s.t.Context(), pod, *metav1.NewDeleteOptions(0)))
 }
 
-// createOwner makes a batch/v1 object, and returns a reference to it.
+// createOwner makes a batch/v1 or apps/v1 object, and returns a reference to it.
 func (s *site) createOwner(kind, name, spec string, owners ...metav1.OwnerReference) metav1.OwnerReference {
 	s.t.Helper()
 	metadata, err := json.Marshal(metav1.ObjectMeta{Name: name, OwnerReferences: owners})
 	must(s.t, err)
 	var stored metav1.PartialObjectMetadata
-	must(s.t, json.Unmarshal(s.cluster.Create(s.t, "/apis/batch/v1/namespaces/"+s.name+"/"+strings.ToLower(kind)+"s",
-		fmt.Sprintf("{apiVersion: batch/v1, kind: %s, metadata: %s, spec: %s}", kind, metadata, spec)), &stored))
-	return metav1.OwnerReference{APIVersion: "batch/v1", Kind: kind, Name: name, UID: stored.UID, Controller: new(true)}
+	version, collection := s.collectionOf(kind)
+	must(s.t, json.Unmarshal(s.cluster.Create(s.t, collection, fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: %s, spec: %s}", version, kind, metadata, spec)), &stored))
+	return metav1.OwnerReference{APIVersion: version, Kind: kind, Name: name, UID: stored.UID, Controller: new(true)}
+}
+
+func (s *site) collectionOf(kind string) (version, path string) {
+	if version = "apps/v1"; strings.HasSuffix(kind, "Job") {
+		version = "batch/v1"
+	}
+	return version, "/apis/" + version + "/namespaces/" + s.name + "/" + strings.ToLower(kind) + "s"
 }
 
 // A siteView is what the cluster and Muster must agree on: nodes by name, and unfinished tasks by uid.
@@ -185,8 +221,7 @@ func (s *site) viewOfMuster() siteView {
 
 func (s *site) awaitAgreement() {
 	s.t.Helper()
-	want := s.viewOfCluster()
-	stack.Eventually(s.t, "Muster equals the cluster", func() error { return differ(s.viewOfMuster(), want) })
+	stack.Eventually(s.t, "Muster equals the cluster", func() error { return differ(s.viewOfMuster(), s.viewOfCluster()) })
 }
 
 func (s *site) task(uid string) *musterv1.Task {

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -24,36 +25,76 @@ func (s *site) awaitCordon(name string, unschedulable bool, reason string) {
 	})
 }
 
-func (s *site) evictedPods() (names []string) {
-	pods, err := s.cluster.Core.Pods(s.name).List(s.t.Context(), metav1.ListOptions{})
-	must(s.t, err)
-	for _, pod := range pods.Items {
-		if pod.DeletionTimestamp != nil {
-			names = append(names, pod.Name)
-		}
-	}
-	return names
+func (s *site) awaitPods(want ...string) {
+	s.t.Helper()
+	stack.Eventually(s.t, "the namespace has exactly its pods", func() error {
+		pods, err := s.cluster.Core.Pods(s.name).List(s.t.Context(), metav1.ListOptions{})
+		must(s.t, err)
+		return differ(each(pods.Items, func(p corev1.Pod) string { return p.Name }), want)
+	})
 }
 
-func testAgentEnforcesCordons(t *testing.T, s *site) {
+// allowCordons adds the rights that --enforce-cordons needs.
+func (s *site) allowCordons() {
 	rbac := func(kind, rest string) {
-		s.cluster.Create(t, "/apis/rbac.authorization.k8s.io/v1/"+strings.ToLower(kind)+"s", strings.ReplaceAll(
+		s.cluster.Create(s.t, "/apis/rbac.authorization.k8s.io/v1/"+strings.ToLower(kind)+"s", strings.ReplaceAll(
 			"{apiVersion: rbac.authorization.k8s.io/v1, kind: "+kind+", metadata: {name: NAME-cordons}, "+rest+"}", "NAME", s.name))
 	}
 	rbac("ClusterRole", `rules: [{apiGroups: [""], resources: [nodes], verbs: [patch]}, {apiGroups: [""], resources: [pods/eviction], verbs: [create]}]`)
 	rbac("ClusterRoleBinding", "roleRef: {kind: ClusterRole, name: NAME-cordons}, subjects: [{kind: User, name: NAME}]")
+}
+
+// awaitDrainWaits runs `muster drain --wait` until it says all that is wanted. It must not succeed.
+func (s *site) awaitDrainWaits(node string, want ...string) {
+	s.t.Helper()
+	stack.Eventually(s.t, "the drain says what it waits for", func() error {
+		result := s.stack.CLI(s.t, "drain", s.name+"/"+s.host(node), "-m", "fan", "--wait", "--timeout=1s")
+		if result.ExitCode == 0 {
+			s.t.Fatalf("the drain is said to be complete: %s", result.Stdout)
+		}
+		for _, line := range want {
+			if !strings.Contains(result.Stderr, "waits for "+s.name+"/"+line) {
+				return fmt.Errorf("it says:\n%s", result.Stderr)
+			}
+		}
+		return nil
+	})
+}
+
+func testDrainWaitsWithNothingToEvict(t *testing.T, s *site) {
+	s.addNode("n")
+	s.runPod("notebook", "n", func(p *corev1.Pod) { p.Labels = nil })
+	restarted := s.runPod("restarted", "n", func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyAlways })
+	s.startAgent("--task-selector=role=task")
+	s.exit("restarted", 1)
+	s.awaitTask(restarted, "RUNNING, restarts: 1")
+	awaitSiteNode(s, "n", "2", func(n *musterv1.Node) string { return n.GetUsage()[stack.GPU] })
+	s.awaitDrainWaits("n", "notebook: it holds GPUs, and nothing is set to evict it", "restarted: nothing is set to evict it")
+
+	name := s.name + "/" + s.host("n")
+	if answer := s.stack.CLI(t, "cordon", name, "-m", "look").Output(t); !strings.Contains(answer, "is draining, and stays so") {
+		t.Errorf("a cordon on a draining node was answered with %q", answer)
+	}
+	s.deletePod("restarted")
+	s.awaitDrainWaits("n", "notebook")
+	s.deletePod("notebook")
+	s.stack.CLI(t, "drain", name, "-m", "fan", "--wait", "--timeout=1m").Output(t)
+}
+
+func testAgentEnforcesCordons(t *testing.T, s *site) {
+	s.allowCordons()
 	for _, node := range []string{"drained", "cordoned", "theirs"} {
 		s.addNode(node)
 	}
-	// No controller runs here to add the taint.
-	s.patchNode("theirs", `{"spec": {"unschedulable": true, "taints": [{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]}}`)
-	s.runPod("task", "drained")
+	s.patchNode("theirs", `{"spec": {"unschedulable": true}}`)
+	task := s.runPod("task", "drained")
 	s.runPod("stays", "cordoned")
-	s.runPod("service", "drained", func(p *corev1.Pod) { p.Labels = nil })
+	s.runPod("notebook", "drained", func(p *corev1.Pod) { p.Labels = nil })
+	s.runPod("service", "drained", func(p *corev1.Pod) { p.Labels, p.Spec.Containers[0].Resources = nil, corev1.ResourceRequirements{} })
 	s.runPod("guarded", "drained", func(p *corev1.Pod) { p.Labels["guarded"] = "yes" })
 	s.cluster.Create(t, "/apis/policy/v1/namespaces/"+s.name+"/poddisruptionbudgets",
 		`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: all}, spec: {minAvailable: 1, selector: {matchLabels: {guarded: "yes"}}}}`)
-	agent := s.startAgent("--enforce-cordons")
+	agent := s.startAgent("--enforce-cordons", "--task-selector=role=task")
 	awaitSiteNode(s, "theirs", "cordoned", (*musterv1.Node).GetState)
 	awaitSiteNode(s, "cordoned", "available", (*musterv1.Node).GetState)
 	awaitSiteNode(s, "drained", "available", (*musterv1.Node).GetState)
@@ -64,8 +105,9 @@ func testAgentEnforcesCordons(t *testing.T, s *site) {
 	s.awaitCordon("cordoned", true, "anonymous: look")
 	s.awaitCordon("drained", true, "anonymous: fan")
 	s.awaitRoute("/logs", "evict "+s.name+"/guarded")
-	expect(t, "evicted pods", s.evictedPods(), []string{"task"})
-	s.deletePod("task") // As its kubelet would.
+	s.awaitPods("guarded", "service", "stays")
+	s.awaitTask(task, "FAILED_EVICTED evicted")
+	s.awaitDrainWaits("drained", "guarded: its eviction is refused: The disruption budget all needs 1 healthy pods")
 	awaitSiteNode(s, "drained", 1, (*musterv1.Node).GetDrainTasksLeft)
 
 	s.patchNode("cordoned", `{"spec": {"unschedulable": false}}`)

@@ -6,9 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/types/known/structpb"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.com/muster/integration/internal/kube"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
 )
@@ -16,7 +18,7 @@ import (
 const pinLabel = "example.com/pin"
 
 // startExecutor adds the rights that docs/executors.md lists, a queue and an agent that runs its jobs.
-func (s *site) startExecutor(nodes []string, flags ...string) *stack.Process {
+func (s *site) startExecutor(nodes []string) *stack.Process {
 	const rbac = "apiVersion: rbac.authorization.k8s.io/v1, metadata: {name: jobs}"
 	collections := "/apis/rbac.authorization.k8s.io/v1/namespaces/" + s.name
 	s.cluster.Create(s.t, collections+"/roles", "{"+rbac+`, kind: Role, rules: [
@@ -24,7 +26,6 @@ func (s *site) startExecutor(nodes []string, flags ...string) *stack.Process {
 	s.cluster.Create(s.t, collections+"/rolebindings", "{"+rbac+", kind: RoleBinding, roleRef: {kind: Role, name: jobs}, subjects: [{kind: User, name: "+s.name+"}]}")
 	for _, node := range nodes {
 		s.addNode(node)
-		s.patchNode(node, fmt.Sprintf(`{"metadata": {"labels": {%q: %q, "site": %q}}}`, pinLabel, node, s.name))
 	}
 	stack.Eventually(s.t, "the queue is made", func() error {
 		_, err := s.stack.Jobs(s.t).ApplyQueues(s.t.Context(), &musterv1.ApplyQueuesRequest{Queues: []*musterv1.Queue{
@@ -32,7 +33,7 @@ func (s *site) startExecutor(nodes []string, flags ...string) *stack.Process {
 		}})
 		return err
 	})
-	return s.startAgent(append(flags, "--job-namespaces="+s.name, "--job-node-label="+pinLabel)...)
+	return s.startAgent("--job-namespaces="+s.name, "--job-node-label="+pinLabel)
 }
 
 // awaitPod waits until one pod has the labels.
@@ -48,40 +49,71 @@ func (s *site) awaitPod(selector string) (pod *corev1.Pod) {
 	return pod
 }
 
-// bind does kube-scheduler's part and the kubelet's, and returns the node.
-func (s *site) bind(pod *corev1.Pod) string {
+// awaitJobPod waits until an attempt's pod runs, and returns it with its node.
+func (s *site) awaitJobPod(id string, attempt int) (pod *corev1.Pod, node string) {
 	s.t.Helper()
-	node := pod.Spec.NodeSelector[pinLabel]
-	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: s.host(node)}}
-	must(s.t, s.cluster.Core.Pods(s.name).Bind(s.t.Context(), binding, metav1.CreateOptions{}))
-	s.setPhase(pod.Name, corev1.PodRunning)
-	return node
+	pod = s.awaitPhase(s.awaitPod(fmt.Sprintf("muster/attempt=%d,muster/job=%s", attempt, id)).Name, corev1.PodRunning)
+	return pod, strings.TrimPrefix(pod.Spec.NodeName, s.name+"-")
+}
+
+func (s *site) submit(name string, run *musterv1.Workload) string {
+	s.t.Helper()
+	return s.stack.Jobs(s.t).Submit(s.t, &musterv1.JobSpec{
+		Name: name, Queue: s.name, Backend: s.name, Selector: "site=" + s.name, Resources: map[string]string{stack.GPU: "2"}, Run: run,
+	})[0]
+}
+
+func testJobsOutliveDeletionsAndRefusals(t *testing.T, s *site) {
+	s.startExecutor([]string{"a"})
+	id := s.submit("train", &musterv1.Workload{Image: s.image("checkpoints", kube.Script{OnStop: new(int32(0))})})
+	pod, _ := s.awaitJobPod(id, 0)
+	s.stack.Jobs(t).Await(t, id, "running", 1)
+	s.cluster.Kubelets.RefuseNext(s.host("a"))
+	s.stopPod(pod.Name)
+	pod, _ = s.awaitJobPod(id, 2)
+	s.complete(pod.Name)
+	expect(t, "why the attempts ended", each(s.stack.Jobs(t).Await(t, id, "succeeded", 3).GetAttempts(), (*musterv1.JobAttempt).GetCause), []string{"stopped", "backend", ""})
+}
+
+func testFailedJobsKeepTheirLogs(t *testing.T, s *site) {
+	s.startExecutor([]string{"a"})
+	withProxy, err := structpb.NewStruct(map[string]any{"containers": []any{
+		map[string]any{"name": "main", "image": "train"}, map[string]any{"name": "proxy", "image": "proxy"},
+	}})
+	must(t, err)
+	for name, run := range map[string]*musterv1.Workload{"alone": {Image: "train"}, "with-proxy": {Pod: withProxy}} {
+		id := s.submit(name, run)
+		pod, _ := s.awaitJobPod(id, 0)
+		s.exit(pod.Name, 3)
+		expect(t, "the exit code", s.stack.Jobs(t).Await(t, id, "failed", 1).GetExitCode(), 3)
+		expect(t, "the pod's deletion", s.awaitPhase(pod.Name, corev1.PodFailed).DeletionTimestamp, nil)
+		expect(t, "the log", s.stack.CLI(t, "job logs", id).Output(t), "the log of "+pod.Name+"\n")
+	}
 }
 
 func testAgentRunsJobs(t *testing.T, s *site) {
 	agent, jobs := s.startExecutor([]string{"a", "b"}), s.stack.Jobs(t)
-	id := jobs.Submit(t, &musterv1.JobSpec{
-		Name: "train", Queue: s.name, Backend: s.name, Selector: "site=" + s.name,
-		Resources: map[string]string{stack.GPU: "2"}, Run: &musterv1.Workload{Image: "train", Command: []string{"train"}},
-	})[0]
-	pod := s.awaitPod("muster/attempt=0,muster/job=" + id)
-	expect(t, "the pod's node and GPUs", []string{pod.Spec.NodeName, new(pod.Spec.Containers[0].Resources.Limits[stack.GPU]).String()}, []string{"", "2"})
-	first := s.bind(pod)
+	id := s.submit("train", &musterv1.Workload{Image: "train", Command: []string{"train"}})
+	pod, first := s.awaitJobPod(id, 0)
+	expect(t, "the pod's GPUs", new(pod.Spec.Containers[0].Resources.Limits[stack.GPU]).String(), "2")
 	jobs.Await(t, id, "running", 1)
 
 	agent.Kill(t)
 	agent.Start(t)
 	s.deleteNode(first)
-	pod = s.awaitPod("muster/attempt=1,muster/job=" + id)
-	if s.bind(pod) == first {
-		t.Errorf("the retry is on the deleted node %s", first)
-	}
-	s.setPhase(pod.Name, corev1.PodSucceeded)
+	pod, _ = s.awaitJobPod(id, 1)
+	s.complete(pod.Name)
 	expect(t, "why the first attempt ended", jobs.Await(t, id, "succeeded", 2).GetAttempts()[0].GetCause(), "node_lost")
 
 	agent.Stop(t)
 	s.startAgent("--job-namespaces="+s.name, "--job-node-label="+pinLabel, "--job-bind-within=1s")
-	id = jobs.Submit(t, &musterv1.JobSpec{Name: "unplaced", Queue: s.name, Backend: s.name, Selector: "site=" + s.name, Run: &musterv1.Workload{Image: "train"}})[0]
+	// kube-scheduler waits for a claim that does not exist.
+	unplaceable, err := structpb.NewStruct(map[string]any{
+		"containers": []any{map[string]any{"name": "main", "image": "train"}},
+		"volumes":    []any{map[string]any{"name": "data", "persistentVolumeClaim": map[string]any{"claimName": "missing"}}},
+	})
+	must(t, err)
+	id = s.submit("unplaced", &musterv1.Workload{Pod: unplaceable})
 	stack.Eventually(t, "a pod that is not placed gives its lease back", func() error {
 		resp, err := jobs.GetJob(t.Context(), &musterv1.GetJobRequest{Id: id})
 		if status := resp.GetJob().GetStatus(); err == nil && (status.GetReturns() == 0 || !strings.Contains(status.GetReason(), "not placed")) {
@@ -99,7 +131,6 @@ func testAgentRunsJobs(t *testing.T, s *site) {
 
 func testAgentRunsApplication(t *testing.T, s *site) {
 	agent, a := s.startExecutor([]string{"a", "b", "c"}), newApp(t, s.stack, s.name)
-	// It plays kube-scheduler and the kubelets until the pods are as wanted.
 	awaitPods := func(want ...string) {
 		t.Helper()
 		stack.Eventually(t, "the nodes have exactly their pods", func() error {
@@ -107,11 +138,7 @@ func testAgentRunsApplication(t *testing.T, s *site) {
 			must(t, err)
 			var got []string
 			for _, pod := range pods.Items {
-				if got = append(got, pod.Spec.NodeSelector[pinLabel]+" "+pod.Spec.Containers[0].Image); pod.DeletionTimestamp != nil {
-					s.deletePod(pod.Name)
-				} else if pod.Spec.NodeName == "" {
-					s.bind(&pod)
-				}
+				got = append(got, strings.TrimPrefix(pod.Spec.NodeName, s.name+"-")+" "+pod.Spec.Containers[0].Image)
 			}
 			slices.Sort(got)
 			return differ(got, want)

@@ -21,7 +21,8 @@ import (
 
 const (
 	lostWithNode = "FAILED_BACKEND_ERROR node_removed"
-	seenToGo     = "FAILED_BACKEND_ERROR reported"
+	seenToGo     = "FAILED_CANCELED reported"
+	wentUnseen   = "FAILED_BACKEND_ERROR reported"
 	foundMissing = "FAILED_BACKEND_ERROR pod_vanished"
 )
 
@@ -42,6 +43,9 @@ func TestAgent(t *testing.T) {
 			"keeps quiet streams open":  testAgentKeepsQuietStreamsOpen,
 			"returns after idle resets": testAgentReturnsAfterIdleResets,
 			"enforces cordons":          testAgentEnforcesCordons,
+			"waits in a drain":          testDrainWaitsWithNothingToEvict,
+			"retries jobs":              testJobsOutliveDeletionsAndRefusals,
+			"keeps failed jobs' logs":   testFailedJobsKeepTheirLogs,
 			"runs jobs":                 testAgentRunsJobs,
 			"runs an application":       testAgentRunsApplication,
 		} {
@@ -79,7 +83,7 @@ func (u upheaval) happen() {
 	u.deletePod("deleted")
 	u.deletePod("replaced")
 	u.runPod("replaced", "stays")
-	u.setPhase("completed", corev1.PodSucceeded)
+	u.complete("completed")
 }
 
 func (u upheaval) awaitAftermath(ofDeletedPods string) {
@@ -167,7 +171,7 @@ func testAgentLosesAPIServer(t *testing.T, s *site) {
 	s.cluster.Start(t)
 	expect(t, "a task, while the agent cannot see", s.task(u.deleted).GetStatus(), "RUNNING")
 	way.Resume()
-	u.awaitAftermath(seenToGo)
+	u.awaitAftermath(wentUnseen)
 	s.awaitOutcome(onOldNode, lostWithNode)
 }
 
@@ -196,15 +200,16 @@ func testAgentFollowsRules(t *testing.T, s *site) {
 	s.stack.CLI(t, "backends set-rules", s.name, "Gpu=False").Output(t)
 	awaitSiteNode(s, "n1", false, (*musterv1.Node).GetAvailable)
 	awaitSiteNode(s, "n1", []*operatorpb.NodeCondition{
-		{Type: "GpuFault", Status: "True", Reason: "Xid79", Message: "fell off the bus"}, {Type: "Ready", Status: "True"},
+		{Type: "GpuFault", Status: "True", Reason: "Xid79", Message: "fell off the bus"}, {Type: "Ready", Status: "True", Reason: "KubeletReady"},
 	}, (*musterv1.Node).GetConditionDetails)
 }
 
 func testAgentDescribes(t *testing.T, s *site) {
-	agent := s.startAgent()
+	agent := s.startAgent("--team-label=team")
 	s.addNode("n1")
-	const jobSpec = "{template: {spec: {restartPolicy: Never, containers: [{name: main, image: train}]}}}"
-	nightly := s.createOwner("CronJob", "nightly", "{schedule: '@daily', jobTemplate: {spec: "+jobSpec+"}}")
+	// Its own controller is kept away, so that the pod can be made by hand.
+	const jobSpec = "{managedBy: example.com/nobody, template: {spec: {restartPolicy: Never, containers: [{name: main, image: train}]}}}"
+	nightly := s.createOwner("CronJob", "nightly", "{schedule: '@daily', suspend: true, jobTemplate: {spec: "+jobSpec+"}}")
 	job := s.createOwner("Job", "nightly-1", jobSpec, nightly)
 	cpu := func(amount string) corev1.ResourceRequirements {
 		return corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse(amount)}}
@@ -237,7 +242,7 @@ func testAgentDescribes(t *testing.T, s *site) {
 	must(t, err)
 	s.awaitRoute("/tasks/"+uid+"/events", "the image is here")
 
-	s.setPhase("train", corev1.PodSucceeded)
+	s.complete("train")
 	awaitSiteNode(s, "n1", []string{"0", "95690m", "96", "cloud://n1"}, cpus)
 	s.deletePod("train")
 	s.runPod("osmo", "n1", func(pod *corev1.Pod) {
@@ -268,6 +273,13 @@ func testAgentCheck(t *testing.T, s *site) {
 		}
 	}
 	expectRun(0, "ok    stream the condition rules", "check")
+	expectRun(0, "WARN  no tasks to report", "check")
+	expectRun(0, "There are no pods in --task-namespaces ("+s.name+")", "check")
+	s.addNode("n1")
+	s.runPod("gpu", "n1")
+	expectRun(0, "ok    tasks to report: 1;", "check")
+	expectRun(0, "No pod matches --task-selector.\n      Pods that ask for a GPU but do not match --task-selector: 1.", "check", "--task-selector=typo")
+	expectRun(0, "ok    tasks to report: 1;", "check", "--task-selector=typo", "--task-gpu-pods")
 	expectRun(1, `ClusterRole: {apiGroups: [""], resources: [pods], verbs: [watch]}`, "check", "--kubeconfig="+s.cluster.KubeconfigForUser(t, "nobody"))
 	expectRun(1, "FAIL  create leases in default", "check", "--leader-election-namespace=default")
 	closed := proxy.New(t, s.stack.GatewayAddr)

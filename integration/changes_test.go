@@ -157,11 +157,19 @@ func TestChangesArePublishedOnce(t *testing.T) {
 	const loss = "status " + model.LostStatus
 
 	withBackend(t, "an unchanged report publishes nothing, and still advances the time", func(t *testing.T, backend string) {
-		oneByOne(t, backend, node(1, "a", "8"), pod(1, "t", "a", "RUNNING"), node(5, "a", "8"), pod(5, "t", "a", "RUNNING"), node(3, "a", "4"))
+		oneByOne(t, backend, node(1, "a", "8"), pod(1, "t", "a", "RUNNING"), node(5, "a", "8"), pod(5, "t", "a", "RUNNING"), node(3, "a", "8"))
 		expect(t, "node changes", kinds(t, backend), []string{"added exists=true"})
 		expect(t, "task changes", len(taskChanges(t, s, backend)), 1)
 		expect(t, "history rows", s.Count(t, "SELECT count(*) FROM nodestate.v1_node_history WHERE backend = $1", backend), 1)
 		expect(t, "the node's time", s.Nodes(t, backend)[0].GetReportedAt().AsTime(), stack.At(5))
+	})
+	withBackend(t, "a late report publishes only the episode that it reveals", func(t *testing.T, backend string) {
+		oneByOne(t, backend, node(1, "a", "8"), node(5, "a", "8"), node(3, "a", "4"))
+		expect(t, "node changes", kinds(t, backend), []string{"added exists=true", "snapshot exists=true"})
+		last := nodeChanges(t, s, backend)[1]
+		expect(t, "the node's GPUs", last.GetNode().GetAllocatable()[stack.GPU], "8")
+		expect(t, "episodes", each(last.GetEpisodes(), (*musterv1.NodeEpisode).GetEvent), []string{"node_lost_gpus"})
+		expect(t, "history rows", s.Count(t, "SELECT count(*) FROM nodestate.v1_node_history WHERE backend = $1", backend), 1)
 	})
 	withBackend(t, "a removal heard after the return says that the node exists", func(t *testing.T, backend string) {
 		oneByOne(t, backend, node(1, "a", "8"), node(3, "a", "4"), remove(2, "a"), remove(4, "a"))

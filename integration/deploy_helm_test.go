@@ -103,7 +103,8 @@ func createStrictly(t *testing.T, cluster *kube.Cluster, o chartObject) error {
 
 func TestChartsApply(t *testing.T) {
 	takeTurn(t)
-	cluster := kube.New(t)
+	// No controller makes the default accounts that this plugin would look for.
+	cluster := kube.NewAPI(t, "--disable-admission-plugins=ServiceAccount")
 	// Pod Security is enforced on pods, and there is no controller to make them.
 	admit := func(namespace string, template corev1.PodTemplateSpec) error {
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}

@@ -165,7 +165,12 @@ func testDrain(t *testing.T, s *stack.Stack, backend string) {
 	expect(t, "after a report", status(), "Draining")
 	expect(t, "tasks that fit", tasksThatFit(t, s, backend, "gpu=1"), 0)
 	expect(t, "exit code of a wait that is too short", s.CLI(t, "drain", name, "-m", "new fan", "--wait", "--timeout=100ms").ExitCode, 1)
-	s.Send(t, backend, stack.Pod(4, "t1", "n1", "COMPLETED"))
+	others := stack.Use(3, "n1", "3")
+	others.GetUpdateNodeUsage().NonWorkflowUsageFields[stack.GPU] = "2"
+	s.Send(t, backend, others, stack.Pod(4, "t1", "n1", "COMPLETED"))
+	expect(t, "while pods that are no tasks hold GPUs", status(), "Draining")
+	expectMention(t, s.CLI(t, "nodes describe", name).Output(t), "other pods: they hold 2 GPUs")
+	s.Send(t, backend, stack.Use(4, "n1", "0"))
 	expectMention(t, s.CLI(t, "drain", name, "-m", "new fan", "--wait").Output(t), "was already draining", "is drained")
 
 	s.Send(t, backend, stack.Delete(5, "n1"), stack.Node(6, "n1", "8"), stack.Use(7, "n1", "0"))

@@ -51,6 +51,12 @@ func (h *webhookReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.heard = append(h.heard, fmt.Sprintf("%s: %s; retried: %v", payload.GetType(), payload.GetData().GetSummary(), slices.Contains(h.refusedIDs, id)))
 }
 
+func (h *webhookReceiver) start(secret string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.secret, h.open = secret, true
+}
+
 func (h *webhookReceiver) messages() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -84,7 +90,7 @@ func TestAnIncidentIsShownToldAndActedOn(t *testing.T) {
 	expect(t, "an unknown backend", s.CLI(t, "silences create", "typo", "--reason", "x").ExitCode, 3)
 	s.CLI(t, "silences create", "serviced", "--reason", "new drivers", "--start", stack.At(0).Format(time.RFC3339), "--for", "1d").Output(t)
 
-	now := int(time.Since(stack.At(0)).Seconds()) - 30
+	now := present() - 30
 	training := func(pod *operatorpb.UpdatePodBody) {
 		pod.Team, pod.Requests = "vision", map[string]string{stack.GPU: "8"}
 	}
@@ -116,11 +122,9 @@ func TestAnIncidentIsShownToldAndActedOn(t *testing.T) {
 	shown := awaitCLI("503", "webhooks", "-o", "json")
 	s.Process(stack.TaskFailure).Stop(t)
 	shown += s.Process(stack.TaskFailure).Log()
-	receiver.mu.Lock()
-	receiver.secret, receiver.open = secret, true
-	receiver.mu.Unlock()
+	receiver.start(secret)
 	s.Process(stack.TaskFailure).Start(t)
-	told := []string{"incident.opened: " + what + "; retried: true"}
+	told := []string{"incident.opened: " + what + "; retried: true", "incident.resolved: " + what + "; retried: false"}
 	stack.Eventually(t, "the webhook is told", func() error { return differ(receiver.messages(), told) })
 
 	flagged := awaitCLI("cordoned", "nodes flagged")

@@ -31,6 +31,7 @@ func TestJobs(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *stack.Stack, string){
 			"the command line":            testJobCommands,
 			"a worker is killed":          testJobSurvivesItsWorker,
+			"a worker is stopped":         testStoppedWorkerWakesNobody,
 			"a worker is cut off":         testCutOffWorkerIsToldToStop,
 			"an executor registers again": testRegisteringAgain,
 			"leases are large":            testLargeLeases,
@@ -107,6 +108,19 @@ func testJobSurvivesItsWorker(t *testing.T, s *stack.Stack, backend string) {
 	stack.Eventually(t, "the silent worker's node is removed", func() error {
 		return differ(each(s.Nodes(t, backend), (*musterv1.Node).GetHostname), []string{"w2"})
 	})
+	expect(t, "how it left", departuresOf(t, s, backend, "w1"), oneFault)
+	expectText(t, s.CLI(t, "tasks", "-b", backend, "--node", "w1").Output(t), "its worker fell silent")
+}
+
+func testStoppedWorkerWakesNobody(t *testing.T, s *stack.Stack, backend string) {
+	worker, jobs := s.AddWorker(t, backend, "w1"), s.Jobs(t)
+	id := jobs.Submit(t, shellJob(backend, "moved", "sleep 600"))[0]
+	jobs.Await(t, id, "running", 1)
+	worker.Stop(t)
+	expect(t, "why the attempt ended", jobs.Await(t, id, "queued", 1).GetAttempts()[0].GetCause(), "evicted")
+	expect(t, "how it left", departuresOf(t, s, backend, "w1"), onePlanned)
+	expect(t, "incidents", incidentsOn(t, s, backend, "w1"), nil)
+	s.CLI(t, "job cancel", id).Output(t)
 }
 
 func testCutOffWorkerIsToldToStop(t *testing.T, s *stack.Stack, backend string) {

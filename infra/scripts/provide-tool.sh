@@ -15,7 +15,7 @@ case $program in
   etcd) packages=("" etcd etcd) ;;
   helm) packages=("" kubernetes-helm helm) ;;
   kcat) packages=(kcat kafkacat kcat) ;;
-  kube-apiserver) packages=("" kubernetes-server "") ;;
+  kube-apiserver | kube-controller-manager | kube-scheduler) packages=("" kubernetes-server "") ;;
   mvn) packages=(maven maven maven) ;;
   npm) packages=(npm nodejs node) ;;
   prometheus-node-exporter) packages=(prometheus-node-exporter "" "") ;;

@@ -1,7 +1,5 @@
-// Package kube gives tests a real kube-apiserver and etcd, on loopback and under RBAC.
-//
-// There is no kubelet, scheduler or controller manager: tests bind pods and write statuses
-// themselves, and delete with no grace period.
+// Package kube gives tests a cluster on loopback and under RBAC. Its control plane is Kubernetes'
+// own, and its nodes have a stand-in for their kubelets.
 package kube
 
 import (
@@ -24,7 +22,7 @@ import (
 	"example.com/muster/integration/internal/stack"
 )
 
-// A Cluster is a control plane that lasts until the test that made it ends.
+// A Cluster lasts until the test that made it ends.
 type Cluster struct {
 	// Addr is the API server's HOST:PORT.
 	Addr string
@@ -32,13 +30,42 @@ type Cluster struct {
 	Kubeconfig string
 	Config     *rest.Config
 	Core       *corev1client.CoreV1Client
+	Kubelets   *Kubelets
 
 	dir       string
 	apiServer *program
 }
 
-// New starts a cluster, installing its programs if need be.
+// New starts a whole cluster, installing its programs if need be.
 func New(t testing.TB) *Cluster {
+	t.Helper()
+	c := NewAPI(t)
+	common := []string{"--kubeconfig=" + c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500"}
+	// A busy test machine must not pass for a dead node, so Kubelets.PowerOff says when there is one.
+	newProgram(t, "kube-controller-manager", append(common, "--node-monitor-grace-period=1h", "--node-startup-grace-period=1h")...).start(t)
+	newProgram(t, "kube-scheduler", common...).start(t)
+	c.Kubelets = startKubelets(t, c.Core)
+	c.awaitAccount(t, metav1.NamespaceDefault)
+	return c
+}
+
+// AddNamespace returns once pods can be created in it.
+func (c *Cluster) AddNamespace(t testing.TB, name string) {
+	t.Helper()
+	c.Create(t, "/api/v1/namespaces", "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
+	c.awaitAccount(t, name)
+}
+
+func (c *Cluster) awaitAccount(t testing.TB, namespace string) {
+	t.Helper()
+	stack.Eventually(t, "the controllers have made the default account", func() error {
+		_, err := c.Core.ServiceAccounts(namespace).Get(stack.Context(t), "default", metav1.GetOptions{})
+		return err
+	})
+}
+
+// NewAPI starts only an API server, with more flags if need be, for tests that run no pods.
+func NewAPI(t testing.TB, flags ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{Addr: servers.FreeAddr(t), dir: t.TempDir()}
 	storage, peers := "http://"+servers.FreeAddr(t), "http://"+servers.FreeAddr(t)
@@ -49,14 +76,12 @@ func New(t testing.TB) *Cluster {
 	token := rand.Text()
 	signingKey := c.write(t, "accounts.key", newKey(t))
 	host, port, _ := net.SplitHostPort(c.Addr)
-	c.apiServer = newProgram(t, "kube-apiserver", "--etcd-servers="+storage,
+	c.apiServer = newProgram(t, "kube-apiserver", append(flags, "--etcd-servers="+storage,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--cert-dir="+c.dir,
 		"--token-auth-file="+c.write(t, "tokens.csv", []byte(token+",admin,admin,system:masters\n")),
 		"--authorization-mode=RBAC", "--service-account-issuer=https://"+c.Addr,
 		"--service-account-key-file="+signingKey, "--service-account-signing-key-file="+signingKey,
-		"--service-cluster-ip-range=10.0.0.0/24", "--endpoint-reconciler-type=none",
-		// Both wait for a controller: one to make default accounts, one to untaint new nodes.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
+		"--service-cluster-ip-range=10.0.0.0/24", "--endpoint-reconciler-type=none")...)
 	c.apiServer.start(t)
 
 	c.Kubeconfig = c.kubeconfig(t, fmt.Sprintf("{token: %q}", token))

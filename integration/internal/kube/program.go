@@ -1,12 +1,10 @@
 package kube
 
 import (
-	"bytes"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"example.com/muster/integration/internal/stack"
@@ -26,15 +24,8 @@ type program struct {
 
 func newProgram(t testing.TB, name string, args ...string) *program {
 	t.Helper()
-	var stderr bytes.Buffer
-	provide := exec.Command(filepath.Join(stack.RepositoryRoot(t), "infra", "scripts", "provide-tool.sh"), name)
-	provide.Stderr = &stderr
-	folder, err := provide.Output()
-	if err != nil {
-		t.Fatalf("provide %s: %v\n%s", name, err, &stderr)
-	}
 	p := &program{
-		args:    append([]string{filepath.Join(strings.TrimSpace(string(folder)), name)}, args...),
+		args:    append([]string{filepath.Join(stack.Provide(t, "provide-tool.sh", name), name)}, args...),
 		logPath: filepath.Join(t.TempDir(), "log"),
 	}
 	t.Cleanup(p.kill)

@@ -25,6 +25,8 @@ import (
 
 // Config describes a Stack. Its zero value is a small one on the shared servers.
 type Config struct {
+	// Release is what replicas run until they are upgraded.
+	Release Release
 	// KafkaBrokers and PostgresURL, a superuser's URL of an empty database, name private servers.
 	KafkaBrokers []string
 	PostgresURL  string
@@ -143,7 +145,7 @@ func (s *Stack) Add(t testing.TB, service Service, flags ...string) *Process {
 	} else if n > 0 {
 		own = newAddresses(t)
 	}
-	program := Binary(t, "muster-"+string(service))
+	program := s.config.Release.binary(t, "muster-"+string(service))
 	args := wire(t, s.wiring(service, own), program)
 	args = append(append(args, s.config.Flags[service]...), flags...)
 	p := newProcess(t, fmt.Sprintf("%s #%d", service, len(s.replicas[service])+1), own, program, args)

@@ -13,7 +13,8 @@ const nobody = 65534
 
 // TrialConfig describes a run of `muster dev`.
 type TrialConfig struct {
-	Flags []string
+	Flags   []string
+	Release Release
 	// Unprivileged runs it as the user nobody, which only root can do.
 	Unprivileged bool
 }
@@ -35,7 +36,7 @@ func NewTrial(t testing.TB, config TrialConfig) *Trial {
 		// After a kill, PostgreSQL may still be writing its last files.
 		Eventually(t, "the trial's data is removed", func() error { return os.RemoveAll(home) })
 	})
-	own, program := newAddresses(t), Binary(t, "muster")
+	own, program := newAddresses(t), config.Release.binary(t, "muster")
 	trial := &Trial{Client: NewClient(t, own.grpc, "http://"+own.http), DataDir: filepath.Join(home, "data")}
 	wiring := map[string]string{"grpc-addr": own.grpc, "http-addr": own.http, "data-dir": trial.DataDir}
 	args := append(append([]string{"dev"}, wire(t, wiring, program, "dev")...), config.Flags...)

@@ -45,6 +45,7 @@ func (s *Stack) Settle(t testing.TB) {
 	s.AwaitStored(t, TaskFailure)
 	s.awaitNone(t, "taskfailure"+completeInventories)
 	s.awaitNone(t, "taskfailure.attempts WHERE doubted_at IS NOT NULL")
+	s.awaitNone(t, "taskfailure.episodes WHERE due_at <= now()")
 	s.awaitNone(t, "taskfailure.failures WHERE NOT settled")
 	s.awaitNone(t, "usage.outbox")
 	s.awaitNone(t, "taskfailure.outbox")
