@@ -4,14 +4,11 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/api"
 	"example.com/muster/services/internal/auth"
 	"example.com/muster/services/internal/retry"
 )
@@ -31,7 +28,7 @@ func (t *trial) applyDemoApp(ctx context.Context) error {
 		return nil
 	}
 	ctx = metadata.AppendToOutgoingContext(ctx, auth.AuthorizationKey, "Bearer "+t.jobToken)
-	conn, err := grpc.NewClient(t.process.PeerAddrs[api.Service.Name], grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := t.dialAPI()
 	if err != nil {
 		return err
 	}

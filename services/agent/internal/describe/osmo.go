@@ -79,7 +79,7 @@ func statusByOSMO(pod *corev1.Pod) verdict {
 		return ending(report.Failed, f.exitCode, f.message)
 	}
 	if failed {
-		return ending(report.Failed, exitUnexplained, cmp.Or(explain(pod.Status.Reason, pod.Status.Message), "the pod failed, and no container says why"))
+		return unexplainedFailure(pod)
 	}
 	return progressByOSMO(pod)
 }
@@ -140,7 +140,7 @@ func faultsOf(pod *corev1.Pod) (faults []fault) {
 			f.message = exitOf(c.Name, ended)
 		case waiting != nil && pod.Status.Phase != corev1.PodSucceeded && isWaitingError(waiting.Reason):
 			f = fault{reason: waiting.Reason, exitCode: cmp.Or(waitingCodes[waiting.Reason], exitOtherWaiting)}
-			f.message = explain("container "+c.Name+" cannot start", explain(waiting.Reason, waiting.Message))
+			f.message = cannotStart(c.Name, waiting)
 		default:
 			continue
 		}

@@ -116,11 +116,12 @@ func stopped(why string) verdict {
 }
 
 func (h history) outOfTime(message string) verdict {
+	v := verdict{status: report.FailedExecTimeout, exitCode: exitNone, reason: report.DeadlineExceeded, message: explain("it passed its deadline", message)}
 	if h.obstacle == (unique.Handle[verdict]{}) {
-		return verdict{status: report.FailedExecTimeout, exitCode: exitNone, reason: report.DeadlineExceeded, message: explain("it passed its deadline", message)}
+		return v
 	}
 	wait := h.obstacle.Value()
-	v := verdict{status: report.FailedExecTimeout, exitCode: exitNone, reason: report.DeadlineExceeded, message: "it passed its deadline while " + wait.message}
+	v.message = "it passed its deadline while " + wait.message
 	if isImageError(wait.reason) {
 		v.status, v.reason = report.FailedImagePull, wait.reason
 	}
@@ -205,11 +206,15 @@ func ownOutcome(pod *corev1.Pod) verdict {
 	case pod.Status.Phase == corev1.PodSucceeded, len(failures) == 0 && over:
 		return verdict{status: report.Completed}
 	case len(failures) == 0:
-		return verdict{status: report.Failed, exitCode: exitUnexplained,
-			message: cmp.Or(explain(pod.Status.Reason, pod.Status.Message), "the pod failed, and no container says why")}
+		return unexplainedFailure(pod)
 	}
 	// A kill for memory often takes a moment longer to show than the failures that it causes.
 	return failures[max(0, slices.IndexFunc(failures, func(f failure) bool { return f.reason == report.OOMKilled }))].verdict
+}
+
+func unexplainedFailure(pod *corev1.Pod) verdict {
+	message := cmp.Or(explain(pod.Status.Reason, pod.Status.Message), "the pod failed, and no container says why")
+	return verdict{status: report.Failed, exitCode: exitUnexplained, message: message}
 }
 
 type failure struct {

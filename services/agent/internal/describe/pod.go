@@ -77,7 +77,7 @@ func (p Picker) TrimPod(pod *corev1.Pod, before *Task) Pod {
 		before = nil
 	}
 	if before != nil || p.Picks(pod) {
-		trimmed.Task = p.task(pod, requests, before)
+		trimmed.Task = p.task(pod, trimmed.Attempt, requests, before)
 	}
 	if trimmed.Task == nil && pod.Labels[TaskLabel] != "" {
 		// It may be a job's, in a namespace that the agent no longer serves.

@@ -68,7 +68,7 @@ func waitOf(pod *corev1.Pod) (found verdict, ok bool) {
 		case waiting != nil && isRoutineWait(waiting.Reason):
 			wait = verdict{reason: waiting.Reason, message: explain(waiting.Reason, "container "+c.Name+" has yet to start")}
 		case waiting != nil && waiting.Reason != "":
-			wait = verdict{reason: waiting.Reason, message: explain("container "+c.Name+" cannot start", explain(waiting.Reason, waiting.Message))}
+			wait = verdict{reason: waiting.Reason, message: cannotStart(c.Name, waiting)}
 		case ended != nil && ended.ExitCode != 0 && (pod.Spec.RestartPolicy != corev1.RestartPolicyNever || isSidecar(pod, c.Name)):
 			wait = verdict{reason: restarting, message: exitOf(c.Name, ended)}
 		case ended != nil && ended.ExitCode != 0:
@@ -81,6 +81,10 @@ func waitOf(pod *corev1.Pod) (found verdict, ok bool) {
 		}
 	}
 	return found, ok
+}
+
+func cannotStart(container string, waiting *corev1.ContainerStateWaiting) string {
+	return explain("container "+container+" cannot start", explain(waiting.Reason, waiting.Message))
 }
 
 func exitOf(container string, ended *corev1.ContainerStateTerminated) string {

@@ -3,7 +3,6 @@ package describe
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 	"unique"
 
@@ -35,9 +34,8 @@ type Task struct {
 	packed             string
 }
 
-func (p Picker) task(pod *corev1.Pod, requests map[string]string, before *Task) *Task {
-	leased := p.isLeased(pod)
-	task := &Task{Attempt: attemptOf(pod, leased), Bound: pod.Spec.NodeName != ""}
+func (p Picker) task(pod *corev1.Pod, attempt Attempt, requests map[string]string, before *Task) *Task {
+	task := &Task{Attempt: attempt, Bound: pod.Spec.NodeName != ""}
 	if before != nil {
 		task.history = before.history
 	}
@@ -62,7 +60,7 @@ func (p Picker) task(pod *corev1.Pod, requests map[string]string, before *Task) 
 
 	var j judgement
 	switch {
-	case leased:
+	case p.isLeased(pod):
 		j, body.WorkflowUuid, body.Team = judgeLeased(pod, task.history), pod.Labels[JobLabel], text(pod.Annotations[QueueAnnotation])
 	case isOSMOs(pod):
 		j, body.WorkflowUuid = judgeOSMOs(pod, task.history), pod.Labels[workflowLabel]
@@ -159,5 +157,8 @@ func (t *Task) Explained(job Job) *Task {
 }
 
 func explain(what, detail string) string {
-	return strings.Join(slices.DeleteFunc([]string{what, detail}, func(s string) bool { return s == "" }), ": ")
+	if what == "" || detail == "" {
+		return what + detail
+	}
+	return what + ": " + detail
 }

@@ -17,6 +17,7 @@ import (
 	"example.com/muster/services/agent/internal/kubeapi"
 	"example.com/muster/services/internal/executor"
 	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/report"
 	"example.com/muster/services/internal/retry"
 	"example.com/muster/services/internal/settings"
 )
@@ -118,7 +119,7 @@ func (e *Executor) put(pod sighting) {
 		if r.pod == nil && r.lease == nil && r.endedAt.IsZero() {
 			if !e.session.Adopt(pod.ref) {
 				// A create that seemed to fail did not, and the lease has been given up since.
-				r.order = &musterv1.Cancellation{Status: "FAILED_CANCELED", Reason: "its lease has ended"}
+				r.order = &musterv1.Cancellation{Status: report.FailedCanceled, Reason: "its lease has ended"}
 			}
 		}
 		r.lease, r.pod, r.unsure = nil, &pod, false

@@ -13,6 +13,7 @@ import (
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/internal/executor"
 	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/report"
 )
 
 const (
@@ -95,7 +96,7 @@ func (e *Executor) advance(ctx context.Context, ref executor.Ref, r run) error {
 	case !pod.bound && time.Since(pod.createdAt) > e.BindWithin:
 		reason := fmt.Sprintf("its pod was not placed within %v: %s", e.BindWithin, cmp.Or(record.CleanText(pod.unplaceable), "kube-scheduler has not said why"))
 		e.session.Return(ref, reason)
-		e.Stop(&musterv1.Cancellation{Attempt: ref.Proto(), Status: "FAILED_CANCELED", Reason: reason})
+		e.Stop(&musterv1.Cancellation{Attempt: ref.Proto(), Status: report.FailedCanceled, Reason: reason})
 	}
 	return nil
 }

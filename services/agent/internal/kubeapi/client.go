@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -74,20 +73,6 @@ func (c *Client) ClusterUID(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("read the kube-system namespace: %w", err)
 	}
 	return string(system.UID), nil
-}
-
-// EachPod visits every pod, a page at a time.
-func (c *Client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
-	for next := ""; ; {
-		var page corev1.PodList
-		err := c.core.Get().Resource("pods").Param("limit", strconv.Itoa(pageSize)).Param("continue", next).Timeout(pageTimeout).Do(ctx).Into(&page)
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-		if next = page.Continue; err != nil || next == "" {
-			return err
-		}
-	}
 }
 
 // A Right is one verb on one resource. An empty Namespace or Name means all.

@@ -68,6 +68,16 @@ func MirrorPodEvents[T any](c *Client, log *slog.Logger, trim func(*corev1.Event
 	return newMirror(c, log, "events", metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, trim, sink)
 }
 
+// EachPod visits every pod once, a page at a time.
+func (c *Client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
+	pods := feed[*corev1.Pod, struct{}]{client: c.core, resource: "pods", trim: func(pod *corev1.Pod) struct{} {
+		visit(pod)
+		return struct{}{}
+	}}
+	_, err := pods.list(ctx, metav1.ListOptions{})
+	return err
+}
+
 func newMirror[O runtime.Object, T any](c *Client, log *slog.Logger, resource string, selector metav1.ListOptions, trim func(O) T, sink Sink[T]) *Mirror {
 	m := &Mirror{}
 	m.run = func(ctx context.Context) {

@@ -38,31 +38,27 @@ type suspect struct {
 func (in Incidents) ReviewFlags(ctx context.Context, f Flags) (more bool, err error) {
 	const due = `FROM taskfailure.suspects WHERE since <= now() - $1::interval`
 	backends, err := database.Values[string](ctx, in.Outbox.DB, `SELECT DISTINCT backend `+due, in.Gather)
-	for _, backend := range backends {
-		if err != nil {
-			break
-		}
-		err = in.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
-			if err := tx.Lock(ctx, []string{backend}); err != nil {
-				return err
-			}
-			suspects, err := database.Collect[suspect](ctx, tx, `
-				WITH taken AS (
-					DELETE FROM taskfailure.suspects WHERE (backend, hostname) IN (SELECT backend, hostname `+due+` AND backend = $2 LIMIT $3)
-					RETURNING backend, hostname
-				)
-				SELECT backend, hostname, f.flagged_at IS NOT NULL AND f.cleared_at IS NULL, f.earned_at, f.forgiven_at, now()
-				FROM taken LEFT JOIN taskfailure.flags f USING (backend, hostname)`, in.Gather, backend, nodesPerReview)
-			more = more || len(suspects) == nodesPerReview
-			for _, node := range suspects {
-				if err == nil {
-					err = f.review(ctx, tx, node, in.Fresh)
-				}
-			}
-			return err
-		})
+	if err != nil {
+		return false, err
 	}
-	return more, err
+	return in.eachBackend(ctx, backends, func(tx *outbox.Tx, backend string) (bool, error) {
+		suspects, err := database.Collect[suspect](ctx, tx, `
+			WITH taken AS (
+				DELETE FROM taskfailure.suspects WHERE (backend, hostname) IN (SELECT backend, hostname `+due+` AND backend = $2 LIMIT $3)
+				RETURNING backend, hostname
+			)
+			SELECT backend, hostname, f.flagged_at IS NOT NULL AND f.cleared_at IS NULL, f.earned_at, f.forgiven_at, now()
+			FROM taken LEFT JOIN taskfailure.flags f USING (backend, hostname)`, in.Gather, backend, nodesPerReview)
+		if err != nil {
+			return false, err
+		}
+		for _, node := range suspects {
+			if err := f.review(ctx, tx, node, in.Fresh); err != nil {
+				return false, err
+			}
+		}
+		return len(suspects) == nodesPerReview, nil
+	})
 }
 
 // review flags a node whose record has lately called for that, and withdraws a flag that corrections

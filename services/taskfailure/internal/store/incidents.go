@@ -35,27 +35,39 @@ type Incidents struct {
 func (in Incidents) Settle(ctx context.Context) (more bool, err error) {
 	backends, err := database.Values[string](ctx, in.Outbox.DB, `
 		SELECT backend FROM taskfailure.failures WHERE NOT settled UNION SELECT backend FROM taskfailure.episodes WHERE due_at <= now()`)
-	for _, backend := range backends {
+	if err != nil {
+		return false, err
+	}
+	return in.eachBackend(ctx, backends, func(tx *outbox.Tx, backend string) (bool, error) {
+		moreEpisodes, err := saveNodeFailures(ctx, tx, backend)
 		if err != nil {
-			break
+			return false, err
 		}
-		err = in.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
+		changed, err := takeUnsettled(ctx, tx, backend)
+		if err != nil {
+			return false, err
+		}
+		return moreEpisodes || len(changed) == failuresPerTransaction, in.regroup(ctx, tx, backend, changed)
+	})
+}
+
+// eachBackend runs step for each backend, locked in a transaction of its own so that a busy one holds
+// no other's lock. It says whether any step has more to do.
+func (in Incidents) eachBackend(ctx context.Context, backends []string, step func(*outbox.Tx, string) (bool, error)) (more bool, err error) {
+	for _, backend := range backends {
+		err := in.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
 			if err := tx.Lock(ctx, []string{backend}); err != nil {
 				return err
 			}
-			moreEpisodes, err := saveNodeFailures(ctx, tx, backend)
-			if err != nil {
-				return err
-			}
-			changed, err := takeUnsettled(ctx, tx, backend)
-			if err != nil {
-				return err
-			}
-			more = more || moreEpisodes || len(changed) == failuresPerTransaction
-			return in.regroup(ctx, tx, backend, changed)
+			unfinished, err := step(tx, backend)
+			more = more || unfinished
+			return err
 		})
+		if err != nil {
+			return more, err
+		}
 	}
-	return more, err
+	return more, nil
 }
 
 // A settled failure is one that has changed since incidents were last cut.

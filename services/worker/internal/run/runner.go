@@ -105,7 +105,7 @@ func (r *runner) run(t *task) {
 	ref := executor.RefOf(t.GetAttempt())
 	process, output, err := r.start(t)
 	if startErr, ok := errors.AsType[supervise.StartError](err); ok {
-		r.finish(t, "FAILED_START_ERROR", cannotStart, startErr.Error())
+		r.finish(t, report.FailedStartError, cannotStart, startErr.Error())
 		return
 	} else if err != nil {
 		r.log.Warn("cannot start a task", "task", ref.TaskUUID, "error", err)
