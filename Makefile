@@ -1,5 +1,5 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LDFLAGS := -X example.com/muster/services/internal/version.Version=$(VERSION)
+LDFLAGS := -X example.com/muster/services/internal/base/version.Version=$(VERSION)
 GO_TEST := go test -count=1 $(TESTFLAGS)
 
 PREFIX      ?= $(HOME)/.local

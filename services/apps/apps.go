@@ -6,7 +6,7 @@ import (
 
 	"example.com/muster/services/apps/internal/server"
 	"example.com/muster/services/apps/internal/store"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 )
 
 // Service is for Muster's own binaries.

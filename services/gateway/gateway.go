@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/muster/services/gateway/internal/listener"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 )
 
 // Service is for Muster's own binaries.

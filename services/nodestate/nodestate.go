@@ -4,7 +4,7 @@ package nodestate
 import (
 	"github.com/spf13/pflag"
 
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/nodestate/internal/server"
 	"example.com/muster/services/nodestate/internal/store"
 )

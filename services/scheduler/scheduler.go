@@ -4,7 +4,7 @@ package scheduler
 import (
 	"github.com/spf13/pflag"
 
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/scheduler/internal/server"
 	"example.com/muster/services/scheduler/internal/store"
 )

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/usage/internal/store"
 )
 

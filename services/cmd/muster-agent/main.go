@@ -3,7 +3,7 @@ package main
 
 import (
 	"example.com/muster/services/agent"
-	"example.com/muster/services/internal/command"
+	"example.com/muster/services/internal/base/command"
 )
 
 func main() { command.Main(agent.Command()) }

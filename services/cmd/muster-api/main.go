@@ -3,7 +3,7 @@ package main
 
 import (
 	"example.com/muster/services/api"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 )
 
 func main() { service.Main(api.Service) }

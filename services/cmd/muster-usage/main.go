@@ -2,7 +2,7 @@
 package main
 
 import (
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/usage"
 )
 

@@ -2,7 +2,7 @@
 package main
 
 import (
-	"example.com/muster/services/internal/command"
+	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/worker"
 )
 

@@ -2,8 +2,8 @@
 package main
 
 import (
-	"example.com/muster/services/internal/cli"
-	"example.com/muster/services/internal/command"
+	"example.com/muster/services/cli"
+	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/worker"
 )
 

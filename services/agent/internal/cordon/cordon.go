@@ -17,7 +17,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/kubeapi"
-	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/base/retry"
 )
 
 const (

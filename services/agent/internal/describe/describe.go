@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // maxTextBytes is where Kubernetes cuts a termination message.

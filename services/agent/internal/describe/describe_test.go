@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
-	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/model/conditions"
 )
 
 func parse[T any](t *testing.T, manifest string) *T {

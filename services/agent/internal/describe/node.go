@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/conditions"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/conditions"
+	"example.com/muster/services/internal/model/report"
 )
 
 // A Node is comparable: two are equal if they would be reported alike.

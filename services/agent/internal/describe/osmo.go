@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 const exitOtherWaiting = 999

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 // A Task is comparable: two are equal if they would be reported alike, now and if their pods went.

@@ -11,7 +11,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 // A Share is what one pod takes of its node. Pods that ask for the same share one copy of it.

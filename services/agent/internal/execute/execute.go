@@ -15,11 +15,11 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/kubeapi"
-	"example.com/muster/services/internal/executor"
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/retry"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/client/executor"
+	"example.com/muster/services/internal/model/report"
 )
 
 // mostLogBytes is above what a kubelet keeps of one container by default.

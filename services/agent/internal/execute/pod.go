@@ -16,7 +16,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/agent/internal/describe"
-	"example.com/muster/services/internal/executor"
+	"example.com/muster/services/internal/client/executor"
 )
 
 // podName is the same at every try, so a lease never makes two pods.

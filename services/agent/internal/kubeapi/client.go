@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"example.com/muster/services/internal/version"
+	"example.com/muster/services/internal/base/version"
 )
 
 const callTimeout = 5 * time.Second

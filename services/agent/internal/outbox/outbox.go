@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/client/sender"
 )
 
 // A Class of messages has room of its own, so that no class crowds out another.

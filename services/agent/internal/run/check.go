@@ -14,7 +14,7 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/kubeapi"
-	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/client/sender"
 )
 
 const gatewayTimeout = 10 * time.Second

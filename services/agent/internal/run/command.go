@@ -23,12 +23,12 @@ import (
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/execute"
 	"example.com/muster/services/agent/internal/kubeapi"
-	"example.com/muster/services/internal/command"
-	"example.com/muster/services/internal/connect"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/sender"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/client/connect"
+	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
 )
 
 const ownNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"

@@ -10,7 +10,7 @@ import (
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/execute"
 	"example.com/muster/services/agent/internal/kubeapi"
-	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/base/retry"
 )
 
 const (

@@ -25,8 +25,8 @@ import (
 
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/kubeapi"
-	"example.com/muster/services/internal/command"
-	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/model/conditions"
 )
 
 const benchNodes, benchPods = 5_000, 150_000

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/client/sender"
 )
 
 type metrics struct {

@@ -19,11 +19,11 @@ import (
 	"example.com/muster/services/agent/internal/outbox"
 	"example.com/muster/services/agent/internal/tracker"
 	"example.com/muster/services/agent/internal/uplink"
-	"example.com/muster/services/internal/health"
-	"example.com/muster/services/internal/retry"
-	"example.com/muster/services/internal/sender"
-	"example.com/muster/services/internal/settings"
-	"example.com/muster/services/internal/version"
+	"example.com/muster/services/internal/base/health"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/base/version"
+	"example.com/muster/services/internal/client/sender"
 )
 
 // An agent is the parts that last as long as the process. The outbox outlives a term of leadership,

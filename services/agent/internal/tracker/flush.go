@@ -11,7 +11,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 // InventoryDue says whether Flush would send inventories, were it allowed to vouch.

@@ -3,7 +3,7 @@ package tracker
 import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/describe"
-	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/client/sender"
 )
 
 const (

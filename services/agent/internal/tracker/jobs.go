@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/muster/services/agent/internal/describe"
-	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/base/retry"
 )
 
 // jobTries is low, as the pod alone gives an outcome that is nearly always right.

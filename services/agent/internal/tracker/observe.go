@@ -11,7 +11,7 @@ import (
 
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 // PutNode notes a new or changed node.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/muster/services/agent/internal/describe"
-	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/base/retry"
 )
 
 const (

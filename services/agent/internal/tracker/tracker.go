@@ -15,7 +15,7 @@ import (
 
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/model/conditions"
 )
 
 const (

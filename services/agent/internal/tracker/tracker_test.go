@@ -20,7 +20,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/conditions"
+	"example.com/muster/services/internal/model/conditions"
 )
 
 func node(name string, uid types.UID) describe.Node {

@@ -13,10 +13,10 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/conditions"
-	"example.com/muster/services/internal/connect"
-	"example.com/muster/services/internal/retry"
-	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/client/connect"
+	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/conditions"
 )
 
 const (

@@ -21,9 +21,9 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/connect"
-	"example.com/muster/services/internal/sender"
-	"example.com/muster/services/internal/sender/sendertest"
+	"example.com/muster/services/internal/client/connect"
+	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/client/sender/sendertest"
 )
 
 // A rig runs an Uplink in fake time, against a gateway that sends no heartbeats to put pings off.

@@ -12,7 +12,7 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/quantity"
+	"example.com/muster/services/internal/model/quantity"
 )
 
 // The states of a node that exists.

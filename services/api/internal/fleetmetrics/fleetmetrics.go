@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/quantity"
+	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/storage/database"
 )
 
 const (

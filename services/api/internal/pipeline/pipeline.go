@@ -14,11 +14,11 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/inspect"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/server/inspect"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // goneAfter is how long a removed node counts as down if it has not come back since.

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/server/ownertest"
+	"example.com/muster/services/internal/storage/record"
 )
 
 var kinds = map[rune]timeline.Facts{

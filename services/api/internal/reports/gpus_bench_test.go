@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/pgtest"
+	"example.com/muster/services/internal/server/ownertest"
+	"example.com/muster/services/internal/storage/pgtest"
 )
 
 // BenchmarkReports reads 13 months of 200 backends, and 100,000 nodes with two faults each.

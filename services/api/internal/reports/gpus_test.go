@@ -9,9 +9,9 @@ import (
 	"pgregory.net/rapid"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/pgtest"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/server/ownertest"
+	"example.com/muster/services/internal/storage/pgtest"
 )
 
 func TestMain(m *testing.M) { ownertest.Main(m) }

@@ -12,10 +12,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/paging"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/server/paging"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const reliabilityList = "reliability"

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/settings"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
 )
 
 const (

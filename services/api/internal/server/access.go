@@ -6,11 +6,11 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/api/internal/sso"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/paging"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/server/paging"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // authenticator recognises issued tokens, those of the admin file, and the OIDC provider's. It is

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/server/service"
 )
 
 // appServer implements AppService by forwarding.

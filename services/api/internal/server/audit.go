@@ -19,11 +19,11 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/retry"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const (

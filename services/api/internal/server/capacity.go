@@ -8,9 +8,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/api/internal/capacity"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/pool"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // GetCapacity sums the selected nodes.

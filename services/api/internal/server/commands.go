@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 )
 
 // forward passes a command to the owner of the tables that it changes.

@@ -14,8 +14,8 @@ import (
 
 	"example.com/muster/services/api/internal/openapi"
 	routes "example.com/muster/services/api/internal/routes"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/tracing"
+	"example.com/muster/services/internal/base/tracing"
+	"example.com/muster/services/internal/server/service"
 )
 
 // mountRoutes serves the HTTP form of the API. Requests become gRPC calls over a pipe in memory,

@@ -9,10 +9,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const (

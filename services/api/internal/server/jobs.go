@@ -11,10 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/paging"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/server/paging"
+	"example.com/muster/services/internal/server/service"
 )
 
 // jobServer implements JobService. Only the list of jobs is read from a view.

@@ -11,10 +11,10 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/api/internal/capacity"
-	"example.com/muster/services/internal/quantity"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/record"
 )
 
 var nodeStates = []string{capacity.Available, capacity.Cordoned, capacity.Unavailable, capacity.Stale, "removed"}

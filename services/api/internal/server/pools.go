@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/pool"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // ListPools returns every pool's definition.

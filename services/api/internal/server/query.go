@@ -12,10 +12,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/paging"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/paging"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const queryTimeout = 30 * time.Second

@@ -15,10 +15,10 @@ import (
 	"example.com/muster/services/api/internal/reports"
 	"example.com/muster/services/api/internal/sso"
 	"example.com/muster/services/api/internal/web"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/version"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/version"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // Settings are the api service's flags.

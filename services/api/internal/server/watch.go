@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/watch"
+	"example.com/muster/services/internal/server/watch"
 )
 
 func (s *Server) WatchNodes(req *musterv1.WatchNodesRequest, stream musterv1.FleetService_WatchNodesServer) error {

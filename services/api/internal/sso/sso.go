@@ -22,9 +22,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const providerTimeout = 5 * time.Second

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"example.com/muster/services/internal/auth"
+	"example.com/muster/services/internal/base/auth"
 )
 
 func TestPeopleGetARoleByTheirGroups(t *testing.T) {

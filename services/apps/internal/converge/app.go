@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // An App is all that is known of one application.

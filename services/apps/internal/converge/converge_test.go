@@ -11,8 +11,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/converge"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/ownertest"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/server/ownertest"
 )
 
 func TestMain(m *testing.M) { ownertest.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // crowdedAfter is how long a copy waits for room that something else took, if it could go elsewhere.

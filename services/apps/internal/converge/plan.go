@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/appspec"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // An action's states, beside those that it shares with jobs.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // roll replaces outdated copies a batch at a time. It stops for as long as a replacement is failing.

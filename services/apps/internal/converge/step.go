@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/pool"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // An application's states. Ready is a copy's too.

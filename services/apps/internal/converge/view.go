@@ -7,7 +7,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // A View is the world at one time.

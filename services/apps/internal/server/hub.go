@@ -13,8 +13,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // rereadEvery bounds how long a restored database can go unnoticed.

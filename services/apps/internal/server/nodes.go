@@ -11,10 +11,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
-	"example.com/muster/services/internal/appspec"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const keepAliveEvery = 20 * time.Second

@@ -11,15 +11,15 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/paging"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/settings"
-	"example.com/muster/services/internal/watch"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/paging"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/server/watch"
+	"example.com/muster/services/internal/storage/kafka"
 )
 
 // Settings are the flags of apps.

@@ -14,11 +14,11 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/converge"
 	"example.com/muster/services/apps/internal/store"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
 )
 
 const (

@@ -17,11 +17,11 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/appspec"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/pool"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/server/service"
 )
 
 const nodeExporter, collector = "node-exporter", "otel-collector"

@@ -13,12 +13,12 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/converge"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // kept is how many of an application's versions and plans are.

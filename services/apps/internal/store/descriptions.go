@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/storage/database"
 )
 
 func descriptions(ctx context.Context, q database.Querier, rest string, args ...any) ([]*musterv1.DescriptionState, error) {

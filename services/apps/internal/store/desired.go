@@ -11,10 +11,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/converge"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // Events says how a node's components have changed.

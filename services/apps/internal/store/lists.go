@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // collect scans each row into one message, of which it keeps a copy.

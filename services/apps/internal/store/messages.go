@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // A message's directions.

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/owner"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/storage/database"
 )
 
 //go:embed migrations/*.sql

@@ -13,8 +13,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/conditions"
-	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/model/conditions"
 )
 
 const pollTimeout = 5 * time.Second

@@ -17,10 +17,10 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/gateway/internal/presence"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/tracing"
+	"example.com/muster/services/internal/base/tracing"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // An Intake is safe for concurrent use.

@@ -11,9 +11,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // Field numbers that are written or read without the generated code.

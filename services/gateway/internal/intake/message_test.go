@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/record"
 )
 
 func FuzzUUIDOf(f *testing.F) {

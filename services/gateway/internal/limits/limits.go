@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"example.com/muster/services/internal/retry"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/settings"
 )
 
 // forgetAfter is how long a backend with no call open keeps its place.

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/base/retry"
 )
 
 const attendEvery = 500 * time.Millisecond

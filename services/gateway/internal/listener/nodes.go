@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
 )
 
 const askTimeout = 30 * time.Second

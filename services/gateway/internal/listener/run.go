@@ -15,12 +15,12 @@ import (
 	"example.com/muster/services/gateway/internal/intake"
 	"example.com/muster/services/gateway/internal/limits"
 	"example.com/muster/services/gateway/internal/presence"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/retry"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/kafka"
 )
 
 // transportLimit is above the limit on messages, so that one somewhat too large can be refused in

@@ -21,9 +21,9 @@ import (
 	"example.com/muster/services/gateway/internal/intake"
 	"example.com/muster/services/gateway/internal/limits"
 	"example.com/muster/services/gateway/internal/presence"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/service"
 )
 
 const (

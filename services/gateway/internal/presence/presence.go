@@ -15,9 +15,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/kafka"
 )
 
 // A Tracker is safe for concurrent use.

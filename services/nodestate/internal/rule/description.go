@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/quantity"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // A Description is what one report says of a node.

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // spotLabels are how the clouds and their autoscalers mark a spot or preemptible node.

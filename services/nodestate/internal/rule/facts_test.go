@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/timeline"
 )
 
 func TestFactsAreReadFromWhatCloudsAndAutoscalersLeave(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // Kinds of change.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
 )
 
 // A Run is a removal, or consecutive reports with the same facts.

@@ -9,11 +9,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/conditions"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/conditions"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/nodestate/internal/rule"
 	"example.com/muster/services/nodestate/internal/store"
 )

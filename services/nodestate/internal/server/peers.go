@@ -10,12 +10,12 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/store"
 )
 

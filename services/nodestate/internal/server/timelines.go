@@ -4,8 +4,8 @@ import (
 	"context"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/nodestate/internal/store"
 )
 

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // maxAuditPageBytes keeps a page within what gRPC clients accept by default.

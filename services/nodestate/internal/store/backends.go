@@ -7,9 +7,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // Errors of the commands about backends.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 

@@ -7,11 +7,11 @@ import (
 
 	"pgregory.net/rapid"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/inventory"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/ownertest"
+	"example.com/muster/services/internal/storage/database"
 )
 
 func hostnames(count int) []string {

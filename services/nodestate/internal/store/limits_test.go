@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/inventory"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/ownertest"
 )
 
 func TestAnInventoryIsJudgedOnlyUpToItsLimit(t *testing.T) {

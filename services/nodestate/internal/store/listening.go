@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // missedBeats is how many of a gateway's heartbeats may be missing before it counts as down.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 

@@ -13,12 +13,12 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/ownertest"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/nodestate/internal/store"
 )
 

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // ErrTooManyPools refuses a change that would pass the limit.

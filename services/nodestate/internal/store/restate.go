@@ -6,12 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // RestateRemovalsChore names the chore whose step is RestateRemovals.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 

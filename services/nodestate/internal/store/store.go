@@ -9,13 +9,13 @@ import (
 	"log/slog"
 	"time"
 
-	"example.com/muster/services/internal/consume"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/inventory"
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // moveOfflinePeriods follows a CTE named moved, of the backends that have just gone offline or

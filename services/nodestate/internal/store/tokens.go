@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // ErrUnknownToken is RevokeToken's error for an id that was never issued.

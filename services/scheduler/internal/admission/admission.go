@@ -17,9 +17,9 @@ import (
 	"k8s.io/pod-security-admission/policy"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/pool"
-	"example.com/muster/services/internal/quantity"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/model/quantity"
 )
 
 // DefaultNamespace is for a queue that lists none.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/manifest"
+	"example.com/muster/services/cli/internal/manifest"
 )
 
 func TestAQueuesPolicyDecidesWhatAPodMayBe(t *testing.T) {

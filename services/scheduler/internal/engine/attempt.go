@@ -9,10 +9,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/record"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // A claim keeps other jobs from the room that one is waiting for. The job is in no line meanwhile.

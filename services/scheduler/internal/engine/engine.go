@@ -11,8 +11,8 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 

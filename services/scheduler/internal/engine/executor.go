@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // Explain says why a job waits. It is nil for a job that the engine does not hold.

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // A Submitted is the part of a job that never changes.

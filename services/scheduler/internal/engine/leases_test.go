@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/ownertest"
 )
 
 func TestALeaseThatIsNeverAcceptedIsGivenToAnother(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/pool"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 

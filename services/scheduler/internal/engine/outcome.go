@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
 )
 
 // SeeTask applies what task-failure says of a task. Repeats and stale changes make no difference.

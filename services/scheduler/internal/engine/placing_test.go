@@ -8,8 +8,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/ownertest"
 )
 
 func tainted(effect string) func(*musterv1.NodeState) {

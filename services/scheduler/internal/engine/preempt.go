@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 // triesPerNode bounds the search for the fewest victims. It is exact for up to ten jobs on a node.

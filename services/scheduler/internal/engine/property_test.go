@@ -11,9 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/ownertest"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/ownertest"
 )
 
 func TestMain(m *testing.M) { ownertest.Main(m) }

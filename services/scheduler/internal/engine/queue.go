@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 )
 
 type queue struct {

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // These keep a round short, so that executors and people are heard between rounds.

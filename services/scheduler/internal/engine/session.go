@@ -9,9 +9,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
 )
 
 // A Peer is the way to an executor. Its methods must not block.

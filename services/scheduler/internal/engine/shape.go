@@ -9,8 +9,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/pool"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 

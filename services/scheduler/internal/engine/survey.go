@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // Brief says how a job is. It is nil for one that the engine does not hold.

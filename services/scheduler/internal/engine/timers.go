@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // A Window is an unbroken time in which executors could be heard, and all that they had reported by

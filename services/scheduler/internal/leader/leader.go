@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/retry"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/store"
 )

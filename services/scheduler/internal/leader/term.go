@@ -7,8 +7,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/store"
 )

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/leader"
 )

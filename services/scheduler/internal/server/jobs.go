@@ -11,10 +11,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/auth"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/watch"
+	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/server/watch"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/store"
 )

@@ -10,7 +10,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/loop"
+	"example.com/muster/services/internal/base/loop"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
+	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/scheduler/internal/engine"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/store"
 )

@@ -10,12 +10,12 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/consume"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // InboxRowsPerRead keeps a backlog from holding up a round.

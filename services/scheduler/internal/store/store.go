@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/owner"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/storage/database"
 )
 
 //go:embed migrations/*.sql

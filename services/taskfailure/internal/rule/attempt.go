@@ -14,8 +14,8 @@ import (
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/record"
 )
 
 // MaxTextBytes is where a report's message is cut. Kubernetes stops a termination message at 4 KiB.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 func TestTextIsCutOnlyAboveItsLimit(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
 )
 
 const (

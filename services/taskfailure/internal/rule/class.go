@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
 )
 
 // An ending is what an outcome says by itself, before the node's episodes are looked at.

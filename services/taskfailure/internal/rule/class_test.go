@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/timeline"
 )
 
 func second(n int) time.Time { return time.Date(2026, 1, 1, 0, 0, n, 0, time.UTC) }

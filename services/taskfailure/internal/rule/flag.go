@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/muster/services/internal/incident"
+	"example.com/muster/services/internal/model/incident"
 )
 
 // widespread is how many teams or images must fail on a node before that points at the node.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/muster/services/internal/incident"
+	"example.com/muster/services/internal/model/incident"
 )
 
 func TestWhatFlagsANode(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 // LossByRemoval is the loss at the first of the node's removals, given in time order, that is not

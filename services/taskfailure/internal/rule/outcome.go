@@ -3,7 +3,7 @@ package rule
 import (
 	"time"
 
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 // LostExitCode is OSMO's code for a failure that was the cluster's doing.

@@ -4,10 +4,10 @@ import (
 	"context"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/service"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 

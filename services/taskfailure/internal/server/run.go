@@ -9,14 +9,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/inventory"
-	"example.com/muster/services/internal/kafka"
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/service"
-	"example.com/muster/services/internal/settings"
-	"example.com/muster/services/internal/watch"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/server/watch"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 

@@ -2,7 +2,7 @@ package server
 
 import (
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/watch"
+	"example.com/muster/services/internal/server/watch"
 )
 
 // WatchTasks streams task-changes.

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/incident"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/rule"
 	"example.com/muster/services/taskfailure/internal/webhook"
 )

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/inventory"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 

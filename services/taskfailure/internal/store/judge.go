@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/outbox"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 

@@ -3,8 +3,8 @@ package store
 import (
 	"time"
 
-	"example.com/muster/services/internal/inventory"
-	"example.com/muster/services/internal/owner"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/owner"
 )
 
 // Sweeps say what is pruned. Incidents, and what they are made of, are kept as history.

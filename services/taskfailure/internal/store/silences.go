@@ -5,8 +5,8 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/incident"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // AddSilence stores a silence that has been checked.

@@ -12,12 +12,12 @@ import (
 	"embed"
 	"io/fs"
 
-	"example.com/muster/services/internal/consume"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/inventory"
-	"example.com/muster/services/internal/loop"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 

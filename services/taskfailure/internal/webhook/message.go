@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/command"
-	"example.com/muster/services/internal/incident"
-	"example.com/muster/services/internal/record"
+	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/version"
+	"example.com/muster/services/internal/base/version"
 )
 
 // Timeout bounds one attempt.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
 )
 
 // A Sample is what a usage report says of GPUs.

@@ -3,7 +3,7 @@ package rule
 import (
 	"time"
 
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/timeline"
 )
 
 // TaskState is the state of a team's accounts. They count tasks' GPUs, which nodes' accounts count too.

@@ -7,7 +7,7 @@ package rule
 import (
 	"time"
 
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
 )
 
 // Usage is everything known of the use of one node.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/timeline"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/usage/internal/rule"
 )
 

@@ -14,12 +14,12 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/consume"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/outbox"
-	"example.com/muster/services/internal/owner"
-	"example.com/muster/services/internal/record"
-	"example.com/muster/services/internal/report"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/usage/internal/rule"
 )
 

@@ -8,9 +8,9 @@ import (
 	"pgregory.net/rapid"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/consume"
-	"example.com/muster/services/internal/database"
-	"example.com/muster/services/internal/ownertest"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/ownertest"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/usage/internal/store"
 )
 

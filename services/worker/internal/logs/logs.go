@@ -15,7 +15,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/executor"
+	"example.com/muster/services/internal/client/executor"
 )
 
 // mostKept bounds the number of logs, however small they are.

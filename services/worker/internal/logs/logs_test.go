@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"example.com/muster/services/internal/executor"
+	"example.com/muster/services/internal/client/executor"
 )
 
 func TestOnlyTheEndIsKept(t *testing.T) {

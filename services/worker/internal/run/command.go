@@ -22,12 +22,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/command"
-	"example.com/muster/services/internal/connect"
-	"example.com/muster/services/internal/executor"
-	"example.com/muster/services/internal/jobs"
-	"example.com/muster/services/internal/report"
-	"example.com/muster/services/internal/settings"
+	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/client/connect"
+	"example.com/muster/services/internal/client/executor"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/worker/internal/host"
 )
 

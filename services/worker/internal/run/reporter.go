@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/sender"
+	"example.com/muster/services/internal/client/sender"
 )
 
 // A reporter dates messages by the gateway's clock, so that they compare with a removal for silence.

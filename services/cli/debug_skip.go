@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/muster/services/internal/server/inspect"
+	"example.com/muster/services/internal/storage/database"
+)
+
+func skipCommand() *cobra.Command {
+	var (
+		brokers  brokers
+		postgres database.Config
+	)
+	cmd := destructive(&cobra.Command{
+		Use: "skip SERVICE", Short: "Let a stopped consumer pass over the records before its group's offsets", Args: cobra.ExactArgs(1),
+		Long: `A consumer goes back for any records that its tables lack, so moving its group's offsets forward
+skips nothing by itself. Stop the service, move the offsets with kafka-consumer-groups, then run
+this with the service's own --postgres-url. What was skipped is noted in the view v1_gaps.`,
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o, ok := ownerNamed(args[0])
+		if !ok {
+			return usageError("%q is not one of %s", args[0], strings.Join(ownerNames(), ", "))
+		}
+		db, err := database.Open(cmd.Context(), postgres, "skip", o.Schema)
+		if err != nil {
+			return usageError("%w", err)
+		}
+		defer db.Close()
+		return brokers.inspect(cmd, func(ctx context.Context, in *inspect.Inspector) error {
+			gaps, err := in.PlanSkip(ctx, db, o)
+			if err != nil {
+				return err
+			}
+			if len(gaps) == 0 {
+				fmt.Fprintln(cmd.OutOrStdout(), "Nothing to skip: the group's offsets are not ahead of the tables. Move them with kafka-consumer-groups first.")
+				return nil
+			}
+			var records int64
+			for _, g := range gaps {
+				records += g.End - g.First
+				fmt.Fprintf(cmd.ErrOrStderr(), "%s partition %d: offsets %d to %d\n", brokers.Name(g.Topic), g.Partition, g.First, g.End-1)
+			}
+			if err := askFirst(cmd, "The tables of %s will lack these %d records.", o.Name, records); err != nil {
+				return err
+			}
+			if err := in.Skip(ctx, db, o, gaps); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Skipped %d records. Start %s again.\n", records, o.Name)
+			return nil
+		})
+	}
+	brokers.BindConnection(cmd.Flags())
+	postgres.Bind(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,191 @@
+package simulate
+
+import (
+	"container/heap"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/client/sender"
+)
+
+// inventoryPartSize keeps each part of an inventory far below the limit on a message.
+const inventoryPartSize = 10_000
+
+var regions = []string{"us-east", "eu-west", "ap-south", "us-west", "eu-north", "ap-east"}
+
+// report is a message that has a body but no uuid or timestamp yet.
+type report = operatorpb.ListenerMessage
+
+// A run tells one simulation from another with the same seed. It shows in ids and in the times
+// inside reports, and never affects what happens.
+type run struct {
+	id    string
+	start time.Time
+}
+
+// A cluster is the model of one backend: a discrete-event simulation with no clock and no I/O.
+type cluster struct {
+	cfg          Config
+	run          run
+	index        int
+	name, region string
+	rng          *rand.Rand
+
+	nodes  []*node
+	lemons []*node // nodes that fail far more often than the rest
+	tasks  int     // how many have been created
+
+	now     time.Duration
+	agenda  agenda
+	planned int // how many events have been put on the agenda
+	reports []*report
+}
+
+// newCluster builds a backend that is already at its usual load.
+func newCluster(cfg Config, index int, run run) *cluster {
+	c := &cluster{
+		cfg: cfg, run: run, index: index,
+		region: regions[index%len(regions)],
+		rng:    rand.New(rand.NewPCG(cfg.Seed, uint64(index))),
+	}
+	c.name = cfg.BackendPrefix + "-" + c.region
+	if index >= len(regions) {
+		c.name += "-" + strconv.Itoa(index/len(regions)+1)
+	}
+	size := (cfg.Nodes + cfg.Backends - 1 - index) / cfg.Backends
+	var rackModel *hardware
+	for i := range size {
+		if i%rackSize == 0 {
+			rackModel = pick(c.rng, catalogue)
+		}
+		c.nodes = append(c.nodes, &node{
+			index: i, name: fmt.Sprintf("%s-%s-%03d", c.region, rackModel.short, i),
+			hardware: rackModel, since: -24 * time.Hour,
+		})
+	}
+	for range min(1+size/50, 5) {
+		c.lemons = append(c.lemons, pick(c.rng, c.nodes))
+	}
+	c.startWorkload()
+	c.startFailures()
+	return c
+}
+
+// snapshot reports the state at the start. Its inventories clear away what an earlier run left.
+func (c *cluster) snapshot() iter.Seq[*report] {
+	return func(yield func(*report) bool) {
+		var hostnames []string
+		var attempts []*operatorpb.AttemptRef
+		for _, n := range c.nodes {
+			if !yield(c.nodeReport(n)) || !yield(usageReport(n)) {
+				return
+			}
+			hostnames = append(hostnames, n.name)
+			for _, t := range n.tasks {
+				r := c.podReport(t, running)
+				if !yield(r) {
+					return
+				}
+				attempts = append(attempts, &operatorpb.AttemptRef{TaskUuid: r.GetUpdatePod().GetTaskUuid(), RetryId: t.retry})
+			}
+		}
+		for part, list := range inventoryParts(c.id("nodes", 0), hostnames) {
+			body := &operatorpb.NodeInventoryBody{Hostnames: list, Vouched: true, Part: part}
+			if !yield(&report{Body: &operatorpb.ListenerMessage_NodeInventory{NodeInventory: body}}) {
+				return
+			}
+		}
+		for part, list := range inventoryParts(c.id("tasks", 0), attempts) {
+			body := &operatorpb.TaskInventoryBody{Attempts: list, Part: part}
+			if !yield(&report{Body: &operatorpb.ListenerMessage_TaskInventory{TaskInventory: body}}) {
+				return
+			}
+		}
+	}
+}
+
+// inventoryParts cuts a long list into numbered parts. A short one comes whole, with no number.
+func inventoryParts[T any](id string, list []T) iter.Seq2[*operatorpb.InventoryPart, []T] {
+	return func(yield func(*operatorpb.InventoryPart, []T) bool) {
+		if len(list) <= inventoryPartSize {
+			yield(nil, list)
+			return
+		}
+		chunks := slices.Collect(slices.Chunk(list, inventoryPartSize))
+		for i, chunk := range chunks {
+			if !yield(&operatorpb.InventoryPart{InventoryId: id, Number: int32(i + 1), Count: int32(len(chunks))}, chunk) {
+				return
+			}
+		}
+	}
+}
+
+// nextEvent gives the time of the next step, if there is one.
+func (c *cluster) nextEvent() (time.Duration, bool) {
+	if len(c.agenda) == 0 {
+		return 0, false
+	}
+	return c.agenda[0].at, true
+}
+
+// step plays the next event and returns what the cluster's agent would report of it.
+func (c *cluster) step() []*report {
+	e := heap.Pop(&c.agenda).(event)
+	c.now, c.reports = e.at, nil
+	e.play()
+	return c.reports
+}
+
+func (c *cluster) emit(reports ...*report) {
+	c.reports = append(c.reports, reports...)
+}
+
+func (c *cluster) after(delay time.Duration, play func()) {
+	c.planned++
+	heap.Push(&c.agenda, event{at: c.now + delay, order: c.planned, play: play})
+}
+
+// around draws a time within half of mean from it.
+func (c *cluster) around(mean time.Duration) time.Duration {
+	return time.Duration((0.5 + c.rng.Float64()) * float64(mean))
+}
+
+func (c *cluster) exponential(mean time.Duration) time.Duration {
+	return time.Duration(c.rng.ExpFloat64() * float64(mean))
+}
+
+// id differs from run to run, since Muster would ignore reports on a task that once finished.
+func (c *cluster) id(kind string, serial int) string {
+	return sender.DeriveUUID(c.run.id, c.name, kind, strconv.Itoa(serial))
+}
+
+func pick[T any](rng *rand.Rand, from []T) T {
+	return from[rng.IntN(len(from))]
+}
+
+type event struct {
+	at    time.Duration
+	order int
+	play  func()
+}
+
+// agenda is a heap of the events to come.
+type agenda []event
+
+func (a agenda) Len() int      { return len(a) }
+func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a agenda) Less(i, j int) bool {
+	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
+}
+func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
+func (a *agenda) Pop() any {
+	last := len(*a) - 1
+	e := (*a)[last]
+	(*a)[last], *a = event{}, (*a)[:last]
+	return e
+}

@@ -1,0 +1,73 @@
+package trial
+
+import (
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
+)
+
+// A narrator tells what Muster makes of the demo's fleet.
+type narrator struct {
+	cluster *kafka.Cluster
+
+	mu  sync.Mutex
+	out io.Writer
+}
+
+func (n *narrator) say(format string, args ...any) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	fmt.Fprintln(n.out, time.Now().Format(time.TimeOnly), command.Printable(fmt.Sprintf(format, args...)))
+}
+
+func (n *narrator) tell(r *kgo.Record) {
+	var change musterv1.TaskChange
+	if n.cluster.Topic(r.Topic) == kafka.NodeChanges {
+		if change, err := report.DecodeNodeChange(r, record.WithoutMaps); err == nil && change.GetNode().GetBackend() != "local" {
+			n.tellNode(change)
+		}
+	} else if record.Unmarshal(r, &change, record.WithoutMaps) == nil {
+		n.tellTask(&change)
+	}
+}
+
+func (n *narrator) tellTask(change *musterv1.TaskChange) {
+	task := change.GetTask()
+	switch name, first := incident.WorkloadOf(task), change.GetKind() == "status"; {
+	case first && task.GetFailureClass() == incident.NodeLost:
+		n.say("  %s on %s failed with it: %s, exit code %d", name, task.GetNode(), task.GetStatus(), task.GetExitCode())
+	case first && task.GetReason() == report.EvictedByAPI:
+		n.say("  %s is evicted from %s, which is no fault", name, task.GetNode())
+	case change.GetKind() == "details" && task.GetStatus() == report.Running && task.GetRestarts() > 0 && task.GetReason() == "":
+		n.say("%s crashed, has restarted, and is still RUNNING", name)
+	}
+}
+
+func (n *narrator) tellNode(change *musterv1.NodeChange) {
+	for _, e := range change.GetEpisodes() {
+		switch key := report.KeyOf(change); {
+		case e.GetWithdrawn():
+		case e.GetRecoveredAt() != nil:
+			n.say("node %s is back", key)
+		case e.GetKind() == timeline.Planned:
+			n.say("node %s is down for planned work, which wakes nobody", key)
+		case e.GetRemoval() != nil:
+			n.say("node %s is gone", key)
+		case e.GetDownAt() != nil:
+			n.say("node %s has stopped answering", key)
+		case e.GetEvent() == timeline.NodeLostGPUs:
+			n.say("node %s has lost a GPU", key)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+// Package loop runs a service's background passes.
+package loop
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"example.com/muster/services/internal/base/health"
+	"example.com/muster/services/internal/base/retry"
+)
+
+// passTimeout turns a connection that has gone silent into an error, which is retried.
+const passTimeout = 2 * time.Minute
+
+// A Signal wakes a loop early. Raising it never blocks, and is never missed.
+type Signal chan struct{}
+
+// NewSignal returns a signal that is not raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise asks for one more pass.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// A Loop repeats one pass.
+type Loop struct {
+	// Action completes the sentence "cannot ...".
+	Action   string
+	Interval time.Duration
+	// Wake may be nil.
+	Wake Signal
+	// Yields, which may be nil, says when reports come first. The loop then takes a tenth of the time at most.
+	Yields func() bool
+	// Pass does a bounded amount of work, and says whether more is waiting.
+	Pass func(context.Context) (more bool, err error)
+}
+
+// Always is Yields for a pass that holds locks which reports wait for.
+func Always() bool { return true }
+
+// Run repeats the pass until ctx ends. A pass that fails is retried with back-off.
+func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry) {
+	turned := checks.Loop(l.Action)
+	for {
+		var (
+			more bool
+			took time.Duration
+		)
+		err := retry.Forever(ctx, log, l.Action, func() (err error) {
+			turned()
+			ctx, cancel := context.WithTimeout(ctx, passTimeout)
+			defer cancel()
+			began := time.Now()
+			more, err = l.Pass(ctx)
+			took = time.Since(began)
+			return err
+		})
+		if err == nil && l.Yields != nil && l.Yields() {
+			err = retry.Sleep(ctx, min(9*took, passTimeout/4))
+		}
+		if err != nil || (!more && !l.wait(ctx, turned)) {
+			return
+		}
+	}
+}
+
+func (l Loop) wait(ctx context.Context, turned func()) bool {
+	for due := time.After(l.Interval); ; turned() {
+		select {
+		case <-due:
+			return true
+		case <-l.Wake:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-time.After(health.StuckAfter / 2):
+		}
+	}
+}

@@ -1,0 +1,182 @@
+// Package executor is an executor's side of its protocol. It keeps a session with the scheduler
+// across broken connections, and starts each lease once however often it is delivered.
+package executor
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/model/jobs"
+)
+
+// rememberFor is how long an ended lease is known as such. The scheduler asks after one, if it missed
+// its end, as soon as there is a session again; so only time in a session counts.
+const rememberFor = 10 * time.Minute
+
+// A Ref names a lease.
+type Ref struct {
+	TaskUUID string
+	Attempt  int32
+}
+
+// RefOf converts the protocol's form.
+func RefOf(r *operatorpb.AttemptRef) Ref { return Ref{r.GetTaskUuid(), r.GetRetryId()} }
+
+// Proto is the reverse of RefOf.
+func (r Ref) Proto() *operatorpb.AttemptRef {
+	return &operatorpb.AttemptRef{TaskUuid: r.TaskUUID, RetryId: r.Attempt}
+}
+
+// A Runner runs tasks. Start and Stop must not block, and each lease given to either must in the end
+// be released or returned. Stop may be given one that the runner has never had.
+type Runner interface {
+	Start(*musterv1.Lease)
+	Stop(*musterv1.Cancellation)
+	ReadLog(context.Context, *musterv1.LogRequest) (*musterv1.ReadJobLogResponse, error)
+}
+
+// A Client is one executor. Its methods are safe for concurrent use.
+type Client struct {
+	Conn         grpc.ClientConnInterface
+	Backend      string
+	Registration *musterv1.Registration
+	Runner       Runner
+	Log          *slog.Logger
+	// OnSession, if set, is told when a session starts and ends.
+	OnSession func(open bool)
+
+	mu     sync.Mutex
+	held   map[Ref]string
+	ended  map[Ref]ending
+	paused bool
+	// queue is for the session under way. Whatever it has not sent, the next registration says.
+	queue   []*musterv1.ExecuteRequest
+	waiting loop.Signal
+}
+
+type ending struct {
+	*musterv1.LeaseUpdate
+	at time.Time
+}
+
+func (c *Client) lock() (unlock func()) {
+	c.mu.Lock()
+	if c.held == nil {
+		c.held, c.ended = map[Ref]string{}, map[Ref]ending{}
+	}
+	return c.mu.Unlock
+}
+
+func (c *Client) sendLocked(m *musterv1.ExecuteRequest) {
+	if c.waiting != nil {
+		c.queue = append(c.queue, m)
+		c.waiting.Raise()
+	}
+}
+
+func (c *Client) send(m *musterv1.ExecuteRequest) {
+	defer c.lock()()
+	c.sendLocked(m)
+}
+
+func (c *Client) updateLocked(u *musterv1.LeaseUpdate) {
+	c.sendLocked(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LeaseUpdate{LeaseUpdate: u}})
+}
+
+// Adopt holds a lease that an earlier process accepted. It refuses one that has ended here.
+func (c *Client) Adopt(ref Ref) bool {
+	defer c.lock()()
+	_, ended := c.ended[ref]
+	if !ended {
+		c.held[ref] = jobs.Accepted
+	}
+	return !ended
+}
+
+// Computed frees a task's resources while it still has work to finish.
+func (c *Client) Computed(ref Ref) {
+	defer c.lock()()
+	if c.held[ref] != "" {
+		c.held[ref] = jobs.Computed
+		c.updateLocked(&musterv1.LeaseUpdate{Attempt: ref.Proto(), State: jobs.Computed})
+	}
+}
+
+// Release says that a task is gone.
+func (c *Client) Release(ref Ref) {
+	c.end(&musterv1.LeaseUpdate{Attempt: ref.Proto(), State: jobs.Released})
+}
+
+// Return gives back a lease that could not be started.
+func (c *Client) Return(ref Ref, reason string) {
+	c.end(&musterv1.LeaseUpdate{Attempt: ref.Proto(), State: jobs.Returned, Reason: reason})
+}
+
+func (c *Client) end(u *musterv1.LeaseUpdate) {
+	defer c.lock()()
+	ref := RefOf(u.GetAttempt())
+	if _, already := c.ended[ref]; !already {
+		delete(c.held, ref)
+		c.ended[ref] = ending{u, time.Now()}
+		c.updateLocked(u)
+	}
+}
+
+// SetPaused asks for no more leases, or for them again.
+func (c *Client) SetPaused(paused bool) {
+	defer c.lock()()
+	if paused != c.paused {
+		c.paused = paused
+		c.sayPausedLocked()
+	}
+}
+
+func (c *Client) sayPausedLocked() {
+	if c.paused {
+		c.sendLocked(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Pause{Pause: &musterv1.Pause{}}})
+	} else {
+		c.sendLocked(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Resume{Resume: &musterv1.Resume{}}})
+	}
+}
+
+// Flush returns once all that was to be said has been handed to the stream, or there is no session.
+func (c *Client) Flush(ctx context.Context) {
+	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		unlock := c.lock()
+		left := len(c.queue)
+		if unlock(); left == 0 {
+			return
+		}
+	}
+}
+
+// admit says whether a lease is new to the runner, and whether it has ended. It accepts it in any case.
+func (c *Client) admit(ref Ref, accept bool) (fresh, ended bool) {
+	defer c.lock()()
+	if last, ok := c.ended[ref]; ok {
+		c.updateLocked(last.LeaseUpdate)
+		return false, true
+	}
+	if fresh = c.held[ref] == ""; fresh {
+		c.held[ref] = jobs.Accepted
+	}
+	if accept {
+		c.updateLocked(&musterv1.LeaseUpdate{Attempt: ref.Proto(), State: c.held[ref]})
+	}
+	return fresh, false
+}
+
+func (c *Client) forgetEnded(sessionBegan time.Time) {
+	defer c.lock()()
+	if time.Since(sessionBegan) > rememberFor {
+		maps.DeleteFunc(c.ended, func(_ Ref, e ending) bool { return time.Since(e.at) > rememberFor })
+	}
+}

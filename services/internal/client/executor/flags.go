@@ -1,0 +1,34 @@
+package executor
+
+import (
+	"math"
+
+	"github.com/spf13/pflag"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/base/version"
+	"example.com/muster/services/internal/model/jobs"
+)
+
+// Appetite says which jobs an executor takes.
+type Appetite struct {
+	maxTasks   int
+	priorities []int32
+	smallest   map[string]string
+}
+
+// Bind declares the flags.
+func (a *Appetite) Bind(flags *pflag.FlagSet) {
+	settings.Int(flags, &a.maxTasks, "max-tasks", 0, 0, math.MaxInt32, "most tasks to hold at once; 0 for as many as fit")
+	flags.Int32SliceVar(&a.priorities, "job-priorities", nil, "take only jobs with one of these priorities")
+	flags.StringToStringVar(&a.smallest, "smallest-job", nil, "take only jobs that ask for at least this much, as RESOURCE=QUANTITY,...")
+}
+
+// Registration is for an executor with this appetite.
+func (a *Appetite) Registration(name, runs string) (*musterv1.Registration, error) {
+	if err := jobs.CheckQuantities(settings.Name("smallest-job"), a.smallest); err != nil {
+		return nil, err
+	}
+	return &musterv1.Registration{Name: name, Runs: runs, MaxTasks: int32(a.maxTasks), Priorities: a.priorities, Smallest: a.smallest, Version: version.Version}, nil
+}

@@ -1,0 +1,191 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/record"
+)
+
+const (
+	registerTimeout = 30 * time.Second
+	leastPatience   = 10 * time.Second
+	logTimeout      = 15 * time.Second
+)
+
+// ErrDismissed is for an executor that has been told to disconnect. Its tasks have been told to stop.
+var ErrDismissed = errors.New("the scheduler told this executor to disconnect")
+
+// Run keeps a session until ctx ends, the executor is dismissed, or it is refused for good.
+func (c *Client) Run(ctx context.Context) error {
+	ctx, err := sender.WithBackend(ctx, c.Backend)
+	if err != nil {
+		return err
+	}
+	var final error
+	_ = retry.Forever(ctx, c.Log, "keep a session with the scheduler", func() error { // It fails only when ctx ends.
+		err := c.session(ctx)
+		if code := status.Code(err); errors.Is(err, ErrDismissed) || code == codes.Aborted || code == codes.InvalidArgument {
+			final = err
+			return nil
+		}
+		return err
+	})
+	return final
+}
+
+// open starts the queue with a registration, under the lock that every change takes.
+func (c *Client) open() loop.Signal {
+	defer c.lock()()
+	r := proto.CloneOf(c.Registration)
+	for ref, state := range c.held {
+		r.Held = append(r.Held, &musterv1.LeaseUpdate{Attempt: ref.Proto(), State: state})
+	}
+	c.queue, c.waiting = nil, loop.NewSignal()
+	if c.sendLocked(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Registration{Registration: r}}); c.paused {
+		c.sayPausedLocked()
+	}
+	c.sendLocked(moreLeases)
+	return c.waiting
+}
+
+var moreLeases = &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LeaseRequest{LeaseRequest: &musterv1.LeaseRequest{}}}
+
+func (c *Client) session(ctx context.Context) error {
+	var background sync.WaitGroup
+	defer func() {
+		background.Wait()
+		defer c.lock()()
+		c.queue, c.waiting = nil, nil
+	}()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	patience := registerTimeout
+	silence := time.AfterFunc(patience, func() { end(errors.New("the scheduler has gone silent")) })
+	defer silence.Stop()
+	stream, err := musterv1.NewExecutorServiceClient(c.Conn).Execute(ctx)
+	if err != nil {
+		return err
+	}
+	waiting := c.open()
+	background.Go(func() { c.write(ctx, stream, waiting) })
+
+	for {
+		m, err := stream.Recv()
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			return err
+		}
+		if registered := m.GetRegistered(); registered != nil {
+			every := max(registered.GetKeepAlive().AsDuration(), 100*time.Millisecond)
+			patience = max(3*every, leastPatience)
+			background.Go(func() { c.keepAlive(ctx, every) })
+		}
+		if dismissal := m.GetDisconnect(); dismissal != nil {
+			background.Go(func() { end(c.leave(ctx, dismissal.GetReason())) })
+		}
+		silence.Reset(patience)
+		c.handle(ctx, m, &background)
+	}
+}
+
+func (c *Client) write(ctx context.Context, stream musterv1.ExecutorService_ExecuteClient, waiting loop.Signal) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-waiting:
+		}
+		unlock := c.lock()
+		queue := c.queue
+		unlock()
+		for _, m := range queue {
+			if stream.Send(m) != nil {
+				return // Recv has the reason.
+			}
+		}
+		unlock = c.lock()
+		c.queue = c.queue[len(queue):]
+		unlock()
+	}
+}
+
+func (c *Client) keepAlive(ctx context.Context, every time.Duration) {
+	if c.OnSession != nil {
+		c.OnSession(true)
+		defer c.OnSession(false)
+	}
+	for began := time.Now(); retry.Sleep(ctx, every) == nil; {
+		c.send(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_KeepAlive{KeepAlive: &musterv1.KeepAlive{}}})
+		c.forgetEnded(began)
+	}
+}
+
+func (c *Client) handle(ctx context.Context, m *musterv1.ExecuteResponse, background *sync.WaitGroup) {
+	switch m := m.GetMessage().(type) {
+	case *musterv1.ExecuteResponse_Lease:
+		if fresh, _ := c.admit(RefOf(m.Lease.GetAttempt()), true); fresh {
+			c.Runner.Start(m.Lease)
+		}
+	case *musterv1.ExecuteResponse_Cancellation:
+		if _, ended := c.admit(RefOf(m.Cancellation.GetAttempt()), false); !ended {
+			c.Runner.Stop(m.Cancellation)
+		}
+	case *musterv1.ExecuteResponse_End:
+		c.send(moreLeases)
+	case *musterv1.ExecuteResponse_LogRequest:
+		background.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, logTimeout)
+			defer cancel()
+			chunk := &musterv1.LogChunk{Id: m.LogRequest.GetId()}
+			if log, err := c.Runner.ReadLog(ctx, m.LogRequest); err != nil {
+				chunk.Error = record.CleanText(err.Error())
+			} else {
+				chunk.Log = log
+			}
+			c.send(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LogChunk{LogChunk: chunk}})
+		})
+	}
+}
+
+// StopAll pauses, has every task stopped, and returns once all have been released, or ctx ends.
+func (c *Client) StopAll(ctx context.Context, reason string) {
+	c.SetPaused(true)
+	for told := map[Ref]bool{}; ; {
+		unlock := c.lock()
+		var fresh []Ref
+		for ref, state := range c.held {
+			if !told[ref] && state != jobs.Computed {
+				told[ref], fresh = true, append(fresh, ref)
+			}
+		}
+		left := len(c.held)
+		unlock()
+		for _, ref := range fresh {
+			c.Runner.Stop(&musterv1.Cancellation{Attempt: ref.Proto(), Status: report.FailedBackendError, Reason: reason})
+		}
+		// The pause also gives the last release time to leave.
+		if c.Flush(ctx); retry.Sleep(ctx, 50*time.Millisecond) != nil || left == 0 {
+			return
+		}
+	}
+}
+
+func (c *Client) leave(ctx context.Context, reason string) error {
+	c.StopAll(ctx, reason)
+	return fmt.Errorf("%w: %s", ErrDismissed, reason)
+}

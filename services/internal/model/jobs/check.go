@@ -1,0 +1,229 @@
+package jobs
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/record"
+)
+
+// Limits, each far above real use.
+const (
+	MaxBatch     = 10_000
+	MaxSpecBytes = 256 << 10
+	// MaxRequestBytes is what the scheduler takes in one message, such as a large cluster's registration.
+	MaxRequestBytes = 16 << 20
+	MaxReplicas     = 4096
+	MaxQueues       = 1000
+	MaxGPUs         = 1024
+	maxResources    = 64
+	maxAttempts     = 1000
+	maxListed       = 1000
+	maxTextBytes    = 1024
+	longestTime     = 365 * 24 * time.Hour
+)
+
+var (
+	// DefaultCauses are retried unless a policy names others. They are the fleet's doing rather than the job's.
+	DefaultCauses = append(incident.ClassNames(incident.Retried), LeaseExpired)
+	// RetryCauses are those that a policy may name.
+	RetryCauses = slices.Concat(DefaultCauses, incident.ClassNames(incident.NotRetried), []string{TimeLimit})
+)
+
+// SecurityLevels are those of Kubernetes' Pod Security Standards. The first is the default.
+var SecurityLevels = []string{"baseline", "restricted", "privileged"}
+
+var (
+	legalName     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	legalVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
+)
+
+// CheckName refuses a name that is not fit for a path, a label or a command line.
+func CheckName(path, name string, longest int) error {
+	if len(name) > longest || !legalName.MatchString(name) {
+		return pool.Wrong(path, "%.70q must be 1 to %d letters, digits, '.', '_' or '-', and start with a letter or a digit", name, longest)
+	}
+	return nil
+}
+
+func optional(name string, err error) error {
+	if name == "" {
+		return nil
+	}
+	return err
+}
+
+// Check returns a pool.FieldError for the first thing that is wrong with a job.
+func Check(j *musterv1.JobSpec) error {
+	_, badSelector := pool.ParseSelector(j.GetSelector())
+	switch {
+	case proto.Size(j) > MaxSpecBytes:
+		return pool.Wrong("run", "the job has %d bytes; the limit is %d (256 KiB)", proto.Size(j), MaxSpecBytes)
+	case j.GetReplicas() < 0 || j.GetReplicas() > MaxReplicas:
+		return pool.Wrong("replicas", "must be from 1 to %d", MaxReplicas)
+	case j.GetHostname() != "" && j.GetBackend() == "":
+		return pool.Wrong("hostname", "needs backend too")
+	case j.GetService() && (j.GetHostname() == "" || j.GetReplicas() > 1):
+		return pool.Wrong("service", "needs a hostname, and has one replica")
+	}
+	return cmp.Or(
+		optional(j.GetName(), CheckName("name", j.GetName(), report.MaxNameBytes)),
+		optional(j.GetQueue(), CheckName("queue", j.GetQueue(), 63)),
+		optional(j.GetJobSet(), CheckName("job_set", j.GetJobSet(), report.MaxNameBytes)),
+		optional(j.GetPool(), CheckName("pool", j.GetPool(), 63)),
+		optional(j.GetBackend(), pool.At("backend", report.CheckName("the name", j.GetBackend()))),
+		optional(j.GetHostname(), pool.At("hostname", report.CheckName("the name", j.GetHostname()))),
+		CheckWorkload("run", j.GetRun()),
+		CheckRequest("resources", j.GetResources()),
+		pool.At("selector", badSelector),
+		pool.CheckTolerations("tolerations", j.GetTolerations()),
+		CheckDuration("time_limit", j.GetTimeLimit()),
+		checkRetry(j.GetRetry()))
+}
+
+// CheckWorkload leaves what a pod may do to the scheduler, which knows the queue's policy.
+func CheckWorkload(path string, w *musterv1.Workload) error {
+	switch {
+	case w.GetPod() != nil && (w.GetImage() != "" || len(w.GetCommand()) > 0):
+		return pool.Wrong(path+".pod", "replaces command and image, so leave those out")
+	case Runs(w) == Process && (len(w.GetCommand()) == 0 || w.GetCommand()[0] == ""):
+		return pool.Wrong(path, "needs a command, an image or a pod")
+	case Runs(w) == Process && w.GetNamespace() != "":
+		return pool.Wrong(path+".namespace", "is only for an image or a pod")
+	case w.GetPod() != nil:
+		if _, err := ReadPod(path+".pod", w.GetPod()); err != nil {
+			return err
+		}
+	}
+	for i, argument := range w.GetCommand() {
+		if strings.ContainsRune(argument, 0) {
+			return pool.Wrong(fmt.Sprintf("%s.command[%d]", path, i), "contains a NUL")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.GetEnv())) {
+		if !legalVariable.MatchString(name) || strings.ContainsRune(w.GetEnv()[name], 0) {
+			return pool.Wrong(path+".env."+record.Shorten(name, 70), "needs a name such as MY_SETTING, and a value without NUL")
+		}
+	}
+	return nil
+}
+
+// CheckQuantities checks a map of resource names to quantities.
+func CheckQuantities(path string, quantities map[string]string) error {
+	if len(quantities) > maxResources {
+		return pool.Wrong(path, "at most %d can be listed", maxResources)
+	}
+	for _, name := range slices.Sorted(maps.Keys(quantities)) {
+		here := path + "." + record.Shorten(name, 70)
+		if problems := validation.IsQualifiedName(name); len(problems) > 0 {
+			return pool.Wrong(here, "is not a resource's name: %s", problems[0])
+		}
+		if name == "gpu" || name == "gpus" {
+			return pool.Wrong(here, "write %s", strings.Join(GPUs, " or "))
+		}
+		if _, ok := Amount(name, quantities[name]); !ok {
+			return pool.Wrong(here, "%.64q is not a quantity such as 2, 500m or 16Gi, or is too large", quantities[name])
+		}
+	}
+	return nil
+}
+
+// CheckRequest is CheckQuantities for what one task asks for.
+func CheckRequest(path string, quantities map[string]string) error {
+	if err := CheckQuantities(path, quantities); err != nil {
+		return err
+	}
+	amounts, kinds := AmountsOf(quantities), 0
+	for _, name := range GPUs {
+		if amounts[name] > 0 {
+			kinds++
+		}
+		if gpus := amounts[name]; kinds > 1 || (gpus > 1000 && gpus%1000 != 0) || gpus > 1000*MaxGPUs {
+			return pool.Wrong(path+"."+name, "ask for up to %d whole GPUs or a share of one, all of one make", MaxGPUs)
+		}
+	}
+	return nil
+}
+
+// CheckDuration allows one that is unset.
+func CheckDuration(path string, d *durationpb.Duration) error {
+	if d != nil && (!d.IsValid() || d.AsDuration() <= 0 || d.AsDuration() > longestTime) {
+		return pool.Wrong(path, "must be more than zero, and at most a year")
+	}
+	return nil
+}
+
+func checkRetry(r *musterv1.RetryPolicy) error {
+	if r.GetMaxAttempts() < 0 || r.GetMaxAttempts() > maxAttempts {
+		return pool.Wrong("retry.max_attempts", "must be from 1 to %d", maxAttempts)
+	}
+	for i, cause := range r.GetCauses() {
+		if !slices.Contains(RetryCauses, cause) {
+			return pool.Wrong(fmt.Sprintf("retry.causes[%d]", i), "%.64q is not one of: %s", cause, strings.Join(RetryCauses, ", "))
+		}
+	}
+	return CheckDuration("retry.backoff", r.GetBackoff())
+}
+
+// CheckText refuses free text that is too long, or that PostgreSQL cannot store.
+func CheckText(path, text string) error {
+	if len(text) > maxTextBytes || text != record.CleanText(text) {
+		return pool.Wrong(path, "must be text of at most %d bytes", maxTextBytes)
+	}
+	return nil
+}
+
+// CheckQueue returns a pool.FieldError for the first thing that is wrong with a queue.
+func CheckQueue(q *musterv1.Queue) error {
+	if err := cmp.Or(CheckName("name", q.GetName(), 63), CheckText("description", q.GetDescription()),
+		CheckQuantities("guarantee", q.GetGuarantee()), CheckQuantities("limit", q.GetLimit())); err != nil {
+		return err
+	}
+	if w := q.GetWeight(); math.IsNaN(w) || (w != 0 && w < 0.001) || w > 1e6 {
+		return pool.Wrong("weight", "must be from 0.001 to 1000000")
+	}
+	guarantee, limit := AmountsOf(q.GetGuarantee()), AmountsOf(q.GetLimit())
+	for _, name := range limit.Names() {
+		if guarantee[name] > limit[name] {
+			return pool.Wrong("guarantee."+name, "is more than the limit, %s", q.GetLimit()[name])
+		}
+	}
+	if level := q.GetPods().GetSecurity(); level != "" && !slices.Contains(SecurityLevels, level) {
+		return pool.Wrong("pods.security", "%.64q is not one of: %s", level, strings.Join(SecurityLevels, ", "))
+	}
+	anyone := func(name string) []string {
+		if name == "" || CheckText("", name) != nil {
+			return []string{"must be a name"}
+		}
+		return nil
+	}
+	return cmp.Or(checkList("users", q.GetUsers(), anyone), checkList("groups", q.GetGroups(), anyone),
+		checkList("pods.namespaces", q.GetPods().GetNamespaces(), validation.IsDNS1123Label),
+		checkList("pods.service_accounts", q.GetPods().GetServiceAccounts(), validation.IsDNS1123Subdomain))
+}
+
+func checkList(path string, names []string, problemsOf func(string) []string) error {
+	if len(names) > maxListed {
+		return pool.Wrong(path, "at most %d can be listed", maxListed)
+	}
+	for i, name := range names {
+		if problems := problemsOf(name); len(problems) > 0 {
+			return pool.Wrong(fmt.Sprintf("%s[%d]", path, i), "%.70q: %s", name, problems[0])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,22 @@
+package pool
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/storage/database"
+)
+
+// Read returns every pool, by name. Only node-state and api have the right.
+func Read(ctx context.Context, q database.Querier) (pools []*musterv1.Pool, err error) {
+	var definition []byte
+	err = database.Each(ctx, q, `SELECT definition FROM nodestate.v1_pools ORDER BY name`, nil, []any{&definition}, func() error {
+		p := &musterv1.Pool{}
+		pools = append(pools, p)
+		// Unknown fields may come from a newer release.
+		return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(definition, p)
+	})
+	return pools, err
+}

@@ -1,0 +1,108 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
+)
+
+// Limits on what agents send.
+const (
+	MaxMessageBytes   = 4 << 20
+	MaxNameBytes      = 253
+	MaxInventoryParts = 1000
+)
+
+// CheckName refuses what cannot name a backend, node, task or pod. What says which of them it is.
+func CheckName(what, name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("%s is empty", what)
+	case len(name) > MaxNameBytes:
+		return fmt.Errorf("%s %.32q... is %d bytes long; the limit is %d", what, name, len(name), MaxNameBytes)
+	case strings.Contains(name, "/"):
+		return fmt.Errorf("%s %q contains a slash", what, name)
+	case strings.ContainsFunc(name, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }):
+		return fmt.Errorf("%s %q contains a control character or invalid UTF-8", what, name)
+	}
+	return nil
+}
+
+// Route checks a message, and says which topic it belongs on and under what key. It reads no map.
+func Route(backend string, m *operatorpb.ListenerMessage) (kafka.Topic, string, error) {
+	node := func(hostname string) string { return record.NodeKey{Backend: backend, Hostname: hostname}.String() }
+	switch body := m.GetBody().(type) {
+	case *operatorpb.ListenerMessage_UpdateNode:
+		hostname := body.UpdateNode.GetHostname()
+		return kafka.Nodes, node(hostname), CheckName("hostname", hostname)
+	case *operatorpb.ListenerMessage_UpdateNodeUsage:
+		hostname := body.UpdateNodeUsage.GetHostname()
+		return kafka.Usage, node(hostname), CheckName("hostname", hostname)
+	case *operatorpb.ListenerMessage_UpdatePod:
+		pod := body.UpdatePod
+		if pod.GetNode() == "" {
+			return kafka.Tasks, record.TaskKey(backend, pod.GetTaskUuid()), checkPod(pod)
+		}
+		return kafka.Tasks, node(pod.GetNode()), cmp.Or(checkPod(pod), CheckName("node", pod.GetNode()))
+	case *operatorpb.ListenerMessage_PodEvent:
+		return kafka.Tasks, backend + "/pod:" + body.PodEvent.GetPodName(), checkPodEvent(body.PodEvent)
+	case *operatorpb.ListenerMessage_TaskInventory:
+		return kafka.Tasks, backend, checkTaskInventory(body.TaskInventory)
+	case *operatorpb.ListenerMessage_NodeInventory:
+		return kafka.Backends, backend, checkNodeInventory(body.NodeInventory)
+	case *operatorpb.ListenerMessage_Logging:
+		return kafka.Backends, backend, nil
+	}
+	return "", backend, errors.New("the message has no body, or one of an unknown kind")
+}
+
+func checkPod(pod *operatorpb.UpdatePodBody) error {
+	if Rank(pod.GetStatus()) == 0 {
+		return fmt.Errorf("status %.64q is unknown; use SCHEDULING, INITIALIZING, RUNNING, COMPLETED or one that starts with FAILED", pod.GetStatus())
+	}
+	return CheckName("task_uuid", pod.GetTaskUuid())
+}
+
+func checkPodEvent(event *operatorpb.PodEventBody) error {
+	if event.GetAttempt() != nil {
+		if err := CheckName("task_uuid", event.GetAttempt().GetTaskUuid()); err != nil {
+			return err
+		}
+	}
+	return CheckName("pod_name", event.GetPodName())
+}
+
+func checkNodeInventory(inventory *operatorpb.NodeInventoryBody) error {
+	for _, hostname := range inventory.GetHostnames() {
+		if err := CheckName("an inventory's hostname", hostname); err != nil {
+			return err
+		}
+	}
+	return checkPart(inventory.GetPart())
+}
+
+func checkTaskInventory(inventory *operatorpb.TaskInventoryBody) error {
+	for _, attempt := range inventory.GetAttempts() {
+		if err := CheckName("an inventory's task_uuid", attempt.GetTaskUuid()); err != nil {
+			return err
+		}
+	}
+	return checkPart(inventory.GetPart())
+}
+
+func checkPart(part *operatorpb.InventoryPart) error {
+	if part == nil {
+		return nil
+	}
+	if part.GetNumber() < 1 || part.GetNumber() > part.GetCount() || part.GetCount() > MaxInventoryParts {
+		return fmt.Errorf("inventory part %d of %d is impossible: parts are numbered from 1, up to %d",
+			part.GetNumber(), part.GetCount(), MaxInventoryParts)
+	}
+	return CheckName("inventory_id", part.GetInventoryId())
+}

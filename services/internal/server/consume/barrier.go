@@ -1,0 +1,88 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/storage/kafka"
+)
+
+// CatchUp returns once the tables reflect everything that the topics held when it was called,
+// whichever replicas read them. Call it before acting on the absence of a report, and never from
+// an ApplyFunc, which it would wait for.
+func (c *Consumer) CatchUp(ctx context.Context, topics ...kafka.Topic) error {
+	described, err := c.Cluster.Describe(ctx, c.Admin, topics...)
+	if err != nil {
+		return err
+	}
+	if len(described) < len(topics) {
+		return errors.New("a topic is missing")
+	}
+	waiting, err := listOffsets(ctx, c.Cluster, c.Admin, described, logEnd)
+	if err != nil {
+		return err
+	}
+	const shortestPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
+	for began := time.Now(); ; {
+		stored, err := readPositions(ctx, c.Outbox.DB, c.Outbox.DB.Schema, described)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(waiting, func(p partition, end int64) bool { return stored[p] >= end })
+		if len(waiting) == 0 {
+			return nil
+		}
+		if err := retry.Sleep(ctx, min(shortestPause+time.Since(began)/8, longestPause)); err != nil {
+			return fmt.Errorf("%d partitions of %v are still being read: %w", len(waiting), topics, err)
+		}
+	}
+}
+
+// The timestamps by which Kafka is asked for the ends of a log.
+const (
+	logEnd   = -1
+	logStart = -2
+)
+
+// listOffsets asks about exactly the partitions in topics. kadm would take them from a cache, and
+// miss new ones.
+func listOffsets(ctx context.Context, cluster *kafka.Cluster, client *kgo.Client, topics map[kafka.Topic]kafka.TopicInfo, which int64) (map[partition]int64, error) {
+	req := kmsg.NewPtrListOffsetsRequest()
+	wanted := 0
+	for topic, info := range topics {
+		t := kmsg.NewListOffsetsRequestTopic()
+		t.Topic = cluster.Name(topic)
+		for index := range info.Partitions {
+			p := kmsg.NewListOffsetsRequestTopicPartition()
+			p.Partition, p.Timestamp = int32(index), which
+			t.Partitions = append(t.Partitions, p)
+		}
+		req.Topics = append(req.Topics, t)
+		wanted += info.Partitions
+	}
+	resp, err := req.RequestWith(ctx, client)
+	if err != nil {
+		return nil, fmt.Errorf("list offsets: %w", err)
+	}
+	offsets := map[partition]int64{}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return nil, fmt.Errorf("list offsets of %s partition %d: %w", t.Topic, p.Partition, err)
+			}
+			offsets[partition{cluster.Topic(t.Topic), p.Partition}] = p.Offset
+		}
+	}
+	if len(offsets) < wanted {
+		return nil, errors.New("list offsets: the brokers left out some partitions")
+	}
+	return offsets, nil
+}

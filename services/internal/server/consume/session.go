@@ -1,0 +1,222 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/muster/services/internal/storage/kafka"
+)
+
+const (
+	// stepTimeout bounds every request, so a connection that has gone silent becomes an error.
+	stepTimeout = 30 * time.Second
+	// auditInterval is how soon a restored database or a replaced topic is noticed without traffic.
+	auditInterval = 2 * time.Second
+)
+
+// A session is one membership of the group, during which the topics keep their ids.
+type session struct {
+	*Consumer
+	client   *kgo.Client
+	topics   map[kafka.Topic]kafka.TopicInfo
+	polledAt time.Time
+
+	mu sync.Mutex
+	// next holds, for each assigned partition, the offset below which the database should have everything.
+	next map[partition]int64
+}
+
+type partition struct {
+	topic kafka.Topic
+	index int32
+}
+
+func (c *Consumer) join(ctx context.Context) (*session, error) {
+	if err := c.Prepare(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	topics, err := c.Cluster.Describe(ctx, c.Admin, c.Topics...)
+	if err != nil {
+		return nil, err
+	}
+	if len(topics) < len(c.Topics) {
+		return nil, errors.New("the brokers do not list every topic yet")
+	}
+	s := &session{Consumer: c, topics: topics, next: map[partition]int64{}}
+	if err := s.adoptTopics(ctx); err != nil {
+		return nil, err
+	}
+	s.client, err = c.Cluster.NewClient(
+		kgo.ConsumerGroup(c.Cluster.Group(c.Service)),
+		kgo.ConsumeTopics(c.Cluster.Names(c.Topics...)...),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.SessionTimeout(c.SessionTimeout),
+		kgo.HeartbeatInterval(min(time.Second, c.SessionTimeout/3)),
+		kgo.RebalanceTimeout(max(c.SessionTimeout, 20*time.Second)),
+		kgo.BlockRebalanceOnPoll(),
+		// Only offsets marked after their transaction are committed, and off the batch's path.
+		kgo.AutoCommitMarks(),
+		kgo.AutoCommitInterval(500*time.Millisecond),
+		// Transaction markers take up offsets, and would otherwise look like lost records.
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(2<<20),
+		kgo.FetchMaxPartitionBytes(256<<10),
+		kgo.FetchMaxWait(500*time.Millisecond),
+		kgo.AdjustFetchOffsetsFn(s.chooseStart),
+		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { c.joined.Store(true) }),
+		kgo.OnPartitionsRevoked(s.revoked),
+		kgo.OnPartitionsLost(s.lost),
+	)
+	return s, err
+}
+
+func (s *session) close() {
+	s.client.AllowRebalance()
+	// Leaving lets the other replicas take over at once, but is not worth waiting for Kafka.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if err := s.client.LeaveGroupContext(ctx); err != nil {
+		s.Log.Warn("cannot leave the consumer group", "error", err)
+	}
+	s.client.Close()
+	s.metrics.forgetPartitions()
+}
+
+func (s *session) run(ctx context.Context) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { s.watchLag(ctx) })
+
+	for audited := time.Now(); ctx.Err() == nil; {
+		s.turned()
+		if err := s.consume(ctx, s.poll(ctx)); err != nil {
+			return err
+		}
+		s.client.AllowRebalance()
+		if time.Since(audited) >= auditInterval && ctx.Err() == nil {
+			if err := s.audit(ctx); err != nil {
+				return err
+			}
+			audited = time.Now()
+		}
+	}
+	return nil
+}
+
+// poll lets a steady trickle gather, since a transaction costs as much as fifty records. After a
+// quiet spell, or with a backlog, it adds no delay.
+func (s *session) poll(ctx context.Context) kgo.Fetches {
+	const pace, fetchTime = 30 * time.Millisecond, 10 * time.Millisecond
+	within := func(patience time.Duration, most int) kgo.Fetches {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return s.client.PollRecords(ctx, most)
+	}
+	most := s.Writers * s.BatchRecords
+	if !s.Busy() {
+		time.Sleep(time.Until(s.polledAt.Add(pace)))
+	}
+	// What was fetched since the last poll is only the first record or two that came. Taking it starts the next fetch.
+	stale := s.client.BufferedFetchRecords() > 0
+	fetches := within(auditInterval, most)
+	if got := fetches.NumRecords(); stale && got < s.BatchRecords/4 {
+		fetches = append(fetches, within(fetchTime, most-got)...)
+	}
+	s.polledAt = time.Now()
+	return fetches
+}
+
+func (s *session) consume(ctx context.Context, fetches kgo.Fetches) error {
+	for _, f := range fetches.Errors() {
+		if !errors.Is(f.Err, context.DeadlineExceeded) && !errors.Is(f.Err, context.Canceled) {
+			s.Log.Warn("cannot fetch", "topic", f.Topic, "partition", f.Partition, "error", f.Err)
+		}
+	}
+	var replaced error
+	fetches.EachTopic(func(t kgo.FetchTopic) {
+		if t.TopicID != [16]byte{} && t.TopicID != s.topics[s.Cluster.Topic(t.Topic)].ID {
+			replaced = fmt.Errorf("topic %s was replaced", t.Topic)
+		}
+	})
+	s.busy.Store(fetches.NumRecords() >= s.BatchRecords)
+	if replaced != nil || fetches.NumRecords() == 0 {
+		return replaced
+	}
+	records := fetches.Records()
+	if err := s.store(ctx, records); err != nil {
+		return err
+	}
+	s.client.MarkCommitRecords(records...)
+	return nil
+}
+
+// chooseStart moves each newly assigned partition back to the database's position, if that is
+// behind the group's offset.
+func (s *session) chooseStart(ctx context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	stored, err := readPositions(ctx, s.Outbox.DB, s.Outbox.DB.Schema, s.topics)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, partitions := range offsets {
+		for index, offset := range partitions {
+			p := partition{s.Cluster.Topic(name), index}
+			start := max(0, offset.EpochOffset().Offset)
+			if stored[p] < start {
+				s.Log.Warn("the database is behind the group's offset, so reading again from the database's position",
+					"topic", name, "partition", index, "offset", start, "position", stored[p])
+				start = stored[p]
+				partitions[index] = kgo.NewOffset().At(start).WithEpoch(-1)
+			}
+			s.next[p] = start
+		}
+	}
+	return offsets, nil
+}
+
+func (s *session) revoked(ctx context.Context, client *kgo.Client, partitions map[string][]int32) {
+	commit, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	if err := client.CommitMarkedOffsets(commit); err != nil {
+		s.Log.Warn("cannot commit offsets, so some records will be read again", "error", err)
+	}
+	s.lost(ctx, client, partitions)
+}
+
+func (s *session) lost(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, indexes := range partitions {
+		for _, index := range indexes {
+			delete(s.next, partition{s.Cluster.Topic(name), index})
+		}
+	}
+}
+
+func (s *session) assigned() map[partition]int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.next)
+}
+
+// advanceNext notes that the spans have been stored.
+func (s *session) advanceNext(spans map[partition]span) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p, sp := range spans {
+		s.next[p] = sp.end
+	}
+}

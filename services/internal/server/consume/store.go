@@ -1,0 +1,238 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/errgroup"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/tracing"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
+)
+
+// An entry is a record and what it decoded to. A transaction marker decodes to nothing.
+type entry struct {
+	record    *kgo.Record
+	partition partition
+	report    *report.Report
+	change    *musterv1.NodeChange
+	task      *musterv1.TaskChange
+	unusable  error
+	// trace is what the output that the record causes continues.
+	trace string
+}
+
+func (s *session) decode(r *kgo.Record) entry {
+	e := entry{record: r, partition: partition{s.Cluster.Topic(r.Topic), r.Partition}}
+	switch {
+	case r.Attrs.IsControl():
+	case e.partition.topic == kafka.NodeChanges:
+		e.change, e.unusable = report.DecodeNodeChange(r, s.NodeChanges)
+	case e.partition.topic == kafka.TaskChanges:
+		e.task, e.unusable = report.DecodeTaskChange(r)
+	default:
+		decoded, err := report.Decode(e.partition.topic, r, s.MaxAhead)
+		e.report, e.unusable = &decoded, err
+	}
+	return e
+}
+
+// store returns once the records are in the database, or the session must end.
+func (s *session) store(ctx context.Context, records []*kgo.Record) error {
+	s.metrics.working(records)
+	defer s.metrics.working(nil)
+	writers, ctx := errgroup.WithContext(ctx)
+	for _, share := range s.shareOut(records) {
+		writers.Go(func() error {
+			for len(share) > 0 {
+				size := s.batchSize(share)
+				if err := s.storeBatch(ctx, share[:size]); err != nil {
+					return err
+				}
+				share = share[size:]
+			}
+			return nil
+		})
+	}
+	return writers.Wait()
+}
+
+// batchBytes bounds memory, as a record takes ten times its size while it is being worked on.
+const batchBytes = 2 << 20
+
+// batchSize cuts records into as few batches as will do, all of one size.
+func (s *session) batchSize(records []*kgo.Record) int {
+	bytes := 0
+	for _, r := range records {
+		bytes += len(r.Value)
+	}
+	batches := 1 + max((len(records)-1)/s.BatchRecords, bytes/batchBytes)
+	return (len(records) + batches - 1) / batches
+}
+
+// shareOut divides a backlog by partition, as replicas would. The same index of every topic goes to
+// the same writer, since it holds the same keys.
+func (s *session) shareOut(records []*kgo.Record) [][]*kgo.Record {
+	if len(records) < s.BatchRecords/2 {
+		return [][]*kgo.Record{records}
+	}
+	shares, writerOf := make([][]*kgo.Record, s.Writers), map[int32]int{}
+	for _, r := range records {
+		w, ok := writerOf[r.Partition]
+		if !ok {
+			for i := range shares {
+				if len(shares[i]) < len(shares[w]) {
+					w = i
+				}
+			}
+			writerOf[r.Partition] = w
+		}
+		shares[w] = append(shares[w], r)
+	}
+	return shares
+}
+
+func (s *session) storeBatch(ctx context.Context, records []*kgo.Record) error {
+	entries := make([]entry, len(records))
+	for i, r := range records {
+		entries[i] = s.decode(r)
+		var span trace.Span
+		if span, entries[i].trace = tracing.StartRead(ctx, s.Service, r); span != nil {
+			defer span.End()
+		}
+	}
+	return s.storeEntries(ctx, entries)
+}
+
+func (s *session) storeEntries(ctx context.Context, entries []entry) error {
+	var final error
+	if err := retry.Forever(ctx, s.Log, "store a batch", func() error {
+		s.turned()
+		// A batch that has begun is finished even while the service stops.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+		defer cancel()
+		final = s.write(ctx, entries)
+		if errors.Is(final, errBehind) || database.IsMissingSchema(final) || database.IsBadData(final) {
+			return nil
+		}
+		return final
+	}); err != nil {
+		return err
+	}
+	switch {
+	case !database.IsBadData(final):
+		return final
+	case len(entries) > 1:
+		// A record has passed the checks that PostgreSQL will not take. Halving finds it.
+		half := len(entries) / 2
+		if err := s.storeEntries(ctx, entries[:half]); err != nil {
+			return err
+		}
+		return s.storeEntries(ctx, entries[half:])
+	case entries[0].unusable == nil:
+		entries[0].unusable = fmt.Errorf("the database refused it: %w", final)
+		return s.storeEntries(ctx, entries)
+	}
+	return final
+}
+
+func (s *session) write(ctx context.Context, entries []entry) error {
+	spans := map[partition]span{}
+	for _, e := range entries {
+		sp, seen := spans[e.partition]
+		if !seen {
+			sp.first = e.record.Offset
+		}
+		sp.end = e.record.Offset + 1
+		spans[e.partition] = sp
+	}
+	err := s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
+		tx.Traces = tracesByKey(entries)
+		stored, err := s.checkPositions(ctx, tx, spans)
+		if err != nil {
+			return err
+		}
+		batch, err := s.sift(ctx, tx, entries, stored)
+		if err != nil {
+			return err
+		}
+		if err := s.Apply(ctx, tx, batch); err != nil {
+			return err
+		}
+		s.advancePositions(tx, spans)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.metrics.observeStored(entries)
+	s.advanceNext(spans)
+	return nil
+}
+
+// sift dead-letters what is unusable, and returns what is to be applied. A record that is being read
+// again has had its dead letter. If it is older than the horizon it is left out, since it could bring
+// back as live something that has ended and been pruned.
+func (s *session) sift(ctx context.Context, tx *outbox.Tx, entries []entry, stored map[partition]int64) (batch Batch, err error) {
+	again := func(e entry) bool { return e.record.Offset < stored[e.partition] }
+	var horizon time.Time
+	if slices.ContainsFunc(entries, again) {
+		// The share lock keeps the horizon still until this batch has been written.
+		if err := tx.QueryRow(ctx, "SELECT pruned_before FROM "+tx.Schema+".horizon FOR SHARE").Scan(&horizon); err != nil {
+			return batch, err
+		}
+	}
+	for _, e := range entries {
+		switch {
+		case again(e) && (e.unusable != nil || e.record.Timestamp.Before(horizon)):
+		case e.unusable != nil:
+			if err := s.deadLetter(tx, e); err != nil {
+				return batch, err
+			}
+		case e.report != nil:
+			batch.Reports = append(batch.Reports, *e.report)
+		case e.change != nil:
+			batch.NodeChanges = append(batch.NodeChanges, e.change)
+		case e.task != nil:
+			batch.TaskChanges = append(batch.TaskChanges, e.task)
+		}
+	}
+	return batch, nil
+}
+
+// tracesByKey files each trace under the keys that its record's output can have.
+func tracesByKey(entries []entry) map[string]string {
+	traces := map[string]string{}
+	for _, e := range entries {
+		if e.trace == "" {
+			continue
+		}
+		traces[string(e.record.Key)] = e.trace
+		if e.report != nil && e.report.Message.GetUpdatePod() != nil {
+			traces[record.TaskKey(e.report.Backend, e.report.Message.GetUpdatePod().GetTaskUuid())] = e.trace
+		}
+	}
+	return traces
+}
+
+func (s *session) deadLetter(tx *outbox.Tx, e entry) error {
+	key, letter := record.DeadLetter(s.Service, e.record, e.unusable)
+	letter.Origin = &musterv1.RecordOrigin{Topic: e.record.Topic, Partition: e.record.Partition, Offset: e.record.Offset}
+	tx.AfterCommit(func() {
+		s.DeadLetters.Inc()
+		s.Log.Warn("dead-lettered a record", "topic", e.record.Topic, "partition", e.record.Partition,
+			"offset", e.record.Offset, "reason", letter.GetReason())
+	})
+	return tx.Publish(kafka.DeadLetters, key, letter)
+}

@@ -1,0 +1,135 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/proto"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
+)
+
+const unreadable = "unreadable"
+
+// Kinds lists what an Entry can be: the reports, then the kinds of node-changes and task-changes.
+var Kinds = []string{
+	"node", "delete", "usage", "pod", "pod-event", "node-inventory", "task-inventory", "log", "contact", "heartbeat",
+	"added", "changed", "removed", "status", "correction", "details", "snapshot",
+	"dead-letter", unreadable,
+}
+
+// An Entry is a record, decoded from either encoding.
+type Entry struct {
+	Record *kgo.Record
+	// Value is nil if the record cannot be decoded, and Summary then says why.
+	Value                        proto.Message
+	Kind, Backend, Node, Summary string
+}
+
+func decode(topic kafka.Topic, r *kgo.Record) Entry {
+	e := Entry{Record: r, Value: &musterv1.Report{}}
+	e.Backend, e.Node, _ = strings.Cut(string(r.Key), "/")
+	if strings.HasPrefix(e.Node, "task:") || strings.HasPrefix(e.Node, "pod:") {
+		e.Node = ""
+	}
+	switch topic {
+	case kafka.NodeChanges:
+		e.Value = &musterv1.NodeChange{}
+	case kafka.TaskChanges:
+		e.Value = &musterv1.TaskChange{}
+	case kafka.AppChanges:
+		e.Value, e.Backend = &musterv1.ApplicationChange{}, ""
+	case kafka.DesiredChanges:
+		e.Value = &musterv1.DesiredChange{}
+	case kafka.JobChanges:
+		e.Value, e.Backend = &musterv1.JobChange{}, ""
+	case kafka.DeadLetters:
+		e.Value = &musterv1.DeadLetter{}
+	}
+	if err := record.Unmarshal(r, e.Value, record.Whole); err != nil {
+		e.Value, e.Kind, e.Summary = nil, unreadable, err.Error()
+	}
+	switch v := e.Value.(type) {
+	case *musterv1.Report:
+		e.describeReport(v)
+	case *musterv1.NodeChange:
+		n := v.GetNode()
+		e.Kind, e.Backend, e.Node = v.GetKind(), n.GetBackend(), n.GetHostname()
+		e.Summary = fmt.Sprintf("exists=%t available=%t", n.GetExists(), n.GetAvailable())
+		if v.GetRemoval() != nil {
+			e.Summary += " removal=" + v.GetRemoval().GetReason()
+		}
+	case *musterv1.TaskChange:
+		t := v.GetTask()
+		e.Kind, e.Backend, e.Node = v.GetKind(), t.GetBackend(), t.GetNode()
+		e.Summary = fmt.Sprintf("retry %d %s (%s)", t.GetRetryId(), t.GetStatus(), t.GetCause())
+	case *musterv1.ApplicationChange:
+		e.Kind, e.Summary = v.GetKind(), strings.TrimSpace(v.GetState().GetState()+" "+v.GetState().GetReason())
+	case *musterv1.DesiredChange:
+		var events []string
+		for _, event := range v.GetEvents() {
+			events = append(events, event.GetKind()+" "+event.GetComponent().GetApplication()+"/"+event.GetComponent().GetComponent())
+		}
+		e.Kind, e.Summary = "desired", strings.Join(events, ", ")
+	case *musterv1.JobChange:
+		e.Kind, e.Summary = v.GetKind(), strings.TrimSpace(v.GetJob().GetStatus().GetState()+" "+v.GetJob().GetStatus().GetReason())
+	case *musterv1.DeadLetter:
+		e.Kind, e.Summary = "dead-letter", v.GetService()+": "+v.GetReason()
+	}
+	return e
+}
+
+func (e *Entry) describeReport(r *musterv1.Report) {
+	e.Backend = cmp.Or(r.GetBackend(), e.Backend)
+	switch content := r.GetContent().(type) {
+	case *musterv1.Report_GatewayHeartbeat:
+		e.Kind, e.Backend = "heartbeat", ""
+	case *musterv1.Report_Contact:
+		e.Kind = "contact"
+		if skew := content.Contact.GetClockSkew(); skew != nil {
+			e.Summary = "clock_skew=" + skew.AsDuration().String()
+		}
+	default:
+		e.describeMessage(r.GetMessage())
+	}
+}
+
+func (e *Entry) describeMessage(m *operatorpb.ListenerMessage) {
+	switch body := m.GetBody().(type) {
+	case *operatorpb.ListenerMessage_UpdateNode:
+		n := body.UpdateNode
+		e.Kind, e.Node = "node", n.GetHostname()
+		e.Summary = fmt.Sprintf("available=%t conditions=%s", n.GetAvailable(), strings.Join(n.GetConditions(), ","))
+		if n.GetDelete() {
+			e.Kind, e.Summary = "delete", ""
+		}
+	case *operatorpb.ListenerMessage_UpdateNodeUsage:
+		e.Kind, e.Node = "usage", body.UpdateNodeUsage.GetHostname()
+		used := body.UpdateNodeUsage.GetUsageFields()
+		for _, resource := range slices.Sorted(maps.Keys(used)) {
+			e.Summary += " " + resource + "=" + used[resource]
+		}
+		e.Summary = strings.TrimSpace(e.Summary)
+	case *operatorpb.ListenerMessage_UpdatePod:
+		pod := body.UpdatePod
+		e.Kind, e.Node = "pod", pod.GetNode()
+		e.Summary = fmt.Sprintf("task %s retry %d %s", pod.GetTaskUuid(), pod.GetRetryId(), pod.GetStatus())
+	case *operatorpb.ListenerMessage_PodEvent:
+		e.Kind, e.Summary = "pod-event", body.PodEvent.GetReason()+": "+body.PodEvent.GetMessage()
+	case *operatorpb.ListenerMessage_NodeInventory:
+		e.Kind, e.Summary = "node-inventory", fmt.Sprintf("%d nodes", len(body.NodeInventory.GetHostnames()))
+	case *operatorpb.ListenerMessage_TaskInventory:
+		e.Kind, e.Summary = "task-inventory", fmt.Sprintf("%d attempts", len(body.TaskInventory.GetAttempts()))
+	case *operatorpb.ListenerMessage_Logging:
+		e.Kind, e.Summary = "log", body.Logging.GetText()
+	default:
+		e.Kind, e.Summary = unreadable, "the report holds no message of a known kind"
+	}
+}

@@ -1,0 +1,140 @@
+package outbox
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/tracing"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/internal/storage/record"
+)
+
+const rowsPerPass = 32
+
+// A Relay moves records from the outbox to Kafka. Every replica runs one, and they take turns.
+type Relay struct {
+	Service     string
+	Outbox      *Outbox
+	Cluster     *kafka.Cluster
+	Producer    *kafka.Producer
+	DeadLetters prometheus.Counter
+}
+
+// Loop relays after each of this replica's writes, and polls for those that another left behind.
+func (r *Relay) Loop() loop.Loop {
+	return loop.Loop{Action: "publish the outbox", Interval: 500 * time.Millisecond, Wake: r.Outbox.written, Pass: r.pass}
+}
+
+func (r *Relay) pass(ctx context.Context) (more bool, err error) {
+	db := r.Outbox.DB
+	// Most passes find nothing, and need no transaction.
+	var waiting bool
+	if err := db.QueryRow(ctx, "SELECT EXISTS (TABLE "+db.Schema+".outbox)").Scan(&waiting); err != nil || !waiting {
+		return false, err
+	}
+	err = db.InTx(ctx, func(tx pgx.Tx) error {
+		if locked, err := (database.Tx{Tx: tx, Schema: db.Schema}).TryLock(ctx, database.RelayLock); err != nil || !locked {
+			return err
+		}
+		var (
+			ids      []int64
+			id       int64
+			encoding record.Encoding
+			packed   []byte
+			records  []*kgo.Record
+		)
+		err := database.Each(ctx, tx, "SELECT id, encoding, records FROM "+db.Schema+".outbox ORDER BY id LIMIT $1",
+			[]any{rowsPerPass}, []any{&id, &encoding, &packed}, func() error {
+				ids = append(ids, id)
+				waiting, err := Unpack(packed)
+				for _, w := range waiting {
+					rec := r.Cluster.NewRecord(w.Topic, w.Key, w.Value, encoding)
+					tracing.SetParent(rec, w.Trace)
+					records = append(records, rec)
+				}
+				return err
+			})
+		// Another replica's wake-up is lost while this one holds the lock, so look again after any work.
+		if more = len(ids) > 0; err != nil || !more {
+			return err
+		}
+		if err := r.publish(ctx, records); err != nil {
+			return err
+		}
+		var forget pgx.Batch
+		// Losing this commit only repeats records.
+		forget.Queue("SET LOCAL synchronous_commit = off")
+		forget.Queue("DELETE FROM "+db.Schema+".outbox WHERE id = ANY($1)", ids)
+		return tx.SendBatch(ctx, &forget).Close()
+	})
+	return more, err
+}
+
+func (r *Relay) publish(ctx context.Context, records []*kgo.Record) error {
+	var writes []*kafka.Write
+	settled := 0
+	settle := func() error {
+		r.Producer.Flush(ctx)
+		for ; settled < len(writes); settled++ {
+			err := writes[settled].Wait(ctx)
+			if kafka.IsRefusal(err) {
+				err = r.deadLetter(ctx, records[settled], err)
+			}
+			if err != nil {
+				return fmt.Errorf("write to %s: %w", records[settled].Topic, err)
+			}
+		}
+		return nil
+	}
+	for _, rec := range records {
+		if kafka.TravelsAlone(rec) {
+			if err := settle(); err != nil {
+				return err
+			}
+		}
+		writes = append(writes, r.Producer.Start(ctx, rec))
+	}
+	return settle()
+}
+
+// deadLetter keeps one record that Kafka refuses from blocking all that follow it.
+func (r *Relay) deadLetter(ctx context.Context, refused *kgo.Record, cause error) error {
+	r.Cluster.Log.Error("Kafka refused a record; raise the topic's max.message.bytes", "topic", refused.Topic, "key", string(refused.Key))
+	key, letter := record.DeadLetter(r.Service, refused, fmt.Errorf("Kafka refused it for %s: %w", refused.Topic, cause)) //nolint:staticcheck // Kafka is a name.
+	record.Abridge(letter)
+	value, err := r.Outbox.encoding.Marshal(letter)
+	if err != nil {
+		return err
+	}
+	r.DeadLetters.Inc()
+	return r.Producer.Write(ctx, r.Cluster.NewRecord(kafka.DeadLetters, key, value, r.Outbox.encoding))
+}
+
+// DepthLoop keeps the gauges of what is waiting up to date.
+func (o *Outbox) DepthLoop(metrics prometheus.Registerer) loop.Loop {
+	depth := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "muster_outbox_records", Help: "Records waiting to be published.",
+	})
+	age := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "muster_outbox_age_seconds", Help: "Age of the oldest record waiting to be published.",
+	})
+	return loop.Loop{Action: "measure the outbox", Interval: 5 * time.Second, Pass: func(ctx context.Context) (bool, error) {
+		var records, seconds float64
+		err := o.DB.QueryRow(ctx, `
+			SELECT coalesce(sum(count), 0), coalesce(extract(epoch FROM now() - min(created_at)), 0)
+			FROM `+o.DB.Schema+`.outbox`).Scan(&records, &seconds)
+		if err == nil {
+			depth.Set(records)
+			age.Set(seconds)
+		}
+		return false, err
+	}}
+}

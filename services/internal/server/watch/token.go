@@ -1,0 +1,52 @@
+package watch
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"example.com/muster/services/internal/storage/kafka"
+)
+
+var errBadToken = status.Error(codes.InvalidArgument, "resume_token is not one that this watch gave out; start again without it")
+
+// A place is the next offset to read in each partition.
+type place struct {
+	topic   kafka.Topic
+	topicID [16]byte
+	offsets []int64
+}
+
+// token ends in a checksum, so that one cut short is not taken for that of a topic with fewer partitions.
+func (p *place) token() string {
+	body := bytes.Clone(p.topicID[:])
+	for _, offset := range p.offsets {
+		body = binary.AppendVarint(body, offset)
+	}
+	return base64.RawURLEncoding.EncodeToString(append(body, checksum(p.topic, body)...))
+}
+
+func checksum(topic kafka.Topic, body []byte) []byte {
+	return binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(append([]byte(topic), body...)))
+}
+
+func parseToken(token string, topic kafka.Topic) (*place, error) {
+	p := &place{topic: topic}
+	raw, err := base64.RawURLEncoding.DecodeString(token)
+	end := len(raw) - crc32.Size
+	if err != nil || end < len(p.topicID) || !bytes.Equal(raw[end:], checksum(topic, raw[:end])) {
+		return nil, errBadToken
+	}
+	for rest := raw[copy(p.topicID[:], raw):end]; len(rest) > 0; {
+		offset, size := binary.Varint(rest)
+		if size <= 0 {
+			return nil, errBadToken
+		}
+		p.offsets, rest = append(p.offsets, offset), rest[size:]
+	}
+	return p, nil
+}

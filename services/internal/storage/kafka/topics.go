@@ -1,0 +1,141 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/muster/services/internal/base/retry"
+)
+
+// A Topic is a topic's name without the installation's prefix.
+type Topic string
+
+// Muster's topics.
+const (
+	Nodes          Topic = "nodes"
+	Usage          Topic = "usage"
+	Tasks          Topic = "tasks"
+	Backends       Topic = "backends"
+	NodeChanges    Topic = "node-changes"
+	TaskChanges    Topic = "task-changes"
+	JobChanges     Topic = "job-changes"
+	AppChanges     Topic = "app-changes"
+	DesiredChanges Topic = "desired-changes"
+	DeadLetters    Topic = "dead-letters"
+)
+
+// AllTopics lists every topic.
+var AllTopics = []Topic{Nodes, Usage, Tasks, Backends, NodeChanges, TaskChanges, JobChanges, AppChanges, DesiredChanges, DeadLetters}
+
+// MaxRecordBytes leaves room for the largest message to double in its JSON form.
+const MaxRecordBytes = 8 << 20
+
+// TopicInfo tells a topic from an earlier one of the same name.
+type TopicInfo struct {
+	ID         [16]byte
+	Partitions int
+}
+
+// Describe asks the brokers, never a cache, about topics. Those that do not exist are left out.
+func (c *Cluster) Describe(ctx context.Context, client *kgo.Client, topics ...Topic) (map[Topic]TopicInfo, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	for _, t := range topics {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: new(c.Name(t))})
+	}
+	resp, err := req.RequestWith(ctx, client)
+	if err != nil {
+		return nil, fmt.Errorf("describe topics: %w", err)
+	}
+	found := map[Topic]TopicInfo{}
+	for _, t := range resp.Topics {
+		switch err := kerr.ErrorForCode(t.ErrorCode); {
+		case err == nil:
+			found[c.Topic(*t.Topic)] = TopicInfo{ID: t.TopicID, Partitions: len(t.Partitions)}
+		case !errors.Is(err, kerr.UnknownTopicOrPartition):
+			return nil, fmt.Errorf("describe topic %s: %w", *t.Topic, err)
+		}
+	}
+	return found, nil
+}
+
+// EnsureTopics creates those of the topics that are missing, and leaves the others as they are.
+func (c *Cluster) EnsureTopics(ctx context.Context, client *kgo.Client, topics ...Topic) error {
+	found, err := c.Describe(ctx, client, topics...)
+	if err != nil {
+		return err
+	}
+	var missing []string
+	for _, t := range topics {
+		if _, ok := found[t]; !ok {
+			missing = append(missing, c.Name(t))
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	if !c.CreateTopics {
+		return fmt.Errorf("topics %v do not exist and --create-topics is off: create them", missing)
+	}
+	if err := c.create(ctx, kadm.NewClient(client), missing); err != nil {
+		return err
+	}
+	// The controller answers before the brokers know of the topics, and a write would still fail.
+	for {
+		if found, err = c.Describe(ctx, client, topics...); err != nil || len(found) == len(topics) {
+			return err
+		}
+		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return fmt.Errorf("wait for the brokers to list topics %v: %w", missing, err)
+		}
+	}
+}
+
+func (c *Cluster) create(ctx context.Context, admin *kadm.Client, names []string) error {
+	replication := c.Replication
+	if replication == 0 {
+		metadata, err := admin.BrokerMetadata(ctx)
+		if err != nil {
+			return fmt.Errorf("count brokers: %w", err)
+		}
+		replication = min(3, len(metadata.Brokers))
+	}
+	configs := map[string]string{
+		"cleanup.policy":      "delete",
+		"retention.ms":        strconv.FormatInt(c.Retention.Milliseconds(), 10),
+		"max.message.bytes":   strconv.Itoa(MaxRecordBytes),
+		"min.insync.replicas": strconv.Itoa(min(2, max(1, replication-1))),
+	}
+	maps.Copy(configs, c.TopicConfigs)
+	pointers := map[string]*string{}
+	for name, value := range configs {
+		pointers[name] = &value
+	}
+	results, err := admin.CreateTopics(ctx, int32(c.Partitions), int16(replication), pointers, names...)
+	if err != nil {
+		return fmt.Errorf("create topics %v: %w", names, err)
+	}
+	var forbidden []string
+	for _, r := range results.Sorted() {
+		switch {
+		case errors.Is(r.Err, kerr.TopicAuthorizationFailed), errors.Is(r.Err, kerr.ClusterAuthorizationFailed):
+			forbidden = append(forbidden, r.Topic)
+		case r.Err == nil:
+			c.Log.Info("created topic", "topic", r.Topic, "partitions", c.Partitions, "replication", replication)
+		case !errors.Is(r.Err, kerr.TopicAlreadyExists):
+			return fmt.Errorf("create topic %s: %w %s", r.Topic, r.Err, r.ErrMessage)
+		}
+	}
+	if len(forbidden) > 0 {
+		return fmt.Errorf("topics %v do not exist and this Kafka user may not create them: create them, or allow it Create", forbidden)
+	}
+	return nil
+}
