@@ -7,18 +7,12 @@ import (
 
 	"example.com/muster/services/api/internal/server"
 	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 )
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
-	Name:          "api",
-	Summary:       "Serve the fleet's nodes and tasks over HTTP and gRPC",
-	GRPCAddr:      "127.0.0.1:9205",
-	HTTPAddr:      "127.0.0.1:8080",
-	UsesPostgres:  true,
-	InspectsKafka: true,
-	ServesAPI:     true,
-	Calls:         []string{service.NodeState, service.TaskFailure, service.Scheduler, service.Apps},
+	Service: registry.Get(registry.API),
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings server.Settings
 		settings.Bind(flags)

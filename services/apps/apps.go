@@ -4,22 +4,16 @@ package apps
 import (
 	"github.com/spf13/pflag"
 
+	"example.com/muster/services/apps/internal/schema"
 	"example.com/muster/services/apps/internal/server"
-	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 )
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
-	Name:         service.Apps,
-	Summary:      "Keep applications on the nodes where they belong, and tell each node what it should run",
-	GRPCAddr:     service.DefaultPeerAddrs[service.Apps],
-	HTTPAddr:     "127.0.0.1:9108",
-	UsesKafka:    true,
-	UsesPostgres: true,
-	Schema:       "apps",
-	Migrations:   store.Migrations(),
-	Calls:        []string{service.Scheduler},
+	Service:    registry.Get(registry.Apps),
+	Migrations: schema.Migrations(),
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings server.Settings
 		settings.Bind(flags)

@@ -12,7 +12,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/base/xslices"
 )
 
 func capacityCommand() *cobra.Command {
@@ -130,7 +130,7 @@ func fitCommand() *cobra.Command {
 				}
 				req.Requests[name] = amount
 			}
-			req.Tolerations = database.Column(tolerations, parseToleration)
+			req.Tolerations = xslices.Map(tolerations, parseToleration)
 			var resp musterv1.FitResponse
 			if err := api.post(cmd.Context(), "/v1/fit", req, &resp); err != nil {
 				return err

@@ -41,7 +41,7 @@ A role that is given a password may log in with it. Each service creates its own
 	flags := setupCmd.Flags()
 	admin.Bind(flags)
 	flags.StringVar(&setup.RolePrefix, "role-prefix", database.DefaultRolePrefix, "start of each role's name")
-	for _, role := range append([]string{database.API}, database.Owners...) {
+	for _, role := range database.ServiceRoles() {
 		passwords[role] = flags.String(role+"-password", "", "password to give the "+role+" role")
 	}
 	return parent("database", "Prepare PostgreSQL", setupCmd)

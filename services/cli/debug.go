@@ -12,17 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/muster/services/apps"
+	"example.com/muster/services/cli/internal/builtin"
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/inspect"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/nodestate"
-	"example.com/muster/services/scheduler"
-	"example.com/muster/services/taskfailure"
-	"example.com/muster/services/usage"
 )
 
 // debugCommands go straight to Kafka and PostgreSQL, so they work while the services are down.
@@ -30,13 +26,7 @@ func debugCommands() []*cobra.Command {
 	return []*cobra.Command{doctorCommand(), lagCommand(), topicsCommand(), deadLettersCommand(), skipCommand()}
 }
 
-var owners = []inspect.Owner{
-	{Definition: nodestate.Service, Topics: service.Reads[service.NodeState]},
-	{Definition: usage.Service, Topics: service.Reads[service.Usage]},
-	{Definition: taskfailure.Service, Topics: service.Reads[service.TaskFailure]},
-	{Definition: scheduler.Service, Topics: service.Reads[service.Scheduler]},
-	{Definition: apps.Service},
-}
+var owners = builtin.Owners()
 
 func ownerNames() (names []string) {
 	for _, o := range owners {
@@ -45,11 +35,11 @@ func ownerNames() (names []string) {
 	return names
 }
 
-func ownerNamed(name string) (inspect.Owner, bool) {
+func ownerNamed(name string) (service.Definition, bool) {
 	if i := slices.Index(ownerNames(), name); i >= 0 {
 		return owners[i], true
 	}
-	return inspect.Owner{}, false
+	return service.Definition{}, false
 }
 
 // brokers holds a command's Kafka flags.

@@ -33,7 +33,7 @@ func lagCommand() *cobra.Command {
 			var all, lags []inspect.Lag
 			for _, name := range names {
 				if o, ours := ownerNamed(name); ours {
-					lags, err = in.OwnerLag(ctx, o)
+					lags, err = in.OwnerLag(ctx, o.Service)
 				} else {
 					lags, err = in.GroupLag(ctx, name)
 				}

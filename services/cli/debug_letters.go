@@ -18,6 +18,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/server/inspect"
 	"example.com/muster/services/internal/storage/record"
 )
@@ -55,7 +56,7 @@ func newLetterJSON(l inspect.Letter) letterJSON {
 var (
 	letterTable = []column[letterJSON]{
 		{"id", func(l letterJSON) string { return l.ID }},
-		{"age", func(l letterJSON) string { return age(record.Timestamp(l.Time)) }},
+		{"age", func(l letterJSON) string { return age(times.ToProto(l.Time)) }},
 		{"service", func(l letterJSON) string { return l.Service }},
 		{"key", func(l letterJSON) string { return l.Key }},
 		{"reason", func(l letterJSON) string { return l.Reason }},

@@ -16,9 +16,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/server/inspect"
-	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 func topicsCommand() *cobra.Command {
@@ -76,21 +77,21 @@ Kinds: ` + strings.Join(inspect.Kinds[:10], ", ") + ",\n" + strings.Join(inspect
 }
 
 // topics reads names with or without their prefix. None means all.
-func (b *brokers) topics(names []string) (topics []kafka.Topic, err error) {
+func (b *brokers) topics(names []string) (topics []registry.Topic, err error) {
 	for _, name := range names {
-		topic := kafka.Topic(name)
-		if !slices.Contains(kafka.AllTopics, topic) {
+		topic := registry.Topic(name)
+		if !slices.Contains(registry.Topics, topic) {
 			topic = b.Topic(name)
 		}
-		if !slices.Contains(kafka.AllTopics, topic) {
-			return nil, usageError("%q is not one of the topics %v", name, kafka.AllTopics)
+		if !slices.Contains(registry.Topics, topic) {
+			return nil, usageError("%q is not one of the topics %v", name, registry.Topics)
 		}
 		if !slices.Contains(topics, topic) {
 			topics = append(topics, topic)
 		}
 	}
 	if len(topics) == 0 {
-		return kafka.AllTopics, nil
+		return registry.Topics, nil
 	}
 	return topics, nil
 }
@@ -107,7 +108,7 @@ func entryPrinter(out io.Writer, f format) func(inspect.Entry) error {
 	case "csv":
 		row := func(cells ...string) error {
 			for i, cell := range cells {
-				cells[i] = spreadsheetText(record.CleanText(cell))
+				cells[i] = spreadsheetText(safetext.Clean(cell))
 			}
 			return csv.NewWriter(out).WriteAll([][]string{cells})
 		}
@@ -122,7 +123,7 @@ func entryPrinter(out io.Writer, f format) func(inspect.Entry) error {
 	fmt.Fprintf(out, layout, "TIME", "RECORD", "KIND", "KEY", "SUMMARY")
 	return func(e inspect.Entry) error {
 		r := e.Record
-		cell := func(text string) string { return cmp.Or(command.Printable(record.Shorten(text, 300)), "-") }
+		cell := func(text string) string { return cmp.Or(command.Printable(safetext.Shorten(text, 300)), "-") }
 		_, err := fmt.Fprintf(out, layout, when(e), fmt.Sprintf("%s/%d:%d", r.Topic, r.Partition, r.Offset), cell(e.Kind), cell(string(r.Key)), cell(e.Summary))
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/command"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/base/xslices"
 )
 
 // A description is a page for people, about one thing. It remembers the first error in writing it.
@@ -110,15 +110,15 @@ func describeNode(d *description, n *musterv1.Node) {
 	}
 	if n.DrainTasksLeft != nil {
 		d.field("Tasks left", count(n.GetDrainTasksLeft()))
-		d.field("Waits for", database.Column(n.GetDrainWaits(), func(w *musterv1.DrainWait) string { return w.GetName() + ": " + w.GetReason() })...)
+		d.field("Waits for", xslices.Map(n.GetDrainWaits(), func(w *musterv1.DrainWait) string { return w.GetName() + ": " + w.GetReason() })...)
 	}
 	d.field("Reported", toTheSecond(n.GetReportedAt()))
 	d.field("Pools", poolsOf(n))
 	d.field("Provider", n.GetProviderId())
-	d.field("Taints", database.Column(n.GetTaints(), func(t *operatorpb.Taint) string {
+	d.field("Taints", xslices.Map(n.GetTaints(), func(t *operatorpb.Taint) string {
 		return strings.TrimSuffix(t.GetKey()+"="+t.GetValue(), "=") + ":" + t.GetEffect()
 	})...)
-	d.field("Labels", database.Column(slices.Sorted(maps.Keys(n.GetLabels())), func(key string) string { return key + "=" + n.GetLabels()[key] })...)
+	d.field("Labels", xslices.Map(slices.Sorted(maps.Keys(n.GetLabels())), func(key string) string { return key + "=" + n.GetLabels()[key] })...)
 	if len(n.GetConditionDetails()) == 0 {
 		d.field("Conditions", strings.Join(n.GetConditions(), ","))
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/base/xslices"
 )
 
 func (c *client) flaggedNodes(ctx context.Context, backend string) ([]*musterv1.FlaggedNode, error) {
@@ -68,7 +68,7 @@ func unflagCommand() *cobra.Command {
 		})
 	cmd.ValidArgsFunction = completing(func(ctx context.Context, typed string) ([]string, error) {
 		nodes, err := api.flaggedNodes(ctx, "")
-		return database.Column(nodes, func(n *musterv1.FlaggedNode) string { return qualifiedAs(typed, n.GetBackend(), n.GetHostname()) }), err
+		return xslices.Map(nodes, func(n *musterv1.FlaggedNode) string { return qualifiedAs(typed, n.GetBackend(), n.GetHostname()) }), err
 	})
 	api.bind(cmd.Flags())
 	return cmd

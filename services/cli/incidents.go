@@ -13,10 +13,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/model/incident"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/failure"
 )
 
 func incidentsCommand() *cobra.Command {
@@ -53,7 +53,7 @@ func incidentsCommand() *cobra.Command {
 	flags.StringVarP(&req.Backend, "backend", "b", "", "only this backend's incidents")
 	flags.StringVar(&req.Node, "node", "", "only those that involve this node")
 	flags.StringVar(&req.Team, "team", "", "only those that failed a task of this team")
-	flags.StringVar(&req.FailureClass, "class", "", "only those with a failure of this class: "+strings.Join(incident.ClassNames(), ", "))
+	flags.StringVar(&req.FailureClass, "class", "", "only those with a failure of this class: "+strings.Join(failure.ClassNames(), ", "))
 	offerClasses(cmd)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("backend", completing(api.backendNames)))
 	cmd.AddCommand(describeIncidentCommand(&api, &output))
@@ -61,7 +61,7 @@ func incidentsCommand() *cobra.Command {
 }
 
 func offerClasses(cmd *cobra.Command) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("class", cobra.FixedCompletions(incident.ClassNames(), cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("class", cobra.FixedCompletions(failure.ClassNames(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 func describeIncidentCommand(api *client, output *format) *cobra.Command {
@@ -70,7 +70,7 @@ func describeIncidentCommand(api *client, output *format) *cobra.Command {
 		ValidArgsFunction: completing(func(ctx context.Context, _ string) ([]string, error) {
 			var resp musterv1.ListIncidentsResponse
 			err := api.get(ctx, "/v1/incidents", &musterv1.ListIncidentsRequest{PageSize: 50}, &resp)
-			return database.Column(resp.GetIncidents(), (*musterv1.Incident).GetId), err
+			return xslices.Map(resp.GetIncidents(), (*musterv1.Incident).GetId), err
 		}),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var resp musterv1.GetIncidentResponse
@@ -147,7 +147,7 @@ var incidentEventTable = []column[*musterv1.IncidentEvent]{
 	{"task", (*musterv1.IncidentEvent).GetTaskUuid},
 	{"team", (*musterv1.IncidentEvent).GetTeam},
 	{"class", (*musterv1.IncidentEvent).GetFailureClass},
-	{"detail", func(e *musterv1.IncidentEvent) string { return record.Shorten(e.GetDetail(), 80) }},
+	{"detail", func(e *musterv1.IncidentEvent) string { return safetext.Shorten(e.GetDetail(), 80) }},
 }
 
 var incidentEventCSV = []column[*musterv1.IncidentEvent]{

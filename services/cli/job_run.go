@@ -14,6 +14,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // exitInterrupted is what a shell gives after Ctrl-C.
@@ -35,7 +36,7 @@ It runs as a process on a worker or, with --image, as a pod in a cluster. No she
 		Example: "  muster job run -- echo hello\n  muster job run --gpus 0.5 --pool lab -- python3 -c 'import torch'",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			spec.Run.Command = args
-			for name, amount := range map[string]string{gpu: gpus, jobs.CPU: cpu, jobs.Memory: memory} {
+			for name, amount := range map[string]string{gpu: gpus, resources.CPU: cpu, resources.Memory: memory} {
 				if amount != "" {
 					spec.Resources[name] = amount
 				}

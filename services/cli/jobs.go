@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/storage/database"
 )
 
 func jobPath(id string, rest ...string) string {
@@ -81,7 +81,7 @@ func (c *client) listJobs(ctx context.Context, req *musterv1.ListJobsRequest, li
 
 func (c *client) jobIDs(ctx context.Context, _ string) ([]string, error) {
 	found, _, err := c.listJobs(ctx, &musterv1.ListJobsRequest{}, 100)
-	return database.Column(found, (*musterv1.Job).GetId), err
+	return xslices.Map(found, (*musterv1.Job).GetId), err
 }
 
 func (c *client) getJob(ctx context.Context, id string) (*musterv1.Job, error) {
@@ -106,7 +106,7 @@ func (c *client) watchJobs(cmd *cobra.Command, req *musterv1.ListJobsRequest, li
 	}
 	watched := &musterv1.WatchJobsRequest{Queue: req.GetQueue(), JobSet: req.GetJobSet()}
 	return followChanges(cmd, c, "/v1/watch/jobs", watched, begin, func(resp *musterv1.WatchJobsResponse) error {
-		return live.print(slices.DeleteFunc(database.Column(resp.GetChanges(), (*musterv1.JobChange).GetJob), unwanted))
+		return live.print(slices.DeleteFunc(xslices.Map(resp.GetChanges(), (*musterv1.JobChange).GetJob), unwanted))
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/base/xslices"
 )
 
 func notFound(format string, args ...any) error {
@@ -43,7 +43,7 @@ func (c *client) findNode(ctx context.Context, arg string) (*musterv1.Node, erro
 	case err != nil || len(nodes) == 0:
 		return nil, err
 	case len(nodes) > 1:
-		return nil, usageError("several backends have such a node; name one of %s", command.Printable(strings.Join(database.Column(nodes, nodeName), ", ")))
+		return nil, usageError("several backends have such a node; name one of %s", command.Printable(strings.Join(xslices.Map(nodes, nodeName), ", ")))
 	}
 	return nodes[0], nil
 }
@@ -83,25 +83,25 @@ func (c *client) nodeNames(ctx context.Context, typed string) ([]string, error) 
 	backend, start, _ := splitName(typed) // Half a name is fine here.
 	var resp musterv1.ListNodesResponse
 	err := c.get(ctx, "/v1/nodes", &musterv1.ListNodesRequest{Backend: backend, Search: start}, &resp)
-	return database.Column(resp.GetNodes(), func(n *musterv1.Node) string { return qualifiedAs(typed, n.GetBackend(), n.GetHostname()) }), err
+	return xslices.Map(resp.GetNodes(), func(n *musterv1.Node) string { return qualifiedAs(typed, n.GetBackend(), n.GetHostname()) }), err
 }
 
 func (c *client) taskNames(ctx context.Context, typed string) ([]string, error) {
 	backend, start, _ := splitName(typed) // Half a name is fine here.
 	var resp musterv1.ListTasksResponse
 	err := c.get(ctx, "/v1/tasks", &musterv1.ListTasksRequest{Backend: backend, Search: start, NewestFirst: true}, &resp)
-	return database.Column(resp.GetTasks(), func(t *musterv1.Task) string { return qualifiedAs(typed, t.GetBackend(), t.GetTaskUuid()) }), err
+	return xslices.Map(resp.GetTasks(), func(t *musterv1.Task) string { return qualifiedAs(typed, t.GetBackend(), t.GetTaskUuid()) }), err
 }
 
 func (c *client) poolNames(ctx context.Context, _ string) ([]string, error) {
 	pools, err := c.listPools(ctx)
-	return database.Column(pools, (*musterv1.Pool).GetName), err
+	return xslices.Map(pools, (*musterv1.Pool).GetName), err
 }
 
 func (c *client) backendNames(ctx context.Context, _ string) ([]string, error) {
 	var resp musterv1.ListBackendsResponse
 	err := c.get(ctx, "/v1/backends", &musterv1.ListBackendsRequest{}, &resp)
-	return database.Column(resp.GetBackends(), (*musterv1.Backend).GetName), err
+	return xslices.Map(resp.GetBackends(), (*musterv1.Backend).GetName), err
 }
 
 // bindSelection declares the flags that choose nodes.

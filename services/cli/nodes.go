@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/timeline"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/resources"
 )
 
 func (c *client) listNodes(ctx context.Context, req *musterv1.ListNodesRequest) ([]*musterv1.Node, error) {
@@ -109,7 +109,7 @@ func (c *client) watchNodes(cmd *cobra.Command, req *musterv1.ListNodesRequest, 
 }
 
 func poolsOf(n *musterv1.Node) string {
-	return strings.Join(database.Column(n.GetPools(), func(p *musterv1.PoolPlatform) string { return p.GetPool() + "/" + p.GetPlatform() }), ",")
+	return strings.Join(xslices.Map(n.GetPools(), func(p *musterv1.PoolPlatform) string { return p.GetPool() + "/" + p.GetPlatform() }), ",")
 }
 
 var nodeWideTable = []column[*musterv1.Node]{
@@ -188,8 +188,8 @@ func warningsOf(n *musterv1.Node) (status string) {
 
 // gpusOf also counts the GPUs that are installed but not allocatable.
 func gpusOf(n *musterv1.Node) string {
-	installed, _ := timeline.GPUsIn(n.GetCapacity())
-	offered, readable := timeline.GPUsIn(n.GetAllocatable())
+	installed, _ := resources.GPUsIn(n.GetCapacity())
+	offered, readable := resources.GPUsIn(n.GetAllocatable())
 	shown := usedOf(gpuResourceOf(n.GetAllocatable()))(n)
 	if readable && installed > offered {
 		return fmt.Sprintf("%s (%g unavailable)", cmp.Or(shown, "0/0"), float64(installed-offered)/1000)

@@ -9,7 +9,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // A resourceRow is a node on one platform of one pool, or the total of several nodes.
@@ -99,7 +99,7 @@ type amounts struct {
 func amountsOf(n *musterv1.Node, shown string) (a amounts) {
 	read := func(quantities map[string]string) (float64, bool) {
 		text, listed := quantities[resourceOf(n, shown)]
-		if q, ok := quantity.Parse(text); ok {
+		if q, ok := resources.Parse(text); ok {
 			return q.AsApproximateFloat64(), true
 		}
 		return 0, !listed

@@ -13,7 +13,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/base/xslices"
 )
 
 func silencesCommand() *cobra.Command {
@@ -52,7 +52,7 @@ func silencesCommand() *cobra.Command {
 	})
 	end.ValidArgsFunction = completing(func(ctx context.Context, _ string) ([]string, error) {
 		silences, err := list(ctx)
-		return database.Column(silences, (*musterv1.Silence).GetId), err
+		return xslices.Map(silences, (*musterv1.Silence).GetId), err
 	})
 	cmd.AddCommand(createSilenceCommand(&api), end)
 	return cmd

@@ -12,10 +12,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/model/incident"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/fleet"
 )
 
 func tasksCommand() *cobra.Command {
@@ -94,7 +95,7 @@ func (c *client) watchTasks(cmd *cobra.Command, req *musterv1.ListTasksRequest, 
 	rest.Backend, rest.Node, rest.WorkflowUuid, rest.NewestFirst = "", "", "", false
 	return followChanges(cmd, c, "/v1/watch/tasks", watched, begin, func(resp *musterv1.WatchTasksResponse) error {
 		if proto.Size(rest) == 0 {
-			return live.print(database.Column(resp.GetChanges(), (*musterv1.TaskChange).GetTask))
+			return live.print(xslices.Map(resp.GetChanges(), (*musterv1.TaskChange).GetTask))
 		}
 		for _, change := range resp.GetChanges() {
 			changed, one := change.GetTask(), proto.CloneOf(rest)
@@ -160,7 +161,7 @@ var taskEventTable = []column[*musterv1.TaskEvent]{
 
 var taskTable = []column[*musterv1.Task]{
 	{"backend", (*musterv1.Task).GetBackend},
-	{"workload", incident.WorkloadOf},
+	{"workload", fleet.WorkloadOf},
 	{"task", (*musterv1.Task).GetTaskUuid},
 	{"retry", retryID},
 	{"node", (*musterv1.Task).GetNode},
@@ -171,7 +172,7 @@ var taskTable = []column[*musterv1.Task]{
 	{"age", func(t *musterv1.Task) string {
 		return age(cmp.Or(t.GetFinishedAt(), t.GetStartedAt(), t.GetFirstReportedAt()))
 	}},
-	{"message", func(t *musterv1.Task) string { return record.Shorten(t.GetMessage(), 120) }},
+	{"message", func(t *musterv1.Task) string { return safetext.Shorten(t.GetMessage(), 120) }},
 }
 
 var taskCSV = []column[*musterv1.Task]{
@@ -193,7 +194,7 @@ var taskCSV = []column[*musterv1.Task]{
 	{"finished_at", func(t *musterv1.Task) string { return exactTime(t.GetFinishedAt()) }},
 	{"failure_class", (*musterv1.Task).GetFailureClass},
 	{"incident_id", (*musterv1.Task).GetIncidentId},
-	{"workload", incident.WorkloadOf},
+	{"workload", fleet.WorkloadOf},
 	{"reason", (*musterv1.Task).GetReason},
 	{"restarts", restarts},
 	{"placed_at", func(t *musterv1.Task) string { return exactTime(t.GetPlacedAt()) }},
@@ -201,7 +202,7 @@ var taskCSV = []column[*musterv1.Task]{
 
 // taskStatus does not call a task failed that was only told to stop.
 func taskStatus(t *musterv1.Task) string {
-	if t.GetFailureClass() == incident.Stopped {
+	if t.GetFailureClass() == failure.Stopped {
 		return "Stopped"
 	}
 	return t.GetStatus()

@@ -12,14 +12,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/resources"
 )
 
 const gpu = "nvidia.com/gpu"
 
 // readable shows a quantity as people say it: cores, GiB, or a count. An invalid one stays as written.
 func readable(resource, text string) string {
-	q, ok := quantity.Parse(text)
+	q, ok := resources.Parse(text)
 	if !ok {
 		return text + "(invalid)"
 	}

@@ -13,7 +13,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/base/xslices"
 )
 
 func webhooksCommand() *cobra.Command {
@@ -50,7 +50,7 @@ func webhooksCommand() *cobra.Command {
 	})
 	remove.ValidArgsFunction = completing(func(ctx context.Context, _ string) ([]string, error) {
 		webhooks, err := api.webhooks(ctx)
-		return database.Column(webhooks, (*musterv1.Webhook).GetName), err
+		return xslices.Map(webhooks, (*musterv1.Webhook).GetName), err
 	})
 	test.ValidArgsFunction = remove.ValidArgsFunction
 	cmd.AddCommand(createWebhookCommand(&api), test, remove)

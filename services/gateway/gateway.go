@@ -7,16 +7,12 @@ import (
 
 	"example.com/muster/services/gateway/internal/listener"
 	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 )
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
-	Name:      "gateway",
-	Summary:   "Receive agents' reports and write them to Kafka",
-	GRPCAddr:  "127.0.0.1:50051",
-	HTTPAddr:  "127.0.0.1:9101",
-	UsesKafka: true,
-	Calls:     []string{service.NodeState, service.Scheduler, service.Apps},
+	Service: registry.Get(registry.Gateway),
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings listener.Settings
 		settings.Bind(flags)

@@ -5,20 +5,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/nodestate/internal/schema"
 	"example.com/muster/services/nodestate/internal/server"
-	"example.com/muster/services/nodestate/internal/store"
+	"example.com/muster/services/registry"
 )
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
-	Name:         service.NodeState,
-	Summary:      "Keep the tables of backends and nodes, and publish node-changes",
-	GRPCAddr:     service.DefaultPeerAddrs[service.NodeState],
-	HTTPAddr:     "127.0.0.1:9102",
-	UsesKafka:    true,
-	UsesPostgres: true,
-	Schema:       "nodestate",
-	Migrations:   store.Migrations(),
+	Service:    registry.Get(registry.NodeState),
+	Migrations: schema.Migrations(),
 	Bind: func(flags *pflag.FlagSet) service.RunFunc {
 		var settings server.Settings
 		settings.Bind(flags)

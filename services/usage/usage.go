@@ -13,20 +13,16 @@ import (
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
+	"example.com/muster/services/usage/internal/schema"
 	"example.com/muster/services/usage/internal/store"
 )
 
 // Service is for Muster's own binaries.
 var Service = service.Definition{
-	Name:         service.Usage,
-	Summary:      "Keep the table of what is in use on each node, and the history of GPUs",
-	HTTPAddr:     "127.0.0.1:9103",
-	UsesKafka:    true,
-	UsesPostgres: true,
-	Schema:       "usage",
-	Migrations:   store.Migrations(),
-	Calls:        []string{service.NodeState},
-	Bind:         bind,
+	Service:    registry.Get(registry.Usage),
+	Migrations: schema.Migrations(),
+	Bind:       bind,
 }
 
 func bind(flags *pflag.FlagSet) service.RunFunc {
@@ -42,7 +38,7 @@ func bind(flags *pflag.FlagSet) service.RunFunc {
 		if err != nil {
 			return err
 		}
-		history := store.History{Outbox: o.Outbox, NodeState: musterv1.NewTimelineServiceClient(env.Peers[service.NodeState]), Keep: keep}
+		history := store.History{Outbox: o.Outbox, NodeState: musterv1.NewTimelineServiceClient(env.Peers[registry.NodeState]), Keep: keep}
 		o.Run(ctx, store.Apply,
 			loop.Loop{Action: "enter use in the history", Interval: time.Second, Yields: o.Consumer.Busy, Pass: history.Enter},
 			loop.Loop{Action: "follow nodes' timelines", Interval: time.Second, Pass: history.Follow},

@@ -7,14 +7,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/safetext"
 )
 
 // maxTextBytes is where Kubernetes cuts a termination message.
 const maxTextBytes = 4 << 10
 
 // text makes free text fit for protobuf, which refuses the half characters that kubelets leave when they cut.
-func text(s string) string { return record.Shorten(record.CleanText(s), maxTextBytes) }
+func text(s string) string { return safetext.Shorten(safetext.Clean(s), maxTextBytes) }
 
 func timestamp(t time.Time) string {
 	if t.IsZero() {

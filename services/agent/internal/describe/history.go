@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/times"
 )
 
 // A history is what a pod has shown that its later states may no longer show.
@@ -29,7 +29,7 @@ type history struct {
 func (h *history) see(pod *corev1.Pod) {
 	if deleted := pod.DeletionTimestamp; deleted != nil {
 		grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
-		h.deletedAt = report.Earliest(h.deletedAt, deleted.Add(-grace).UTC())
+		h.deletedAt = times.Earliest(h.deletedAt, deleted.Add(-grace).UTC())
 	}
 	h.watched = h.watched || !HasEnded(pod)
 	h.ran = h.ran || pod.Status.Phase == corev1.PodRunning
@@ -53,7 +53,7 @@ func (h *history) see(pod *corev1.Pod) {
 // deletion, but may also be withdrawn without one.
 func (h history) toldAt(pod *corev1.Pod) time.Time {
 	if c := disruptionOf(pod); c != nil && (!h.deletedAt.IsZero() || pod.Status.Phase == corev1.PodFailed) {
-		return cmp.Or(report.Earliest(h.deletedAt, c.LastTransitionTime.UTC()), pod.CreationTimestamp.UTC(), time.Unix(0, 0))
+		return cmp.Or(times.Earliest(h.deletedAt, c.LastTransitionTime.UTC()), pod.CreationTimestamp.UTC(), time.Unix(0, 0))
 	}
 	return h.deletedAt
 }
@@ -69,7 +69,7 @@ func workEnded(pod *corev1.Pod) (at time.Time, over bool) {
 		if ended == nil || ended.ExitCode != 0 {
 			return time.Time{}, false
 		}
-		at = report.Latest(at, ended.FinishedAt.Time)
+		at = times.Latest(at, ended.FinishedAt.Time)
 	}
 	return at, over
 }
@@ -111,10 +111,10 @@ func placedAt(pod *corev1.Pod) time.Time {
 	}
 	at := startedAt(pod)
 	if pod.Status.StartTime != nil {
-		at = report.Earliest(at, pod.Status.StartTime.Time)
+		at = times.Earliest(at, pod.Status.StartTime.Time)
 	}
 	if c := conditionOf(pod, corev1.PodScheduled, corev1.ConditionTrue); c != nil {
-		at = report.Earliest(at, c.LastTransitionTime.Time)
+		at = times.Earliest(at, c.LastTransitionTime.Time)
 	}
 	return cmp.Or(at, pod.CreationTimestamp.Time)
 }
@@ -129,12 +129,12 @@ func startedAt(pod *corev1.Pod) (at time.Time) {
 	for _, c := range pod.Status.ContainerStatuses {
 		first := runStartOf(c.State)
 		if c.LastTerminationState.Terminated != nil {
-			first = report.Earliest(first, runStartOf(c.LastTerminationState))
+			first = times.Earliest(first, runStartOf(c.LastTerminationState))
 		}
 		if c.RestartCount > 1 || (c.RestartCount == 1 && (c.State.Waiting != nil || c.LastTerminationState.Terminated == nil)) {
-			first = report.Earliest(first, admitted)
+			first = times.Earliest(first, admitted)
 		}
-		at = report.Earliest(at, first)
+		at = times.Earliest(at, first)
 	}
 	if at.IsZero() && pod.Status.Phase == corev1.PodRunning {
 		return admitted
@@ -160,13 +160,13 @@ func (h history) finishedAt(pod *corev1.Pod) (at time.Time) {
 	exact := !byKubelet || (pod.Spec.RestartPolicy == corev1.RestartPolicyNever && !startedAt(pod).IsZero())
 	for _, c := range containersOf(pod) {
 		if ended := c.State.Terminated; ended != nil && ended.FinishedAt.Unix() > 0 {
-			at = report.Latest(at, ended.FinishedAt.Time)
+			at = times.Latest(at, ended.FinishedAt.Time)
 		} else if ended != nil || c.State.Running != nil {
 			exact = false
 		}
 	}
 	if !h.endedByItself {
-		at = report.Latest(at, h.deletedAt)
+		at = times.Latest(at, h.deletedAt)
 	}
 	switch {
 	case exact && !at.IsZero():
@@ -176,7 +176,7 @@ func (h history) finishedAt(pod *corev1.Pod) (at time.Time) {
 	}
 	// It may have been dead for weeks. The last thing that happened to it is the best guess.
 	for _, c := range pod.Status.Conditions {
-		at = report.Latest(at, c.LastTransitionTime.Time)
+		at = times.Latest(at, c.LastTransitionTime.Time)
 	}
-	return report.Latest(at, report.Latest(placedAt(pod), startedAt(pod)))
+	return times.Latest(at, times.Latest(placedAt(pod), startedAt(pod)))
 }

@@ -9,7 +9,7 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/model/conditions"
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/fleet"
 )
 
 // A Node is comparable: two are equal if they would be reported alike.
@@ -38,10 +38,10 @@ func TrimNode(node *corev1.Node) Node {
 		body.Taints = append(body.Taints, described)
 	}
 	// A controller adds this taint a moment later. Meanwhile the node would only look unwell.
-	if node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == report.CordonTaint }) {
-		body.Taints = append(body.Taints, &operatorpb.Taint{Key: report.CordonTaint, Effect: string(corev1.TaintEffectNoSchedule)})
+	if node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == fleet.CordonTaint }) {
+		body.Taints = append(body.Taints, &operatorpb.Taint{Key: fleet.CordonTaint, Effect: string(corev1.TaintEffectNoSchedule)})
 	}
-	body.ScalingDown = slices.ContainsFunc(body.GetTaints(), report.MarksScaleDown)
+	body.ScalingDown = slices.ContainsFunc(body.GetTaints(), fleet.MarksScaleDown)
 	for _, c := range node.Status.Conditions {
 		body.ConditionDetails = append(body.ConditionDetails, &operatorpb.NodeCondition{
 			Type: text(string(c.Type)), Status: text(string(c.Status)), Reason: text(c.Reason), Message: text(c.Message),
@@ -69,5 +69,5 @@ func (n Node) Report(rules conditions.Rules) *operatorpb.UpdateNodeBody {
 // StageOf sums up what tells a planned departure from a fault. The order of its changes must not be lost.
 func StageOf(node *operatorpb.UpdateNodeBody) string {
 	return fmt.Sprint(slices.Contains(node.GetConditions(), string(corev1.NodeReady)), node.GetAvailable(), node.GetScalingDown(),
-		slices.ContainsFunc(node.GetTaints(), func(t *operatorpb.Taint) bool { return t.GetKey() == report.CordonTaint }))
+		slices.ContainsFunc(node.GetTaints(), func(t *operatorpb.Taint) bool { return t.GetKey() == fleet.CordonTaint }))
 }

@@ -30,7 +30,7 @@ type Settings struct {
 	Namespaces               []string
 	NodeLabel, PriorityClass string
 	BindWithin, KeepPods     time.Duration
-	Appetite                 executor.Appetite
+	Appetite                 executor.Limits
 }
 
 // Bind declares the flags.

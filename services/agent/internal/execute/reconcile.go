@@ -11,9 +11,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/agent/internal/describe"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/client/executor"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const (
@@ -94,7 +94,7 @@ func (e *Executor) advance(ctx context.Context, ref executor.Ref, r run) error {
 	case r.order != nil:
 		return e.stop(ctx, ref, pod, r.order)
 	case !pod.bound && time.Since(pod.createdAt) > e.BindWithin:
-		reason := fmt.Sprintf("its pod was not placed within %v: %s", e.BindWithin, cmp.Or(record.CleanText(pod.unplaceable), "kube-scheduler has not said why"))
+		reason := fmt.Sprintf("its pod was not placed within %v: %s", e.BindWithin, cmp.Or(safetext.Clean(pod.unplaceable), "kube-scheduler has not said why"))
 		e.session.Return(ref, reason)
 		e.Stop(&musterv1.Cancellation{Attempt: ref.Proto(), Status: report.FailedCanceled, Reason: reason})
 	}
@@ -125,7 +125,7 @@ func (e *Executor) stop(ctx context.Context, ref executor.Ref, pod *sighting, or
 
 func (e *Executor) create(ctx context.Context, ref executor.Ref, r run) error {
 	giveBack := func(reason error) error {
-		e.session.Return(ref, record.CleanText(reason.Error()))
+		e.session.Return(ref, safetext.Clean(reason.Error()))
 		e.forget(ref)
 		return nil
 	}

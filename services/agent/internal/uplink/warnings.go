@@ -12,7 +12,7 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/safetext"
 )
 
 const (
@@ -60,7 +60,7 @@ func (f *forwarder) Handle(_ context.Context, r slog.Record) error {
 		words = append(words, attr.String())
 		return true
 	})
-	body := &operatorpb.LoggingBody{Type: operatorpb.LoggingType_WARNING, Text: record.Shorten(record.CleanText(strings.Join(words, " ")), maxWarningBytes)}
+	body := &operatorpb.LoggingBody{Type: operatorpb.LoggingType_WARNING, Text: safetext.Shorten(safetext.Clean(strings.Join(words, " ")), maxWarningBytes)}
 	if r.Level >= slog.LevelError {
 		body.Type = operatorpb.LoggingType_EXCEPTION
 	}

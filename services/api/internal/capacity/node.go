@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // The states of a node that exists.
@@ -75,7 +75,7 @@ func (n *Node) withheld() (milli float64) {
 }
 
 func milliOf(text string) float64 {
-	q, ok := quantity.Parse(text)
+	q, ok := resources.Parse(text)
 	switch {
 	case !ok:
 		return math.NaN()

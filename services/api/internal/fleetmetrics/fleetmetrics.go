@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/storage/database"
 )
 
@@ -137,12 +137,12 @@ func countByState(ctx context.Context, q database.Querier) (nodesIn, gpusIn map[
 		nil, []any{&at.backend, &at.state, &allocatable, &capacity, &count}, func() error {
 			nodesIn[at] += count
 			for i := range allocatable {
-				usable, ok := quantity.Parse(allocatable[i])
+				usable, ok := resources.Parse(allocatable[i])
 				if !ok {
 					continue
 				}
 				gpusIn[at] += count * usable.AsApproximateFloat64()
-				if installed, ok := quantity.Parse(capacity[i]); ok {
+				if installed, ok := resources.Parse(capacity[i]); ok {
 					gpusIn[place{at.backend, unavailable}] += count * max(0, installed.AsApproximateFloat64()-usable.AsApproximateFloat64())
 				}
 			}

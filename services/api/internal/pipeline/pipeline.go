@@ -3,8 +3,8 @@ package pipeline
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,11 +14,11 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/server/inspect"
-	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -62,14 +62,16 @@ func (s *Server) Close() {
 func (s *Server) GetLag(ctx context.Context, _ *musterv1.GetLagRequest) (*musterv1.GetLagResponse, error) {
 	return ask(ctx, s, "lag", func(ctx context.Context, in *inspect.Inspector) (*musterv1.GetLagResponse, error) {
 		var response musterv1.GetLagResponse
-		for _, owner := range slices.Sorted(maps.Keys(service.Reads)) {
-			partitions, err := in.OwnerLag(ctx, inspect.Owner{Definition: service.Definition{Name: owner}, Topics: service.Reads[owner]})
+		consumers := registry.Consumers()
+		slices.SortFunc(consumers, func(a, b registry.Service) int { return strings.Compare(a.Name, b.Name) })
+		for _, owner := range consumers {
+			partitions, err := in.OwnerLag(ctx, owner)
 			if err != nil {
 				return nil, err
 			}
 			for _, lag := range inspect.ByTopic(partitions) {
 				response.Lags = append(response.Lags, &musterv1.ConsumerLag{
-					Service: owner, Topic: lag.Topic, Members: int32(lag.Members),
+					Service: owner.Name, Topic: lag.Topic, Members: int32(lag.Members),
 					UnreadRecords: lag.Records, Age: durationpb.New(lag.Age()),
 				})
 			}
@@ -85,7 +87,7 @@ func (s *Server) ListRecentDeadLetters(ctx context.Context, _ *musterv1.ListRece
 		response := &musterv1.ListRecentDeadLettersResponse{Total: total}
 		for _, l := range letters {
 			response.DeadLetters = append(response.DeadLetters, &musterv1.DeadLetterSummary{
-				Id: l.ID, Time: l.GetTime(), Service: l.GetService(), Backend: l.GetBackend(), Key: l.Key, Reason: record.CleanText(l.GetReason()),
+				Id: l.ID, Time: l.GetTime(), Service: l.GetService(), Backend: l.GetBackend(), Key: l.Key, Reason: safetext.Clean(l.GetReason()),
 			})
 		}
 		return response, err

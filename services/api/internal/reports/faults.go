@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/timeline"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // goneAfter is how long a removed node counts as down if it has not come back since.
@@ -38,7 +38,7 @@ type edge struct {
 }
 
 // addNode takes all of a node's past, also what is outside the period.
-func (t *tally) addNode(key record.NodeKey, past timeline.Past) {
+func (t *tally) addNode(key fleet.NodeKey, past timeline.Past) {
 	var (
 		own   counts
 		node  = &musterv1.NodeReliability{Backend: key.Backend, Hostname: key.Hostname}
@@ -46,13 +46,13 @@ func (t *tally) addNode(key record.NodeKey, past timeline.Past) {
 	)
 	horizon := t.end
 	if gone := goneSince(past.Phases); !gone.IsZero() {
-		horizon = report.Earliest(horizon, gone.Add(goneAfter))
+		horizon = times.Earliest(horizon, gone.Add(goneAfter))
 	}
-	episodes, standings := timeline.Standing{}.Follow(past)
+	episodes, standings := timeline.Checkpoint{}.Follow(past)
 	for i, standing := range standings {
-		from, until := report.Latest(past.Phases[i].At, t.start), horizon
+		from, until := times.Latest(past.Phases[i].At, t.start), horizon
 		if i+1 < len(standings) {
-			until = report.Earliest(until, past.Phases[i+1].At)
+			until = times.Earliest(until, past.Phases[i+1].At)
 		}
 		if standing.InService() && until.After(from) {
 			own.up += until.Sub(from).Hours()
@@ -70,7 +70,7 @@ func (t *tally) addNode(key record.NodeKey, past timeline.Past) {
 			continue
 		}
 		node.LastFaultAt, node.Down = timestamppb.New(e.BeganAt), horizon.Equal(t.end) && (e.EndedAt.IsZero() || !e.EndedAt.Before(t.end))
-		if from, until := report.Latest(e.BeganAt, t.start), report.Earliest(e.EndedAt, horizon); inPeriod || until.After(t.start) {
+		if from, until := times.Latest(e.BeganAt, t.start), times.Earliest(e.EndedAt, horizon); inPeriod || until.After(t.start) {
 			own.down += max(0, until.Sub(from).Hours())
 			t.edges = append(t.edges, edge{from, 1}, edge{until, -1})
 		}

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/ownertest"
-	"example.com/muster/services/internal/storage/record"
 )
 
 var kinds = map[rune]timeline.Facts{
@@ -33,7 +33,7 @@ func tallyOf(start, end int, stories ...string) *tally {
 		for at, kind := range story {
 			phases = append(phases, timeline.Phase{At: hour(at), Facts: kinds[kind]})
 		}
-		sum.addNode(record.NodeKey{Hostname: fmt.Sprint(i)}, timeline.Past{Phases: phases})
+		sum.addNode(fleet.NodeKey{Hostname: fmt.Sprint(i)}, timeline.Past{Phases: phases})
 	}
 	return sum
 }

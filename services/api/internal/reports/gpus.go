@@ -14,9 +14,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const (
@@ -81,7 +82,7 @@ func (w window) changes(ctx context.Context, q database.Querier, g grouping) ([]
 		)
 		SELECT names, state, period, sum(gpus)::float8, sum(lag + gpus * extract(epoch FROM began_at - period))::float8
 		FROM moved, date_bin($3, began_at, $1) period WHERE began_at < $2 GROUP BY 1, 2, 3 ORDER BY period`,
-		w.start, w.end, w.width, record.CleanText(w.backend))
+		w.start, w.end, w.width, safetext.Clean(w.backend))
 }
 
 func (w window) gaps(ctx context.Context, q database.Querier) (gaps []*musterv1.OfflinePeriod, err error) {
@@ -92,9 +93,9 @@ func (w window) gaps(ctx context.Context, q database.Querier) (gaps []*musterv1.
 	err = database.Each(ctx, q, `
 		SELECT backend, began_at, ended_at FROM nodestate.v1_offline_periods
 		WHERE began_at < $2 AND coalesce(ended_at, $2) > $1 AND ($3 = '' OR backend = $3) ORDER BY began_at DESC, backend LIMIT 1000`,
-		[]any{w.start, w.end, record.CleanText(w.backend)}, []any{&backend, &began, database.TimeInto(&ended)},
+		[]any{w.start, w.end, safetext.Clean(w.backend)}, []any{&backend, &began, database.TimeInto(&ended)},
 		func() error {
-			gaps = append(gaps, &musterv1.OfflinePeriod{Backend: backend, StartTime: timestamppb.New(began), EndTime: record.Timestamp(ended)})
+			gaps = append(gaps, &musterv1.OfflinePeriod{Backend: backend, StartTime: timestamppb.New(began), EndTime: times.ToProto(ended)})
 			return nil
 		})
 	return gaps, err

@@ -12,10 +12,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const reliabilityList = "reliability"
@@ -37,7 +38,7 @@ func (s *Server) GetReliability(ctx context.Context, req *musterv1.GetReliabilit
 	if err != nil {
 		return nil, err
 	}
-	q := reliabilityQuery{span: span, backend: record.CleanText(req.GetBackend()), hostname: record.CleanText(req.GetHostname())}
+	q := reliabilityQuery{span: span, backend: safetext.Clean(req.GetBackend()), hostname: safetext.Clean(req.GetHostname())}
 	if end := req.GetEndTime(); end != nil {
 		if q.end = end.AsTime(); !end.IsValid() || q.end.Unix() < 0 {
 			return nil, status.Error(codes.InvalidArgument, "end_time is not a valid time since 1970")
@@ -103,7 +104,7 @@ func (s *Server) readReliability(ctx context.Context, q reliabilityQuery) (*must
 	}
 	var (
 		sum         = tally{start: end.Add(-q.span), end: end}
-		key, holder record.NodeKey
+		key, holder fleet.NodeKey
 		phase       timeline.Phase
 		phases      []timeline.Phase
 		encoded     string
@@ -133,10 +134,10 @@ func (s *Server) readReliability(ctx context.Context, q reliabilityQuery) (*must
 	return sum.report(), err
 }
 
-func (s *Server) readCordons(ctx context.Context, q reliabilityQuery) (map[record.NodeKey][]timeline.Cordon, error) {
+func (s *Server) readCordons(ctx context.Context, q reliabilityQuery) (map[fleet.NodeKey][]timeline.Cordon, error) {
 	var (
-		cordons = map[record.NodeKey][]timeline.Cordon{}
-		key     record.NodeKey
+		cordons = map[fleet.NodeKey][]timeline.Cordon{}
+		key     fleet.NodeKey
 		cordon  timeline.Cordon
 	)
 	return cordons, database.Each(ctx, s.db, `

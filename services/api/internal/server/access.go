@@ -8,9 +8,10 @@ import (
 	"example.com/muster/services/api/internal/sso"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // authenticator recognises issued tokens, those of the admin file, and the OIDC provider's. It is
@@ -41,19 +42,19 @@ func (s *Settings) authenticator(env *service.Env, tokens *auth.Tokens) (auth.Au
 // GetCaller says who is calling.
 func (s *Server) GetCaller(ctx context.Context, _ *musterv1.GetCallerRequest) (*musterv1.GetCallerResponse, error) {
 	caller := auth.CallerOf(ctx)
-	return &musterv1.GetCallerResponse{Name: caller.Name, Role: string(caller.Role), Backend: caller.Backend, ExpiresAt: record.Timestamp(caller.Expires)}, nil
+	return &musterv1.GetCallerResponse{Name: caller.Name, Role: string(caller.Role), Backend: caller.Backend, ExpiresAt: times.ToProto(caller.Expires)}, nil
 }
 
 func (s *Server) AddBackend(ctx context.Context, req *musterv1.AddBackendRequest) (*musterv1.AddBackendResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.AddBackend, req)
+	return forward(ctx, registry.NodeState, s.nodeState.AddBackend, req)
 }
 
 func (s *Server) CreateToken(ctx context.Context, req *musterv1.CreateTokenRequest) (*musterv1.CreateTokenResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.CreateToken, req)
+	return forward(ctx, registry.NodeState, s.nodeState.CreateToken, req)
 }
 
 func (s *Server) RevokeToken(ctx context.Context, req *musterv1.RevokeTokenRequest) (*musterv1.RevokeTokenResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.RevokeToken, req)
+	return forward(ctx, registry.NodeState, s.nodeState.RevokeToken, req)
 }
 
 // ListTokens asks node-state, since a view would show tokens to every reader of the database.
@@ -61,7 +62,7 @@ func (s *Server) ListTokens(ctx context.Context, req *musterv1.ListTokensRequest
 	if err := settleSize(&req.PageSize); err != nil {
 		return nil, err
 	}
-	return forward(ctx, service.NodeState, s.nodeState.ListTokens, req)
+	return forward(ctx, registry.NodeState, s.nodeState.ListTokens, req)
 }
 
 // ListAuditEntries asks node-state, for the same reason.
@@ -69,7 +70,7 @@ func (s *Server) ListAuditEntries(ctx context.Context, req *musterv1.ListAuditEn
 	if err := settleSize(&req.PageSize); err != nil {
 		return nil, err
 	}
-	return forward(ctx, service.NodeState, s.nodeState.ListAuditEntries, req)
+	return forward(ctx, registry.NodeState, s.nodeState.ListAuditEntries, req)
 }
 
 func settleSize(requested *int32) error {

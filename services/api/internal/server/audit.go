@@ -21,9 +21,9 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -40,13 +40,13 @@ type auditor struct {
 
 func (a auditor) open(ctx context.Context, caller auth.Caller, action string, request proto.Message) (func(error), error) {
 	entry := &musterv1.AuditEntry{
-		Caller: record.CleanText(caller.Name), Role: string(caller.Role), Action: action,
+		Caller: safetext.Clean(caller.Name), Role: string(caller.Role), Action: action,
 		Request: auditText(withoutSecrets(request), maxAuditedRequest),
 	}
 	if about, ok := request.(interface{ GetBackend() string }); ok {
 		entry.Backend = auditText(about.GetBackend(), report.MaxNameBytes)
 	}
-	opened, err := forward(ctx, service.NodeState, a.nodeState.OpenAuditEntry, &musterv1.OpenAuditEntryRequest{Entry: entry})
+	opened, err := forward(ctx, registry.NodeState, a.nodeState.OpenAuditEntry, &musterv1.OpenAuditEntryRequest{Entry: entry})
 	if err != nil {
 		return nil, status.Errorf(codes.Unavailable, "nothing was changed, as the audit log cannot be written: %s", status.Convert(err).Message())
 	}
@@ -70,7 +70,7 @@ func (a auditor) open(ctx context.Context, caller auth.Caller, action string, re
 }
 
 func auditText(text string, limit int) string {
-	return record.Shorten(record.CleanText(auth.Redact(text)), limit)
+	return safetext.Shorten(safetext.Clean(auth.Redact(text)), limit)
 }
 
 // withoutSecrets gives a request as JSON, less every field that is marked debug_redact.

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const (
@@ -124,7 +124,7 @@ var agentLogList = list[*musterv1.AgentLog]{
 // ListAgentLogs returns a page of a backend's log.
 func (s *Server) ListAgentLogs(ctx context.Context, req *musterv1.ListAgentLogsRequest) (*musterv1.ListAgentLogsResponse, error) {
 	var f filter
-	f.add("backend = %s", record.CleanText(req.GetBackend()))
+	f.add("backend = %s", safetext.Clean(req.GetBackend()))
 	logs, next, err := agentLogList.page(ctx, s.db, f, req)
 	return &musterv1.ListAgentLogsResponse{Logs: logs, NextPageToken: next}, err
 }

@@ -11,6 +11,7 @@ import (
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/views"
 )
 
 // GetCapacity sums the selected nodes.
@@ -52,7 +53,7 @@ func (s *Server) Fit(ctx context.Context, req *musterv1.FitRequest) (*musterv1.F
 		return nil, err
 	}
 	tainted := func(tolerations []*musterv1.Toleration) string {
-		return "n.taints @? " + f.param(pool.UntoleratedPath("$", slices.Concat(tolerations, req.GetTolerations()))) + "::text::jsonpath"
+		return "n.taints @? " + f.param(views.UntoleratedPath("$", slices.Concat(tolerations, req.GetTolerations()))) + "::text::jsonpath"
 	}
 	// In a pool, a task has the tolerations of whichever of the node's platforms suits it.
 	var barred []string

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 )
 
 // forward passes a command to the owner of the tables that it changes.
@@ -28,35 +28,35 @@ func forward[Req, Resp any](ctx context.Context, owner string, call func(context
 }
 
 func (s *Server) SetConditionRules(ctx context.Context, req *musterv1.SetConditionRulesRequest) (*musterv1.SetConditionRulesResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.SetConditionRules, req)
+	return forward(ctx, registry.NodeState, s.nodeState.SetConditionRules, req)
 }
 
 func (s *Server) ConfirmInventory(ctx context.Context, req *musterv1.ConfirmInventoryRequest) (*musterv1.ConfirmInventoryResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.ConfirmInventory, req)
+	return forward(ctx, registry.NodeState, s.nodeState.ConfirmInventory, req)
 }
 
 func (s *Server) DropInventory(ctx context.Context, req *musterv1.DropInventoryRequest) (*musterv1.DropInventoryResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.DropInventory, req)
+	return forward(ctx, registry.NodeState, s.nodeState.DropInventory, req)
 }
 
 func (s *Server) AcceptCluster(ctx context.Context, req *musterv1.AcceptClusterRequest) (*musterv1.AcceptClusterResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.AcceptCluster, req)
+	return forward(ctx, registry.NodeState, s.nodeState.AcceptCluster, req)
 }
 
 // RetireBackend has a part for each of two owners. Both can be repeated, should the second fail.
 func (s *Server) RetireBackend(ctx context.Context, req *musterv1.RetireBackendRequest) (*musterv1.RetireBackendResponse, error) {
 	// Tasks go first, so that the count includes those that the nodes' removal would have ended.
-	tasks, err := forward(ctx, service.TaskFailure, s.taskFailure.RetireBackend, req)
+	tasks, err := forward(ctx, registry.TaskFailure, s.taskFailure.RetireBackend, req)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := forward(ctx, service.NodeState, s.nodeState.RetireBackend, req)
+	nodes, err := forward(ctx, registry.NodeState, s.nodeState.RetireBackend, req)
 	return &musterv1.RetireBackendResponse{RemovedNodes: nodes.GetRemovedNodes(), EndedTasks: tasks.GetEndedTasks()}, err
 }
 
 func (s *Server) Republish(ctx context.Context, req *musterv1.RepublishRequest) (*musterv1.RepublishResponse, error) {
-	if _, err := forward(ctx, service.NodeState, s.nodeState.Republish, req); err != nil {
+	if _, err := forward(ctx, registry.NodeState, s.nodeState.Republish, req); err != nil {
 		return nil, err
 	}
-	return forward(ctx, service.TaskFailure, s.taskFailure.Republish, req)
+	return forward(ctx, registry.TaskFailure, s.taskFailure.Republish, req)
 }

@@ -9,7 +9,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // drainWaits lists what is left on a draining node: its unfinished tasks, and its other pods that hold GPUs.
@@ -41,7 +41,7 @@ func drainWaits(n *musterv1.Node, tasks []*musterv1.Task, occupants []*operatorp
 		}
 	}
 	// OSMO's operator sends only the sum of such pods' requests.
-	if gpus, _ := timeline.GPUsIn(n.GetNonWorkflowUsage()); gpus > 0 && len(occupants) == 0 {
+	if gpus, _ := resources.GPUsIn(n.GetNonWorkflowUsage()); gpus > 0 && len(occupants) == 0 {
 		waits = append(waits, &musterv1.DrainWait{Name: "other pods", Reason: fmt.Sprintf("they hold %g GPUs, and the agent does not name them", float64(gpus)/1000)})
 	}
 	return waits

@@ -9,10 +9,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/storage/views"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -29,13 +31,13 @@ type incidentServer struct {
 }
 
 func newIncidentServer(env *service.Env) *incidentServer {
-	return &incidentServer{db: env.DB, taskFailure: musterv1.NewIncidentServiceClient(env.Peers[service.TaskFailure])}
+	return &incidentServer{db: env.DB, taskFailure: musterv1.NewIncidentServiceClient(env.Peers[registry.TaskFailure])}
 }
 
 var incidentList = list[*musterv1.Incident]{
 	name: "incidents", key: []string{"started_at", "id"}, types: []string{"timestamptz", "text"}, descending: true,
-	columns: incident.Columns, from: "taskfailure.v1_incidents",
-	scan: func(scan scanFunc) (*musterv1.Incident, error) { return incident.Scan(scan) },
+	columns: views.IncidentColumns, from: "taskfailure.v1_incidents",
+	scan: func(scan scanFunc) (*musterv1.Incident, error) { return views.ScanIncident(scan) },
 }
 
 func (s *incidentServer) ListIncidents(ctx context.Context, req *musterv1.ListIncidentsRequest) (*musterv1.ListIncidentsResponse, error) {
@@ -43,11 +45,11 @@ func (s *incidentServer) ListIncidents(ctx context.Context, req *musterv1.ListIn
 	f.equal("backend", req.GetBackend())
 	for _, in := range [][2]string{{req.GetNode(), "nodes"}, {req.GetTeam(), "teams"}, {req.GetFailureClass(), "classes"}} {
 		if in[0] != "" {
-			f.add("%s = ANY("+in[1]+")", record.CleanText(in[0]))
+			f.add("%s = ANY("+in[1]+")", safetext.Clean(in[0]))
 		}
 	}
 	if class := req.GetFailureClass(); class != "" {
-		if err := incident.CheckClasses(class); err != nil {
+		if err := failure.CheckClasses(class); err != nil {
 			return nil, service.Invalid(err)
 		}
 	}
@@ -69,9 +71,9 @@ func (s *incidentServer) GetIncident(ctx context.Context, req *musterv1.GetIncid
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	var f filter
-	id := record.CleanText(req.GetId())
+	id := safetext.Clean(req.GetId())
 	f.add("id = "+survivorOf, id, id)
-	found, err := incident.Scan(s.db.QueryRow(ctx, "SELECT "+incident.Columns+" FROM taskfailure.v1_incidents"+f.where(), f.args...).Scan)
+	found, err := views.ScanIncident(s.db.QueryRow(ctx, "SELECT "+views.IncidentColumns+" FROM taskfailure.v1_incidents"+f.where(), f.args...).Scan)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, status.Errorf(codes.NotFound, "there is no incident %.64q, or a correction has withdrawn it; 'muster incidents' lists them", id)
 	} else if err != nil {
@@ -94,13 +96,13 @@ func (s *incidentServer) GetIncident(ctx context.Context, req *musterv1.GetIncid
 
 // filterByFailure applies the fields of a request for tasks that are about their failure.
 func filterByFailure(f *filter, req *musterv1.ListTasksRequest) error {
-	if err := incident.CheckClasses(req.GetFailureClass()...); err != nil {
+	if err := failure.CheckClasses(req.GetFailureClass()...); err != nil {
 		return service.Invalid(err)
 	}
 	if len(req.GetFailureClass()) > 0 {
 		f.add("failure_class = ANY(%s)", req.GetFailureClass())
 	}
-	if id := record.CleanText(req.GetIncidentId()); id != "" {
+	if id := safetext.Clean(req.GetIncidentId()); id != "" {
 		f.add("incident_id = "+survivorOf, id, id)
 	}
 	return nil
@@ -142,8 +144,8 @@ func (s *incidentServer) ListWebhooks(ctx context.Context, req *musterv1.ListWeb
 
 var silenceList = list[*musterv1.Silence]{
 	name: "silences", key: []string{"starts_at", "id"}, types: []string{"timestamptz", "text"},
-	columns: incident.SilenceColumns, from: "taskfailure.v1_silences",
-	scan: func(scan scanFunc) (*musterv1.Silence, error) { return incident.ScanSilence(scan) },
+	columns: views.SilenceColumns, from: "taskfailure.v1_silences",
+	scan: func(scan scanFunc) (*musterv1.Silence, error) { return views.ScanSilence(scan) },
 }
 
 func (s *incidentServer) ListSilences(ctx context.Context, req *musterv1.ListSilencesRequest) (*musterv1.ListSilencesResponse, error) {
@@ -157,25 +159,25 @@ func (s *incidentServer) ListSilences(ctx context.Context, req *musterv1.ListSil
 }
 
 func (s *incidentServer) ClearNodeFlag(ctx context.Context, req *musterv1.ClearNodeFlagRequest) (*musterv1.ClearNodeFlagResponse, error) {
-	return forward(ctx, service.TaskFailure, s.taskFailure.ClearNodeFlag, req)
+	return forward(ctx, registry.TaskFailure, s.taskFailure.ClearNodeFlag, req)
 }
 
 func (s *incidentServer) CreateWebhook(ctx context.Context, req *musterv1.CreateWebhookRequest) (*musterv1.CreateWebhookResponse, error) {
-	return forward(ctx, service.TaskFailure, s.taskFailure.CreateWebhook, req)
+	return forward(ctx, registry.TaskFailure, s.taskFailure.CreateWebhook, req)
 }
 
 func (s *incidentServer) DeleteWebhook(ctx context.Context, req *musterv1.DeleteWebhookRequest) (*musterv1.DeleteWebhookResponse, error) {
-	return forward(ctx, service.TaskFailure, s.taskFailure.DeleteWebhook, req)
+	return forward(ctx, registry.TaskFailure, s.taskFailure.DeleteWebhook, req)
 }
 
 func (s *incidentServer) TestWebhook(ctx context.Context, req *musterv1.TestWebhookRequest) (*musterv1.TestWebhookResponse, error) {
-	return forward(ctx, service.TaskFailure, s.taskFailure.TestWebhook, req)
+	return forward(ctx, registry.TaskFailure, s.taskFailure.TestWebhook, req)
 }
 
 func (s *incidentServer) CreateSilence(ctx context.Context, req *musterv1.CreateSilenceRequest) (*musterv1.CreateSilenceResponse, error) {
-	return forward(ctx, service.TaskFailure, s.taskFailure.CreateSilence, req)
+	return forward(ctx, registry.TaskFailure, s.taskFailure.CreateSilence, req)
 }
 
 func (s *incidentServer) EndSilence(ctx context.Context, req *musterv1.EndSilenceRequest) (*musterv1.EndSilenceResponse, error) {
-	return forward(ctx, service.TaskFailure, s.taskFailure.EndSilence, req)
+	return forward(ctx, registry.TaskFailure, s.taskFailure.EndSilence, req)
 }

@@ -14,7 +14,7 @@ import (
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/paging"
-	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 )
 
 // jobServer implements JobService. Only the list of jobs is read from a view.
@@ -65,7 +65,7 @@ func (s *jobServer) ListExecutors(ctx context.Context, req *musterv1.ListExecuto
 	if err := cmp.Or(badSize, badToken); err != nil {
 		return nil, err
 	}
-	resp, err := forward(ctx, service.Scheduler, s.scheduler.ListExecutors, req)
+	resp, err := forward(ctx, registry.Scheduler, s.scheduler.ListExecutors, req)
 	if err != nil {
 		return nil, err
 	}
@@ -78,45 +78,45 @@ func (s *jobServer) ListExecutors(ctx context.Context, req *musterv1.ListExecuto
 }
 
 func (s *jobServer) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest) (*musterv1.SubmitJobsResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.SubmitJobs, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.SubmitJobs, req)
 }
 
 func (s *jobServer) GetJob(ctx context.Context, req *musterv1.GetJobRequest) (*musterv1.GetJobResponse, error) {
-	return forward(auth.OnBehalfOf(ctx, auth.CallerOf(ctx)), service.Scheduler, s.scheduler.GetJob, req)
+	return forward(auth.OnBehalfOf(ctx, auth.CallerOf(ctx)), registry.Scheduler, s.scheduler.GetJob, req)
 }
 
 func (s *jobServer) CancelJobs(ctx context.Context, req *musterv1.CancelJobsRequest) (*musterv1.CancelJobsResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.CancelJobs, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.CancelJobs, req)
 }
 
 func (s *jobServer) ReprioritizeJobs(ctx context.Context, req *musterv1.ReprioritizeJobsRequest) (*musterv1.ReprioritizeJobsResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.ReprioritizeJobs, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.ReprioritizeJobs, req)
 }
 
 func (s *jobServer) ExplainJob(ctx context.Context, req *musterv1.ExplainJobRequest) (*musterv1.ExplainJobResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.ExplainJob, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.ExplainJob, req)
 }
 
 func (s *jobServer) ReadJobLog(ctx context.Context, req *musterv1.ReadJobLogRequest) (*musterv1.ReadJobLogResponse, error) {
-	return forward(auth.OnBehalfOf(ctx, auth.CallerOf(ctx)), service.Scheduler, s.scheduler.ReadJobLog, req)
+	return forward(auth.OnBehalfOf(ctx, auth.CallerOf(ctx)), registry.Scheduler, s.scheduler.ReadJobLog, req)
 }
 
 func (s *jobServer) ListQueues(ctx context.Context, req *musterv1.ListQueuesRequest) (*musterv1.ListQueuesResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.ListQueues, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.ListQueues, req)
 }
 
 func (s *jobServer) ApplyQueues(ctx context.Context, req *musterv1.ApplyQueuesRequest) (*musterv1.ApplyQueuesResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.ApplyQueues, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.ApplyQueues, req)
 }
 
 func (s *jobServer) DeleteQueue(ctx context.Context, req *musterv1.DeleteQueueRequest) (*musterv1.DeleteQueueResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.DeleteQueue, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.DeleteQueue, req)
 }
 
 func (s *jobServer) DrainExecutor(ctx context.Context, req *musterv1.DrainExecutorRequest) (*musterv1.DrainExecutorResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.DrainExecutor, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.DrainExecutor, req)
 }
 
 func (s *jobServer) DisconnectExecutor(ctx context.Context, req *musterv1.DisconnectExecutorRequest) (*musterv1.DisconnectExecutorResponse, error) {
-	return forward(ctx, service.Scheduler, s.scheduler.DisconnectExecutor, req)
+	return forward(ctx, registry.Scheduler, s.scheduler.DisconnectExecutor, req)
 }

@@ -11,10 +11,10 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/api/internal/capacity"
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/model/resources"
+	"example.com/muster/services/registry"
 )
 
 var nodeStates = []string{capacity.Available, capacity.Cordoned, capacity.Unavailable, capacity.Stale, "removed"}
@@ -89,8 +89,8 @@ func scanNode(scan scanFunc) (*musterv1.Node, error) {
 		n.Removal = &removal
 	}
 	if n.GetUsageReportedAt() != nil {
-		n.Free, n.Overcommitted = quantity.Free(n.GetAllocatable(), n.GetUsage())
-		n.InvalidQuantities = append(n.InvalidQuantities, quantity.Invalid(n.GetUsage(), n.GetNonWorkflowUsage())...)
+		n.Free, n.Overcommitted = resources.Free(n.GetAllocatable(), n.GetUsage())
+		n.InvalidQuantities = append(n.InvalidQuantities, resources.Invalid(n.GetUsage(), n.GetNonWorkflowUsage())...)
 		slices.Sort(n.InvalidQuantities)
 		n.InvalidQuantities = slices.Compact(n.InvalidQuantities)
 	}
@@ -112,15 +112,15 @@ var nodeHistory = list[*musterv1.NodeEvent]{
 // ListNodeHistory returns a page of a node's changes.
 func (s *Server) ListNodeHistory(ctx context.Context, req *musterv1.ListNodeHistoryRequest) (*musterv1.ListNodeHistoryResponse, error) {
 	var f filter
-	f.add("(backend, hostname) = (%s, %s)", record.CleanText(req.GetBackend()), record.CleanText(req.GetHostname()))
+	f.add("(backend, hostname) = (%s, %s)", safetext.Clean(req.GetBackend()), safetext.Clean(req.GetHostname()))
 	events, next, err := nodeHistory.page(ctx, s.db, f, req)
 	return &musterv1.ListNodeHistoryResponse{Events: events, NextPageToken: next}, err
 }
 
 func (s *Server) CordonNode(ctx context.Context, req *musterv1.CordonNodeRequest) (*musterv1.CordonNodeResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.CordonNode, req)
+	return forward(ctx, registry.NodeState, s.nodeState.CordonNode, req)
 }
 
 func (s *Server) UncordonNode(ctx context.Context, req *musterv1.UncordonNodeRequest) (*musterv1.UncordonNodeResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.UncordonNode, req)
+	return forward(ctx, registry.NodeState, s.nodeState.UncordonNode, req)
 }

@@ -9,25 +9,26 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/pool"
-	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/views"
+	"example.com/muster/services/registry"
 )
 
 // ListPools returns every pool's definition.
 func (s *Server) ListPools(ctx context.Context, _ *musterv1.ListPoolsRequest) (*musterv1.ListPoolsResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	pools, err := pool.Read(ctx, s.db)
+	pools, err := views.Pools(ctx, s.db)
 	return &musterv1.ListPoolsResponse{Pools: pools}, queryError(err)
 }
 
 func (s *Server) ApplyPools(ctx context.Context, req *musterv1.ApplyPoolsRequest) (*musterv1.ApplyPoolsResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.ApplyPools, req)
+	return forward(ctx, registry.NodeState, s.nodeState.ApplyPools, req)
 }
 
 func (s *Server) DeletePool(ctx context.Context, req *musterv1.DeletePoolRequest) (*musterv1.DeletePoolResponse, error) {
-	return forward(ctx, service.NodeState, s.nodeState.DeletePool, req)
+	return forward(ctx, registry.NodeState, s.nodeState.DeletePool, req)
 }
 
 // A nodeSelection is the filters that every request about many nodes has.
@@ -52,8 +53,8 @@ func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (f filter, 
 	if err != nil {
 		return f, nil, status.Errorf(codes.InvalidArgument, "selector: %v", err)
 	}
-	if len(selector) > 0 {
-		f.add("n.labels @@ %s::text::jsonpath", pool.SelectorPath("$", selector))
+	if !selector.Empty() {
+		f.add("n.labels @@ %s::text::jsonpath", views.SelectorPath("$", selector))
 	}
 	if req.GetPool() == "" && req.GetPlatform() == "" {
 		return f, nil, nil
@@ -63,7 +64,7 @@ func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (f filter, 
 	}
 	f.add(`EXISTS (SELECT FROM nodestate.v1_node_pools m
 		WHERE (m.backend, m.hostname) = (n.backend, n.hostname) AND m.pool = ANY (%s) AND m.platform = ANY (%s))`,
-		database.Column(platforms, func(p poolPlatform) string { return p.pool }), database.Column(platforms, poolPlatform.GetName))
+		xslices.Map(platforms, func(p poolPlatform) string { return p.pool }), xslices.Map(platforms, poolPlatform.GetName))
 	return f, platforms, nil
 }
 
@@ -92,7 +93,7 @@ func (s *Server) platformsNamed(ctx context.Context, poolName, platformName stri
 
 // poolPlatforms reads names of the form POOL/PLATFORM.
 func poolPlatforms(places []string) []*musterv1.PoolPlatform {
-	return database.Column(places, func(place string) *musterv1.PoolPlatform {
+	return xslices.Map(places, func(place string) *musterv1.PoolPlatform {
 		poolName, platform, _ := strings.Cut(place, "/")
 		return &musterv1.PoolPlatform{Pool: poolName, Platform: platform}
 	})

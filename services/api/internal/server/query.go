@@ -12,10 +12,12 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const queryTimeout = 30 * time.Second
@@ -43,7 +45,7 @@ func (f *filter) param(value any) string {
 
 // search requires one of the columns to contain the text, in either case, unless that is empty.
 func (f *filter) search(text string, columns ...string) {
-	if text = strings.TrimSpace(record.CleanText(text)); text != "" {
+	if text = strings.TrimSpace(safetext.Clean(text)); text != "" {
 		f.add(`strpos(lower(concat_ws(E'\n', `+strings.Join(columns, ", ")+`) COLLATE "default"), lower(%s)) > 0`, text)
 	}
 }
@@ -51,7 +53,7 @@ func (f *filter) search(text string, columns ...string) {
 // equal requires a column to have the value, unless that is empty.
 func (f *filter) equal(column, value string) {
 	if value != "" {
-		f.add(column+" = %s", record.CleanText(value))
+		f.add(column+" = %s", safetext.Clean(value))
 	}
 }
 
@@ -80,7 +82,7 @@ func timestampInto(target **timestamppb.Timestamp) pgtype.TimestamptzScanner {
 type timestampScanner struct{ target **timestamppb.Timestamp }
 
 func (s timestampScanner) ScanTimestamptz(v pgtype.Timestamptz) error {
-	*s.target = record.Timestamp(v.Time)
+	*s.target = times.ToProto(v.Time)
 	return nil
 }
 
@@ -105,7 +107,7 @@ func (l list[M]) page(ctx context.Context, db *database.DB, f filter, req pageRe
 		beyond, sorted = "<", strings.Join(l.key, " DESC, ")+" DESC"
 	}
 	if after != nil {
-		f.add("("+order+") "+beyond+" (%s::text::"+strings.Join(l.types, ", %s::text::")+")", database.Column(after, func(s string) any { return s })...)
+		f.add("("+order+") "+beyond+" (%s::text::"+strings.Join(l.types, ", %s::text::")+")", xslices.Map(after, func(s string) any { return s })...)
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()

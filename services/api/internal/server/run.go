@@ -19,6 +19,7 @@ import (
 	"example.com/muster/services/internal/base/version"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/registry"
 )
 
 // Settings are the api service's flags.
@@ -54,12 +55,12 @@ type Server struct {
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	server := &Server{
 		settings: s, db: env.DB, reports: reports.New(env.DB), life: ctx,
-		nodeState:   musterv1.NewFleetServiceClient(env.Peers[service.NodeState]),
-		taskFailure: musterv1.NewFleetServiceClient(env.Peers[service.TaskFailure]),
+		nodeState:   musterv1.NewFleetServiceClient(env.Peers[registry.NodeState]),
+		taskFailure: musterv1.NewFleetServiceClient(env.Peers[registry.TaskFailure]),
 	}
 	server.pipeline = pipeline.New(env.Kafka)
 	defer server.pipeline.Close()
-	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState])
+	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState])
 	tokens := auth.NewTokens(nodeState)
 	authenticate, err := s.authenticator(env, tokens)
 	if err != nil {
@@ -97,8 +98,8 @@ func (s *Server) register(rpcs *grpc.Server, env *service.Env) {
 	musterv1.RegisterIncidentServiceServer(rpcs, newIncidentServer(env))
 	musterv1.RegisterReportServiceServer(rpcs, s.reports)
 	musterv1.RegisterPipelineServiceServer(rpcs, s.pipeline)
-	musterv1.RegisterJobServiceServer(rpcs, &jobServer{api: s, scheduler: musterv1.NewJobServiceClient(env.Peers[service.Scheduler])})
-	musterv1.RegisterAppServiceServer(rpcs, &appServer{api: s, apps: musterv1.NewAppServiceClient(env.Peers[service.Apps])})
+	musterv1.RegisterJobServiceServer(rpcs, &jobServer{api: s, scheduler: musterv1.NewJobServiceClient(env.Peers[registry.Scheduler])})
+	musterv1.RegisterAppServiceServer(rpcs, &appServer{api: s, apps: musterv1.NewAppServiceClient(env.Peers[registry.Apps])})
 }
 
 // GetInfo describes the installation.

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 var taskList = list[*musterv1.Task]{
@@ -52,7 +52,7 @@ func taskFilter(req *musterv1.ListTasksRequest) (f filter, err error) {
 
 	var statuses []string
 	for _, s := range req.GetStatus() {
-		if s = strings.ToUpper(record.CleanText(s)); report.Rank(s) == 0 {
+		if s = strings.ToUpper(safetext.Clean(s)); report.Rank(s) == 0 {
 			return f, status.Errorf(codes.InvalidArgument,
 				"status %.64q is unknown; use SCHEDULING, INITIALIZING, RUNNING, COMPLETED or one that starts with FAILED", s)
 		}
@@ -90,7 +90,7 @@ var taskEventList = list[*musterv1.TaskEvent]{
 // ListTaskEvents returns a page of a task's pod events and conditions.
 func (s *Server) ListTaskEvents(ctx context.Context, req *musterv1.ListTaskEventsRequest) (*musterv1.ListTaskEventsResponse, error) {
 	var f filter
-	f.add("(backend, task_uuid) = (%s, %s)", record.CleanText(req.GetBackend()), record.CleanText(req.GetTaskUuid()))
+	f.add("(backend, task_uuid) = (%s, %s)", safetext.Clean(req.GetBackend()), safetext.Clean(req.GetTaskUuid()))
 	if req.RetryId != nil {
 		f.add("retry_id = %s", req.GetRetryId())
 	}

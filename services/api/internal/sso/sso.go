@@ -23,8 +23,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const providerTimeout = 5 * time.Second
@@ -122,7 +122,7 @@ func (p *Provider) Authenticate(ctx context.Context, secret string) (auth.Caller
 	var groups []string
 	for _, group := range claimed {
 		if name, ok := group.(string); ok {
-			groups = append(groups, record.CleanText(name))
+			groups = append(groups, safetext.Clean(name))
 		}
 	}
 	return auth.Caller{

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/pool"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // An application's states. Ready is a copy's too.
@@ -36,7 +36,7 @@ type part struct {
 	app    *App
 	view   View
 	digest string
-	facts  labels.Requirements
+	facts  labels.Selector
 	places map[string]*musterv1.Place
 	copies []*Copy
 	// stalled says why its rollout has stopped, and rolling that there is more of it to come.
@@ -103,13 +103,13 @@ func (p *part) away(c *Copy) bool {
 }
 
 func (p *part) described(node string) bool {
-	if len(p.facts) == 0 {
+	if p.facts.Empty() {
 		return true
 	}
 	facts := map[string]string{}
-	maps.Copy(facts, p.view.Descriptions[record.BackendOf(node)])
+	maps.Copy(facts, p.view.Descriptions[fleet.BackendOf(node)])
 	maps.Copy(facts, p.view.Descriptions[node])
-	return pool.Selects(p.facts, facts)
+	return p.facts.Matches(labels.Set(facts))
 }
 
 func (p *part) judge(c *Copy) {

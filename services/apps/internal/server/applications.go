@@ -16,12 +16,12 @@ import (
 	"example.com/muster/services/apps/internal/converge"
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // What became of something that was applied.
@@ -58,7 +58,7 @@ func (s *Server) admit(ctx context.Context, caller auth.Caller, app *musterv1.Ap
 
 // edit holds an application that the caller may change, and saves it afterwards unless told not to.
 func (s *Server) edit(ctx context.Context, tx *outbox.Tx, caller auth.Caller, name string, change func(*store.Held) (save bool, err error)) error {
-	h, err := store.Hold(ctx, tx, record.CleanText(name))
+	h, err := store.Hold(ctx, tx, safetext.Clean(name))
 	if h == nil || err != nil {
 		return cmp.Or(err, notFound(name))
 	}
@@ -71,7 +71,7 @@ func (s *Server) edit(ctx context.Context, tx *outbox.Tx, caller auth.Caller, na
 		return err
 	}
 	if h.State.State, h.State.Reason = converge.Deleting, ""; !h.Deleting {
-		h.State.State, h.Author = converge.Changing, store.Author{Name: record.CleanText(caller.Name), Role: caller.Role, Groups: caller.Groups}
+		h.State.State, h.Author = converge.Changing, store.Author{Name: safetext.Clean(caller.Name), Role: caller.Role, Groups: caller.Groups}
 	}
 	return h.Save(ctx, tx, -time.Hour)
 }
@@ -148,7 +148,7 @@ func (s *Server) applyOne(ctx context.Context, tx *outbox.Tx, caller auth.Caller
 		if proto.Equal(h.Spec, spec) {
 			edit.Action = unchanged
 		} else {
-			h.Edit(spec, record.CleanText(caller.Name), "applied", time.Now())
+			h.Edit(spec, safetext.Clean(caller.Name), "applied", time.Now())
 		}
 		edit.Version = h.Version
 		return edit.GetAction() != unchanged, beingDeleted(h)
@@ -165,7 +165,7 @@ func (s *Server) RollBackApplication(ctx context.Context, req *musterv1.RollBack
 			if spec == nil {
 				return false, cmp.Or(err, status.Errorf(codes.NotFound, "%s has no version %d; `muster apps describe` lists those that are kept", h.Name, version))
 			}
-			h.Edit(spec, record.CleanText(caller.Name), fmt.Sprint("rolled back to version ", version), time.Now())
+			h.Edit(spec, safetext.Clean(caller.Name), fmt.Sprint("rolled back to version ", version), time.Now())
 			resp.Version = h.Version
 			return true, cmp.Or(beingDeleted(h), s.admit(ctx, caller, spec))
 		})

@@ -9,11 +9,11 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // ApplyDescriptions replaces them, all or none.
@@ -34,7 +34,7 @@ func (s *Server) describe(ctx context.Context, by string, dryRun bool, descripti
 			before, err := store.Description(ctx, tx, d.GetName())
 			edit := &musterv1.DescriptionEdit{Name: d.GetName(), Action: actionOf(before, d), Before: before, After: d}
 			if edits = append(edits, edit); err == nil && edit.GetAction() != unchanged {
-				err = store.Describe(ctx, tx, d, record.CleanText(by))
+				err = store.Describe(ctx, tx, d, safetext.Clean(by))
 			}
 			if err != nil {
 				return err

@@ -17,13 +17,13 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 
 func (s *Server) send(ctx context.Context, node, direction, by string, m *musterv1.NodeMessage) (id string, err error) {
 	if m == nil || len(m.GetBody()) > maxBodyBytes || m.GetTtl().AsDuration() > longestTTL {
-		return "", service.Invalid(pool.Wrong("message", "is required, with a body of at most 64 KiB and a ttl of at most 30 days"))
+		return "", service.Invalid(fielderr.New("message", "is required, with a body of at most 64 KiB and a ttl of at most 30 days"))
 	}
 	m.Id, m.Ttl = cmp.Or(m.GetId(), strings.ToLower(rand.Text()[:16])), cmp.Or(m.GetTtl(), durationpb.New(time.Hour))
 	if err := cmp.Or(appspec.CheckNode("node", node), jobs.CheckName("message.id", m.GetId(), idBytes), jobs.CheckText("message.subject", m.GetSubject()),
@@ -42,7 +42,7 @@ func (s *Server) send(ctx context.Context, node, direction, by string, m *muster
 		return "", service.Invalid(err)
 	}
 	return m.GetId(), s.write(ctx, func(tx *outbox.Tx) error {
-		err := store.Send(ctx, tx, node, direction, record.CleanText(by), m)
+		err := store.Send(ctx, tx, node, direction, safetext.Clean(by), m)
 		if errors.Is(err, store.ErrMailboxFull) {
 			return status.Errorf(codes.ResourceExhausted, "%d messages of %s are pending, which is the limit", store.MostPending, node)
 		}

@@ -13,8 +13,8 @@ import (
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const keepAliveEvery = 20 * time.Second
@@ -117,7 +117,7 @@ func (n nodeServer) Describe(ctx context.Context, req *musterv1.DescribeRequest)
 // SetOwnTelemetry acts as an operator, so the telemetry queue's list of users decides whether nodes may.
 func (n nodeServer) SetOwnTelemetry(ctx context.Context, req *musterv1.SetOwnTelemetryRequest) (*musterv1.SetOwnTelemetryResponse, error) {
 	node := nodeOf(ctx, req.GetHostname())
-	caller := auth.Caller{Name: "node:" + node, Role: auth.Operator, Groups: []string{"muster:nodes", "muster:nodes:" + record.BackendOf(node)}}
+	caller := auth.Caller{Name: "node:" + node, Role: auth.Operator, Groups: []string{"muster:nodes", "muster:nodes:" + fleet.BackendOf(node)}}
 	resp, err := n.apps.setTelemetry(ctx, caller, node, req.GetTelemetry())
 	return &musterv1.SetOwnTelemetryResponse{Application: resp.GetApplication(), Action: resp.GetAction()}, err
 }

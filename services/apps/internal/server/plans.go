@@ -12,12 +12,13 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 func conceal(plan *musterv1.PlanState) *musterv1.PlanState {
@@ -84,12 +85,12 @@ func (s *Server) accept(ctx context.Context, q database.Querier, caller auth.Cal
 	if err != nil {
 		return refuse(err)
 	}
-	targets := slices.DeleteFunc(database.Column(plan.GetActions(), (*musterv1.Action).GetTo), func(node string) bool { return node == "" })
+	targets := slices.DeleteFunc(xslices.Map(plan.GetActions(), (*musterv1.Action).GetTo), func(node string) bool { return node == "" })
 	view, _, err := s.survey(ctx, q, h, after, targets...)
 	if err := cmp.Or(err, s.admit(ctx, caller, after)); err != nil {
 		return err
 	}
-	return refuse(h.Accept(plan, after, record.CleanText(caller.Name), view))
+	return refuse(h.Accept(plan, after, safetext.Clean(caller.Name), view))
 }
 
 // GetPlan returns one of an application's last twenty.

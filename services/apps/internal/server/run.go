@@ -19,7 +19,7 @@ import (
 	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
-	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // Settings are the flags of apps.
@@ -57,8 +57,8 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	server := &Server{
-		Owner: o, life: ctx, settings: s, feed: watch.NewFeed(ctx, env.Kafka, kafka.AppChanges), hub: newHub(env.DB, env.Metrics), due: loop.NewSignal(),
-		jobs: musterv1.NewJobServiceClient(env.Peers[service.Scheduler]), scheduler: musterv1.NewSchedulerServiceClient(env.Peers[service.Scheduler]),
+		Owner: o, life: ctx, settings: s, feed: watch.NewFeed(ctx, env.Kafka, registry.AppChangesTopic), hub: newHub(env.DB, env.Metrics), due: loop.NewSignal(),
+		jobs: musterv1.NewJobServiceClient(env.Peers[registry.Scheduler]), scheduler: musterv1.NewSchedulerServiceClient(env.Peers[registry.Scheduler]),
 	}
 	rpcs := env.NewGRPCServer(env.PeerGuard(), grpc.MaxRecvMsgSize(jobs.MaxRequestBytes))
 	musterv1.RegisterAppServiceServer(rpcs, server)

@@ -15,10 +15,11 @@ import (
 	"example.com/muster/services/apps/internal/converge"
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
-	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 )
 
 // itself may cancel any queue's jobs.
-var itself = auth.Caller{Name: service.Apps, Role: auth.Admin}
+var itself = auth.Caller{Name: registry.Apps, Role: auth.Admin}
 
 // stepOne holds the application's lock while it speaks to the scheduler, so no two replicas give
 // orders about it at once. A copy is committed a step before its job is submitted, so no job is ever unknown here.
@@ -81,7 +82,7 @@ func restAfter(ctx context.Context, q database.Querier, h *store.Held) (time.Dur
 // survey looks at the world for a spec, and at more nodes than it names.
 func (s *Server) survey(ctx context.Context, q database.Querier, h *store.Held, spec *musterv1.Application, more ...string) (converge.View, []*musterv1.JobBrief, error) {
 	view := converge.View{AfterGap: h.Unseen > gap, Places: map[string][]*musterv1.Place{}, Descriptions: map[string]map[string]string{}}
-	req := &musterv1.SurveyRequest{JobIds: database.Column(h.Copies, func(c *converge.Copy) string { return c.JobID }), Searches: h.Searches(spec, more...)}
+	req := &musterv1.SurveyRequest{JobIds: xslices.Map(h.Copies, func(c *converge.Copy) string { return c.JobID }), Searches: h.Searches(spec, more...)}
 	resp, err := s.scheduler.Survey(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return view, nil, err
@@ -104,7 +105,7 @@ func (s *Server) survey(ctx context.Context, q database.Querier, h *store.Held, 
 func (s *Server) giveOrders(ctx context.Context, h *store.Held) error {
 	submit, cancel := h.Orders()
 	for some := range slices.Chunk(cancel, jobs.MaxBatch) {
-		chosen := &musterv1.JobSelection{Ids: database.Column(some, func(c *converge.Copy) string { return c.JobID })}
+		chosen := &musterv1.JobSelection{Ids: xslices.Map(some, func(c *converge.Copy) string { return c.JobID })}
 		if _, err := s.jobs.CancelJobs(auth.OnBehalfOf(ctx, itself), &musterv1.CancelJobsRequest{Jobs: chosen, Reason: "its application no longer wants it"}); err != nil {
 			return err
 		}
@@ -113,7 +114,7 @@ func (s *Server) giveOrders(ctx context.Context, h *store.Held) error {
 		}
 	}
 	author := auth.Caller{Name: h.Author.Name, Role: h.Author.Role, Groups: h.Author.Groups}
-	answers, err := s.submit(ctx, author, database.Column(submit, h.JobOf), false)
+	answers, err := s.submit(ctx, author, xslices.Map(submit, h.JobOf), false)
 	for i, answer := range answers {
 		if submit[i].Job, submit[i].Reason = jobs.Queued, answer.GetReason(); answer.GetOutcome() == jobs.Rejected {
 			submit[i].Job = converge.Refused

@@ -19,8 +19,8 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/server/service"
 )
 
@@ -101,16 +101,16 @@ func checkTelemetry(t *musterv1.Telemetry) error {
 	_, _, badAddress := net.SplitHostPort(t.GetListen())
 	switch {
 	case t.GetKind() != nodeExporter && t.GetKind() != collector:
-		return pool.Wrong("kind", "%.64q is not one of: %s, %s", t.GetKind(), nodeExporter, collector)
+		return fielderr.New("kind", "%.64q is not one of: %s, %s", t.GetKind(), nodeExporter, collector)
 	case t.GetListen() != "" && (badAddress != nil || !legalListen.MatchString(t.GetListen())):
-		return pool.Wrong("listen", "%.64q must be HOST:PORT, or :PORT", t.GetListen())
+		return fielderr.New("listen", "%.64q must be HOST:PORT, or :PORT", t.GetListen())
 	case t.GetKind() == nodeExporter && (t.GetConfig() != "" || t.GetInterval() != nil):
-		return pool.Wrong("kind", "the node exporter takes no config or interval; Prometheus decides how often it is scraped")
+		return fielderr.New("kind", "the node exporter takes no config or interval; Prometheus decides how often it is scraped")
 	case len(t.GetConfig()) > 64<<10:
-		return pool.Wrong("config", "may have at most 64 KiB")
+		return fielderr.New("config", "may have at most 64 KiB")
 	}
 	if err := yaml.Unmarshal([]byte(t.GetConfig()), &config); err != nil {
-		return pool.Wrong("config", "%v", err)
+		return fielderr.New("config", "%v", err)
 	}
 	return jobs.CheckDuration("interval", t.GetInterval())
 }

@@ -14,11 +14,12 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/converge"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // kept is how many of an application's versions and plans are.
@@ -147,7 +148,7 @@ func (h *Held) queueCopies(batch *pgx.Batch) {
 	if len(stale) > 0 {
 		rows := slices.Collect(maps.Values(stale))
 		batch.Queue(`DELETE FROM apps.copies WHERE application = $1 AND (node, name) IN (SELECT * FROM unnest($2::text[], $3::text[]))`, h.Name,
-			database.Column(rows, func(c converge.Copy) string { return c.Node }), database.Column(rows, func(c converge.Copy) string { return c.Name }))
+			xslices.Map(rows, func(c converge.Copy) string { return c.Node }), xslices.Map(rows, func(c converge.Copy) string { return c.Name }))
 	}
 	if len(written) > 0 {
 		batch.Queue(`INSERT INTO apps.copies SELECT $1, `+copyColumns+` FROM json_populate_recordset(NULL::apps.copies, $2)`, h.Name, written)
@@ -166,7 +167,7 @@ func (h *Held) announce(tx *outbox.Tx, batch *pgx.Batch, gone bool) error {
 	for _, c := range h.State.GetApplication().GetComponents() {
 		c.Run = WithoutSecrets(c.GetRun())
 	}
-	change := &musterv1.ApplicationChange{Revision: record.NextRevision(h.revision), State: h.State}
+	change := &musterv1.ApplicationChange{Revision: fleet.NextRevision(h.revision), State: h.State}
 	switch {
 	case gone:
 		change.Kind = "removed"
@@ -179,9 +180,9 @@ func (h *Held) announce(tx *outbox.Tx, batch *pgx.Batch, gone bool) error {
 	default:
 		return nil
 	}
-	change.Id = record.ChangeID(h.Name, change.GetRevision())
+	change.Id = fleet.ChangeID(h.Name, change.GetRevision())
 	batch.Queue(`UPDATE apps.applications SET state = $2, revision = $3 WHERE name = $1`, h.Name, message{h.State}, change.GetRevision())
-	return tx.Publish(kafka.AppChanges, h.Name, change)
+	return tx.Publish(registry.AppChangesTopic, h.Name, change)
 }
 
 // Postpone keeps an application whose step has failed from holding up the others.

@@ -11,10 +11,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/converge"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // Events says how a node's components have changed.
@@ -40,7 +40,7 @@ func Events(before, after []*musterv1.DesiredComponent) (events []*musterv1.Desi
 
 // tick starts from the time, so that versions go on rising after a restore.
 func tick(ctx context.Context, q database.Querier) (now int64, err error) {
-	err = q.QueryRow(ctx, `UPDATE apps.clock SET tick = greatest(tick + 1, $1) RETURNING tick`, record.NextRevision(0)).Scan(&now)
+	err = q.QueryRow(ctx, `UPDATE apps.clock SET tick = greatest(tick + 1, $1) RETURNING tick`, fleet.NextRevision(0)).Scan(&now)
 	return now, err
 }
 
@@ -72,7 +72,7 @@ func (h *Held) publishDesired(ctx context.Context, tx *outbox.Tx) error {
 		SELECT * FROM changed`, []any{slices.Collect(maps.Keys(changed)), version}, []any{&node, &previous}, func() error {
 		change := &musterv1.DesiredChange{PreviousVersion: previous, Version: version, Events: Events(before[node], after[node])}
 		change.Backend, change.Hostname, _ = strings.Cut(node, "/")
-		return tx.Publish(kafka.DesiredChanges, node, change)
+		return tx.Publish(registry.DesiredChangesTopic, node, change)
 	})
 }
 

@@ -2,22 +2,13 @@
 package store
 
 import (
-	"embed"
 	"fmt"
-	"io/fs"
 
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/server/owner"
-	"example.com/muster/services/internal/storage/database"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// Migrations returns the schema's migrations.
-func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 
 // Sweeps say what is pruned.
 var Sweeps = []owner.Sweep{{Table: "messages", Expired: "coalesce(delivered_at, expires_at) < cutoff"}}

@@ -14,8 +14,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 type kind string
@@ -46,7 +47,7 @@ const (
 
 // A node is one of the fleet's, and what the tables should end up saying of it.
 type node struct {
-	record.NodeKey
+	fleet.NodeKey
 	// rest is the part of its report that never changes.
 	rest []byte
 	// mark is empty until it has been sent something that is read back.
@@ -61,7 +62,7 @@ func newFleet(c *config) [][]*node {
 	streams := make([][]*node, c.streams)
 	for i := range c.nodes {
 		stream := i % c.streams
-		key := record.NodeKey{Backend: fmt.Sprintf("%s-%03d", c.prefix, stream%c.backends), Hostname: fmt.Sprintf("gpu-node-%07d", i)}
+		key := fleet.NodeKey{Backend: fmt.Sprintf("%s-%03d", c.prefix, stream%c.backends), Hostname: fmt.Sprintf("gpu-node-%07d", i)}
 		streams[stream] = append(streams[stream], &node{NodeKey: key, rest: shapes[i/c.streams%len(shapes)]})
 	}
 	return streams
@@ -123,7 +124,7 @@ func (s *script) next() []byte {
 	if kind == mixedKind {
 		kind = mix[(s.sent+round)%len(mix)]
 	}
-	s.last = report.Latest(time.Now().UTC().Truncate(time.Microsecond), s.last.Add(time.Microsecond))
+	s.last = times.Latest(time.Now().UTC().Truncate(time.Microsecond), s.last.Add(time.Microsecond))
 	mark, field := strconv.FormatInt(s.run+int64(round), 10), protowire.Number(nodeField)
 	switch kind {
 	case nodeKind:

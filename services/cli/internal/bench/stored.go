@@ -10,15 +10,16 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // sampleSize is how many nodes are polled. Polling them all would take the CPU that is being measured.
 const sampleSize = 48
 
 // A reader returns the marks that are stored for nodes, and a time by which they were.
-type reader func(ctx context.Context, kind kind, nodes []*node) (map[record.NodeKey]string, time.Time, error)
+type reader func(ctx context.Context, kind kind, nodes []*node) (map[fleet.NodeKey]string, time.Time, error)
 
 var storedQueries = map[kind]string{
 	nodeKind:   `SELECT backend, hostname, labels ->> '` + markLabel + `' FROM nodestate.v1_nodes`,
@@ -27,17 +28,17 @@ var storedQueries = map[kind]string{
 }
 
 func databaseReader(db *database.DB, query string) reader {
-	return func(ctx context.Context, kind kind, nodes []*node) (map[record.NodeKey]string, time.Time, error) {
+	return func(ctx context.Context, kind kind, nodes []*node) (map[fleet.NodeKey]string, time.Time, error) {
 		var (
-			key  record.NodeKey
+			key  fleet.NodeKey
 			mark string
 		)
 		// The statement sees the tables as they were when it began.
-		marks, began := map[record.NodeKey]string{}, time.Now()
+		marks, began := map[fleet.NodeKey]string{}, time.Now()
 		err := database.Each(ctx, db, `
 			SELECT backend, hostname, coalesce(mark, '') FROM (`+cmp.Or(query, storedQueries[kind])+`) stored (backend, hostname, mark)
 			JOIN unnest($1::text[], $2::text[]) k (backend, hostname) USING (backend, hostname)`,
-			[]any{database.Column(nodes, func(n *node) string { return n.Backend }), database.Column(nodes, func(n *node) string { return n.Hostname })},
+			[]any{xslices.Map(nodes, func(n *node) string { return n.Backend }), xslices.Map(nodes, func(n *node) string { return n.Hostname })},
 			[]any{&key.Backend, &key.Hostname, &mark},
 			func() error {
 				marks[key] = mark
@@ -47,16 +48,16 @@ func databaseReader(db *database.DB, query string) reader {
 	}
 }
 
-func (t Target) read(ctx context.Context, kind kind, nodes []*node) (map[record.NodeKey]string, time.Time, error) {
-	requests := map[record.NodeKey]bool{}
+func (t Target) read(ctx context.Context, kind kind, nodes []*node) (map[fleet.NodeKey]string, time.Time, error) {
+	requests := map[fleet.NodeKey]bool{}
 	for _, n := range nodes {
 		if len(nodes) > sampleSize {
-			requests[record.NodeKey{Backend: n.Backend}] = true
+			requests[fleet.NodeKey{Backend: n.Backend}] = true
 		} else {
 			requests[n.NodeKey] = true
 		}
 	}
-	marks := map[record.NodeKey]string{}
+	marks := map[fleet.NodeKey]string{}
 	for key := range requests {
 		for req := (&musterv1.ListNodesRequest{Backend: key.Backend, Hostname: key.Hostname}); ; {
 			page, err := t.ListNodes(ctx, req)
@@ -64,7 +65,7 @@ func (t Target) read(ctx context.Context, kind kind, nodes []*node) (map[record.
 				return nil, time.Time{}, err
 			}
 			for _, n := range page.GetNodes() {
-				marks[record.NodeKey{Backend: n.GetBackend(), Hostname: n.GetHostname()}] = markOf(kind, n)
+				marks[fleet.NodeKey{Backend: n.GetBackend(), Hostname: n.GetHostname()}] = markOf(kind, n)
 			}
 			if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
 				break

@@ -8,20 +8,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"example.com/muster/services/api"
-	"example.com/muster/services/apps"
-	"example.com/muster/services/gateway"
+	"example.com/muster/services/cli/internal/builtin"
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/record"
-	"example.com/muster/services/nodestate"
-	"example.com/muster/services/scheduler"
-	"example.com/muster/services/taskfailure"
-	"example.com/muster/services/usage"
+	"example.com/muster/services/registry"
 )
-
-var definitions = []service.Definition{gateway.Service, nodestate.Service, usage.Service, taskfailure.Service, scheduler.Service, apps.Service, api.Service}
 
 type trial struct {
 	process            service.Process
@@ -49,8 +42,8 @@ The embedded broker is for trials only. Each service's own settings are accepted
 	t := &trial{flags: flags}
 	flags.BoolVar(&t.demo, "demo", false, "run a simulated fleet, and a worker that runs jobs on this host")
 	flags.StringVar(&t.dataDir, "data-dir", defaultDataDir(), "folder for the embedded servers' data")
-	flags.StringVar(&t.grpcAddr, "grpc-addr", gateway.Service.GRPCAddr, "address for agents; a free port if the default is taken")
-	flags.StringVar(&t.httpAddr, "http-addr", api.Service.HTTPAddr, "address of the API; a free port if the default is taken")
+	flags.StringVar(&t.grpcAddr, "grpc-addr", registry.Get(registry.Gateway).GRPCAddr, "address for agents; a free port if the default is taken")
+	flags.StringVar(&t.httpAddr, "http-addr", registry.Get(registry.API).HTTPAddr, "address of the API; a free port if the default is taken")
 	t.logs.Bind(flags, "text", "warn")
 	t.process.Security.Bind(flags)
 	t.postgres.Bind(flags)
@@ -62,7 +55,7 @@ The embedded broker is for trials only. Each service's own settings are accepted
 	t.process.Tracing.Bind(tuning)
 	t.process.Security.BindTLS(tuning)
 	adopt(flags, tuning)
-	for _, def := range definitions {
+	for _, def := range builtin.Services {
 		own := pflag.NewFlagSet("", pflag.ContinueOnError)
 		t.process.Members = append(t.process.Members, service.Member{Definition: def, Run: def.Bind(own)})
 		adopt(flags, own)

@@ -14,7 +14,7 @@ import (
 	"example.com/muster/services/api"
 	"example.com/muster/services/cli/internal/simulate"
 	"example.com/muster/services/internal/client/connect"
-	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/worker"
 )
 
@@ -24,7 +24,7 @@ func (t *trial) runDemo(ctx context.Context, out io.Writer) error {
 	cluster := t.process.Kafka
 	cluster.Log = t.process.Log
 	changes, err := cluster.NewClient(
-		kgo.ConsumeTopics(cluster.Names(kafka.NodeChanges, kafka.TaskChanges)...),
+		kgo.ConsumeTopics(cluster.Names(registry.NodeChangesTopic, registry.TaskChangesTopic)...),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AfterMilli(time.Now().UnixMilli())))
 	if err != nil {
 		return err

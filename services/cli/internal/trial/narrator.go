@@ -10,11 +10,13 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // A narrator tells what Muster makes of the demo's fleet.
@@ -33,19 +35,19 @@ func (n *narrator) say(format string, args ...any) {
 
 func (n *narrator) tell(r *kgo.Record) {
 	var change musterv1.TaskChange
-	if n.cluster.Topic(r.Topic) == kafka.NodeChanges {
-		if change, err := report.DecodeNodeChange(r, record.WithoutMaps); err == nil && change.GetNode().GetBackend() != "local" {
+	if n.cluster.Topic(r.Topic) == registry.NodeChangesTopic {
+		if change, err := record.DecodeNodeChange(r); err == nil && change.Backend != "local" {
 			n.tellNode(change)
 		}
-	} else if record.Unmarshal(r, &change, record.WithoutMaps) == nil {
+	} else if record.Unmarshal(r, &change) == nil {
 		n.tellTask(&change)
 	}
 }
 
 func (n *narrator) tellTask(change *musterv1.TaskChange) {
 	task := change.GetTask()
-	switch name, first := incident.WorkloadOf(task), change.GetKind() == "status"; {
-	case first && task.GetFailureClass() == incident.NodeLost:
+	switch name, first := fleet.WorkloadOf(task), change.GetKind() == "status"; {
+	case first && task.GetFailureClass() == failure.NodeLost:
 		n.say("  %s on %s failed with it: %s, exit code %d", name, task.GetNode(), task.GetStatus(), task.GetExitCode())
 	case first && task.GetReason() == report.EvictedByAPI:
 		n.say("  %s is evicted from %s, which is no fault", name, task.GetNode())
@@ -54,9 +56,9 @@ func (n *narrator) tellTask(change *musterv1.TaskChange) {
 	}
 }
 
-func (n *narrator) tellNode(change *musterv1.NodeChange) {
-	for _, e := range change.GetEpisodes() {
-		switch key := report.KeyOf(change); {
+func (n *narrator) tellNode(change fleet.NodeChange) {
+	for _, e := range change.Episodes {
+		switch key := change.NodeKey; {
 		case e.GetWithdrawn():
 		case e.GetRecoveredAt() != nil:
 			n.say("node %s is back", key)

@@ -19,6 +19,7 @@ import (
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/localpg"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -178,7 +179,7 @@ func (t *trial) assignRoles(ctx context.Context) error {
 		switch m.Postgres = t.postgres; {
 		case shareLogin:
 		case m.Name == api.Service.Name:
-			m.Postgres.Role = database.DefaultRolePrefix + database.API
+			m.Postgres.Role = database.DefaultRolePrefix + registry.API
 		default:
 			m.Postgres.Role = database.DefaultRolePrefix + m.Schema
 		}

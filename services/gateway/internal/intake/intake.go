@@ -21,6 +21,7 @@ import (
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // An Intake is safe for concurrent use.
@@ -72,7 +73,7 @@ func (in *Intake) StartNow(ctx context.Context, m Message) *Delivery {
 }
 
 func (in *Intake) start(ctx context.Context, m Message, write func(context.Context, *kgo.Record) *kafka.Write) *Delivery {
-	d := &Delivery{intake: in, message: m, span: tracing.StartWrite(ctx, m.record)}
+	d := &Delivery{intake: in, message: m, span: record.StartWriteSpan(ctx, m.record)}
 	if m.invalid != nil {
 		d.reject(m.invalid)
 		d.write = d.startLetter(ctx)
@@ -124,5 +125,5 @@ func (d *Delivery) startLetter(ctx context.Context) *kafka.Write {
 	}
 	// Only the short form can be needed again.
 	record.Abridge(d.letter)
-	return d.intake.producer.Start(ctx, cluster.NewRecord(kafka.DeadLetters, d.key, value, cluster.Encoding))
+	return d.intake.producer.Start(ctx, cluster.NewRecord(registry.DeadLettersTopic, d.key, value, cluster.Encoding))
 }

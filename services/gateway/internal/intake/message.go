@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -11,9 +12,11 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // Field numbers that are written or read without the generated code.
@@ -25,7 +28,7 @@ const (
 // A Message has been checked and made into a record.
 type Message struct {
 	backend, uuid string
-	topic         kafka.Topic
+	topic         registry.Topic
 	record        *kgo.Record
 	inventory     bool
 	// invalid is why the record must go to dead-letters instead of its topic.
@@ -42,40 +45,42 @@ func (m Message) WaitsItsTurn() bool {
 func (in *Intake) Prepare(backend string, wire []byte) Message {
 	received := in.clock.next(time.Now())
 	envelope := &musterv1.Report{Backend: backend, ReceivedAt: timestamppb.New(received)}
-	m, key := Message{backend: backend, uuid: uuidOf(wire)}, backend
-	encoding, depth := in.cluster.Encoding, record.WithoutMaps
-	if encoding == record.JSON {
-		depth = record.Whole
-	}
-
-	var decoded operatorpb.ListenerMessage
-	if len(wire) > report.MaxMessageBytes {
-		m.invalid = fmt.Errorf("the message is %d bytes long; the limit is %d (4 MiB)", len(wire), report.MaxMessageBytes)
-	} else {
-		m.invalid = record.Decode(wire, &decoded, depth)
-	}
-	if m.invalid == nil {
-		m.topic, key, m.invalid = report.Route(backend, &decoded)
-		m.inventory = decoded.GetNodeInventory() != nil || decoded.GetTaskInventory() != nil
-		in.presence.HeardMessage(backend, decoded.GetTimestamp(), received, in.maxAhead)
+	routing, invalid := route(backend, wire)
+	encoding := in.cluster.Encoding
+	if routing.Decoded {
+		in.presence.HeardMessage(backend, routing.Timestamp, received, in.maxAhead)
 	} else {
 		// Only protobuf can carry the bytes as they came.
 		encoding = record.Protobuf
 	}
-
-	value, err := encode(envelope, wire, &decoded, encoding)
-	if m.invalid == nil {
-		m.invalid = err
+	value, err := encode(envelope, wire, encoding)
+	if err != nil {
+		invalid, encoding = cmp.Or(invalid, err), record.Protobuf
+		value, _ = encode(envelope, wire, encoding) // A checked backend's name and a time always encode.
 	}
-	m.record = in.cluster.NewRecord(m.topic, key, value, encoding)
+	m := Message{backend: backend, uuid: uuidOf(wire), topic: routing.Topic, inventory: routing.IsInventory, invalid: invalid}
+	m.record = in.cluster.NewRecord(m.topic, routing.Key, value, encoding)
 	m.record.Timestamp = received
 	return m
 }
 
-func encode(envelope *musterv1.Report, wire []byte, decoded *operatorpb.ListenerMessage, encoding record.Encoding) ([]byte, error) {
+func route(backend string, wire []byte) (record.Routing, error) {
+	if len(wire) > report.MaxMessageBytes {
+		return record.Routing{Key: backend}, fmt.Errorf("the message is %d bytes long; the limit is %d (4 MiB)", len(wire), report.MaxMessageBytes)
+	}
+	return record.RouteMessage(backend, wire)
+}
+
+// encode returns the envelope with the message inside it.
+func encode(envelope *musterv1.Report, wire []byte, encoding record.Encoding) ([]byte, error) {
 	if encoding == record.JSON {
-		envelope.Content = &musterv1.Report_Message{Message: decoded}
-		return encoding.Marshal(envelope)
+		var decoded operatorpb.ListenerMessage
+		if err := record.Decode(wire, &decoded); err != nil {
+			return nil, err
+		}
+		filled := proto.CloneOf(envelope)
+		filled.Content = &musterv1.Report_Message{Message: &decoded}
+		return encoding.Marshal(filled)
 	}
 	const framing = 32
 	value := make([]byte, 0, len(envelope.GetBackend())+len(wire)+framing)
@@ -99,5 +104,5 @@ func uuidOf(wire []byte) string {
 		}
 		wire = wire[size:]
 	}
-	return record.CleanText(string(uuid[:min(len(uuid), longest)]))
+	return safetext.Clean(string(uuid[:min(len(uuid), longest)]))
 }

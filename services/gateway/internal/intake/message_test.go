@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/safetext"
 )
 
 func FuzzUUIDOf(f *testing.F) {
@@ -15,7 +15,7 @@ func FuzzUUIDOf(f *testing.F) {
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		uuid := uuidOf(wire)
 		var decoded operatorpb.ListenerMessage
-		if proto.Unmarshal(wire, &decoded) == nil && len(decoded.GetUuid()) < 1<<10 && uuid != record.CleanText(decoded.GetUuid()) {
+		if proto.Unmarshal(wire, &decoded) == nil && len(decoded.GetUuid()) < 1<<10 && uuid != safetext.Clean(decoded.GetUuid()) {
 			t.Errorf("found %q, want %q", uuid, decoded.GetUuid())
 		}
 		if _, err := proto.Marshal(&operatorpb.AckMessage{AckUuid: uuid}); err != nil {

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 )
 
 const askTimeout = 30 * time.Second
@@ -34,7 +34,7 @@ func ask[Req proto.Message, Resp any](ctx context.Context, s *Server, call func(
 		return resp, err
 	}
 	resp, err = call(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
-	return resp, fromOwner(service.Apps, err)
+	return resp, fromOwner(registry.Apps, err)
 }
 
 func (n nodes) Follow(req *musterv1.FollowRequest, client musterv1.NodeService_FollowServer) error {
@@ -47,9 +47,9 @@ func (n nodes) Follow(req *musterv1.FollowRequest, client musterv1.NodeService_F
 	defer end(nil)
 	server, err := n.apps.Follow(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
-		return fromOwner(service.Apps, err)
+		return fromOwner(registry.Apps, err)
 	}
-	return passOn(ctx, service.Apps, server.Recv, client.Send)
+	return passOn(ctx, registry.Apps, server.Recv, client.Send)
 }
 
 func (n nodes) GetDesiredState(ctx context.Context, req *musterv1.GetDesiredStateRequest) (*musterv1.GetDesiredStateResponse, error) {

@@ -21,6 +21,7 @@ import (
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // transportLimit is above the limit on messages, so that one somewhat too large can be refused in
@@ -57,7 +58,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState])
+	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState])
 	cache := directives.New(nodeState)
 	background.Go(func() { cache.Loop().Run(ctx, env.Log, env.Health) })
 	tracker := presence.New(env.Kafka, producer, s.Heartbeat)
@@ -101,9 +102,9 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		draining:    ctx.Done(),
 	}
 	register(server, listener)
-	musterv1.RegisterExecutorServiceServer(server, executors{Server: listener, scheduler: musterv1.NewExecutorServiceClient(env.Peers[service.Scheduler])})
-	musterv1.RegisterNodeServiceServer(server, nodes{gateway: listener, apps: musterv1.NewNodeServiceClient(env.Peers[service.Apps])})
-	background.Go(func() { attend(ctx, musterv1.NewSchedulerServiceClient(env.Peers[service.Scheduler])) })
+	musterv1.RegisterExecutorServiceServer(server, executors{Server: listener, scheduler: musterv1.NewExecutorServiceClient(env.Peers[registry.Scheduler])})
+	musterv1.RegisterNodeServiceServer(server, nodes{gateway: listener, apps: musterv1.NewNodeServiceClient(env.Peers[registry.Apps])})
+	background.Go(func() { attend(ctx, musterv1.NewSchedulerServiceClient(env.Peers[registry.Scheduler])) })
 	env.Listener = sessionListener{env.Listener}
 	return env.ServeGRPC(ctx, server)
 }
@@ -112,6 +113,6 @@ func ensureTopics(ctx context.Context, env *service.Env, producer *kafka.Produce
 	return retry.Forever(ctx, env.Log, "check the topics", func() error {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
-		return env.Kafka.EnsureTopics(ctx, producer.Client(), kafka.Nodes, kafka.Usage, kafka.Tasks, kafka.Backends, kafka.DeadLetters)
+		return env.Kafka.EnsureTopics(ctx, producer.Client(), registry.NodesTopic, registry.UsageTopic, registry.TasksTopic, registry.BackendsTopic, registry.DeadLettersTopic)
 	})
 }

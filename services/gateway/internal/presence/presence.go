@@ -16,8 +16,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // A Tracker is safe for concurrent use.
@@ -61,7 +63,7 @@ func (t *Tracker) touch(backend string, at time.Time, edit func(*contact)) {
 			t.newcomer.Raise()
 		}
 	}
-	c.at = report.Latest(c.at, at)
+	c.at = times.Latest(c.at, at)
 	edit(c)
 }
 
@@ -143,5 +145,5 @@ func (t *Tracker) start(ctx context.Context, key string, r *musterv1.Report) *ka
 	if err != nil {
 		return kafka.FailedWrite(err)
 	}
-	return t.producer.Start(ctx, t.cluster.NewRecord(kafka.Backends, key, value, t.cluster.Encoding))
+	return t.producer.Start(ctx, t.cluster.NewRecord(registry.BackendsTopic, key, value, t.cluster.Encoding))
 }

@@ -3,20 +3,35 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
-const (
-	firstDelay = 50 * time.Millisecond
-	// Short, so that work resumes soon after an outage ends.
-	longestDelay = 3 * time.Second
-)
+// healthyFor is how long an attempt must have run for its failure to count as a new outage.
+const healthyFor = 30 * time.Second
 
-// Forever calls attempt until it succeeds or ctx ends, and returns only ctx's error.
+// NewDelays returns the waits between tries. They are random, so that a server's clients do not all
+// return at once. They grow from 40 ms to at most 3 s, so that work resumes soon after an outage.
+func NewDelays() backoff.BackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval:     40 * time.Millisecond,
+		RandomizationFactor: 0.5,
+		Multiplier:          2,
+		MaxInterval:         2 * time.Second,
+	}
+}
+
+// Permanent marks an error that trying again cannot cure.
+func Permanent(err error) error { return backoff.Permanent(err) }
+
+// Forever calls attempt until it succeeds, ctx ends, or it returns a Permanent error. action
+// completes the logged sentence "cannot ...".
 func Forever(ctx context.Context, log *slog.Logger, action string, attempt func() error) error {
-	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
+	delays := NewDelays()
+	for {
 		began := time.Now()
 		err := attempt()
 		if err == nil {
@@ -25,11 +40,14 @@ func Forever(ctx context.Context, log *slog.Logger, action string, attempt func(
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if time.Since(began) > 10*longestDelay {
-			delay = firstDelay
+		if permanent, ok := errors.AsType[*backoff.PermanentError](err); ok {
+			return permanent.Err
+		}
+		if time.Since(began) > healthyFor {
+			delays.Reset()
 		}
 		log.Warn("cannot "+action+"; will retry", "error", err)
-		if err := Sleep(ctx, delay/2+rand.N(delay/2)); err != nil {
+		if err := Sleep(ctx, delays.NextBackOff()); err != nil {
 			return err
 		}
 	}

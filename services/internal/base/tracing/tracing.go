@@ -1,4 +1,4 @@
-// Package tracing exports OpenTelemetry traces, and carries them through record headers.
+// Package tracing exports OpenTelemetry traces.
 package tracing
 
 import (
@@ -20,6 +20,9 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/stats"
+
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/base/version"
@@ -87,3 +90,9 @@ func DialOption() grpc.DialOption {
 	}
 	return grpc.WithStatsHandler(otelgrpc.NewClientHandler(unaryOnly))
 }
+
+// Enabled says whether traces are being exported.
+func Enabled() bool { return enabled.Load() }
+
+// Fail marks a span as failed.
+func Fail(span trace.Span, err error) { span.SetStatus(codes.Error, err.Error()) }

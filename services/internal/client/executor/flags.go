@@ -12,21 +12,21 @@ import (
 )
 
 // Appetite says which jobs an executor takes.
-type Appetite struct {
+type Limits struct {
 	maxTasks   int
 	priorities []int32
 	smallest   map[string]string
 }
 
 // Bind declares the flags.
-func (a *Appetite) Bind(flags *pflag.FlagSet) {
+func (a *Limits) Bind(flags *pflag.FlagSet) {
 	settings.Int(flags, &a.maxTasks, "max-tasks", 0, 0, math.MaxInt32, "most tasks to hold at once; 0 for as many as fit")
 	flags.Int32SliceVar(&a.priorities, "job-priorities", nil, "take only jobs with one of these priorities")
 	flags.StringToStringVar(&a.smallest, "smallest-job", nil, "take only jobs that ask for at least this much, as RESOURCE=QUANTITY,...")
 }
 
 // Registration is for an executor with this appetite.
-func (a *Appetite) Registration(name, runs string) (*musterv1.Registration, error) {
+func (a *Limits) Registration(name, runs string) (*musterv1.Registration, error) {
 	if err := jobs.CheckQuantities(settings.Name("smallest-job"), a.smallest); err != nil {
 		return nil, err
 	}

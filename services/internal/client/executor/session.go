@@ -14,10 +14,10 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/client/sender"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const (
@@ -153,7 +153,7 @@ func (c *Client) handle(ctx context.Context, m *musterv1.ExecuteResponse, backgr
 			defer cancel()
 			chunk := &musterv1.LogChunk{Id: m.LogRequest.GetId()}
 			if log, err := c.Runner.ReadLog(ctx, m.LogRequest); err != nil {
-				chunk.Error = record.CleanText(err.Error())
+				chunk.Error = safetext.Clean(err.Error())
 			} else {
 				chunk.Log = log
 			}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/model/report"
@@ -35,28 +36,28 @@ const (
 func CheckNode(path, node string) error {
 	backend, hostname, found := strings.Cut(node, "/")
 	if !found {
-		return pool.Wrong(path, "%.70q must be BACKEND/HOSTNAME", node)
+		return fielderr.New(path, "%.70q must be BACKEND/HOSTNAME", node)
 	}
-	return pool.At(path, cmp.Or(report.CheckName("the backend", backend), report.CheckName("the hostname", hostname)))
+	return fielderr.Wrap(path, cmp.Or(report.CheckName("the backend", backend), report.CheckName("the hostname", hostname)))
 }
 
-// Check returns a pool.FieldError for the first thing that is wrong with an application.
+// Check returns a fielderr.Error for the first thing that is wrong with an application.
 func Check(a *musterv1.Application) error {
 	if err := cmp.Or(jobs.CheckName("name", a.GetName(), 63), jobs.CheckText("description", a.GetDescription()),
 		jobs.CheckName("queue", cmp.Or(a.GetQueue(), jobs.DefaultQueue), 63)); err != nil {
 		return err
 	}
 	if n := len(a.GetComponents()); n == 0 || n > maxComponents || proto.Size(a) > maxBytes {
-		return pool.Wrong("components", "list from 1 to %d, of at most 1 MiB together", maxComponents)
+		return fielderr.New("components", "list from 1 to %d, of at most 1 MiB together", maxComponents)
 	}
 	seen := map[string]bool{}
 	for i, c := range a.GetComponents() {
 		path := fmt.Sprintf("components[%d]", i)
 		if seen[c.GetName()] {
-			return pool.Wrong(path+".name", "%s is the name of an earlier component", c.GetName())
+			return fielderr.New(path+".name", "%s is the name of an earlier component", c.GetName())
 		}
 		if seen[c.GetName()] = true; c.GetRollout().GetBatch() < 0 {
-			return pool.Wrong(path+".rollout.batch", "must be 1 or more")
+			return fielderr.New(path+".rollout.batch", "must be 1 or more")
 		}
 		if err := cmp.Or(jobs.CheckName(path+".name", c.GetName(), 63), jobs.CheckWorkload(path+".run", c.GetRun()),
 			jobs.CheckRequest(path+".resources", c.GetResources()), checkPlacement(path+".placement", c.GetPlacement()),
@@ -77,19 +78,19 @@ func checkPlacement(path string, p *musterv1.Placement) error {
 	}
 	switch {
 	case ways != 1:
-		return pool.Wrong(path, "needs exactly one of nodes, count and every_node")
+		return fielderr.New(path, "needs exactly one of nodes, count and every_node")
 	case p.GetCount() < 0 || p.GetCount() > maxCopies:
-		return pool.Wrong(path+".count", "must be from 0 to %d", maxCopies)
+		return fielderr.New(path+".count", "must be from 0 to %d", maxCopies)
 	case len(p.GetExcept()) > 0 && !p.GetEveryNode():
-		return pool.Wrong(path+".except", "goes only with every_node")
+		return fielderr.New(path+".except", "goes only with every_node")
 	case len(p.GetNodes()) > 0 && p.GetBackend()+p.GetSelector()+p.GetFacts() != "":
-		return pool.Wrong(path+".nodes", "names the nodes, so leave out backend, selector and facts")
+		return fielderr.New(path+".nodes", "names the nodes, so leave out backend, selector and facts")
 	}
 	_, badSelector := pool.ParseSelector(p.GetSelector())
 	_, badFacts := pool.ParseSelector(p.GetFacts())
 	return cmp.Or(checkNodes(path+".nodes", p.GetNodes()), checkNodes(path+".except", p.GetExcept()),
-		pool.At(path+".backend", report.CheckName("the name", cmp.Or(p.GetBackend(), "any"))), jobs.CheckName(path+".pool", cmp.Or(p.GetPool(), "any"), 63),
-		pool.At(path+".selector", badSelector), pool.At(path+".facts", badFacts), pool.CheckTolerations(path+".tolerations", p.GetTolerations()))
+		fielderr.Wrap(path+".backend", report.CheckName("the name", cmp.Or(p.GetBackend(), "any"))), jobs.CheckName(path+".pool", cmp.Or(p.GetPool(), "any"), 63),
+		fielderr.Wrap(path+".selector", badSelector), fielderr.Wrap(path+".facts", badFacts), pool.CheckTolerations(path+".tolerations", p.GetTolerations()))
 }
 
 func checkNodes(path string, nodes []string) error {
@@ -99,7 +100,7 @@ func checkNodes(path string, nodes []string) error {
 		if err := CheckNode(here, node); err != nil {
 			return err
 		} else if seen[node] {
-			return pool.Wrong(here, "%s is listed twice", node)
+			return fielderr.New(here, "%s is listed twice", node)
 		}
 		seen[node] = true
 	}
@@ -112,10 +113,10 @@ func CheckPlan(p *musterv1.Plan) error {
 		return err
 	}
 	if p.GetVersion() < 1 {
-		return pool.Wrong("version", "is required: the application's version that the plan was made against")
+		return fielderr.New("version", "is required: the application's version that the plan was made against")
 	}
 	if n := len(p.GetActions()); n == 0 || n > maxActions {
-		return pool.Wrong("actions", "list from 1 to %d", maxActions)
+		return fielderr.New("actions", "list from 1 to %d", maxActions)
 	}
 	touched := map[[2]string]bool{}
 	for i, a := range p.GetActions() {
@@ -126,7 +127,7 @@ func CheckPlan(p *musterv1.Plan) error {
 		for _, node := range []string{a.GetFrom(), a.GetTo()} {
 			key := [2]string{a.GetComponent(), node}
 			if node != "" && touched[key] {
-				return pool.Wrong(path, "the plan acts twice on %s at %s", a.GetComponent(), node)
+				return fielderr.New(path, "the plan acts twice on %s at %s", a.GetComponent(), node)
 			}
 			touched[key] = true
 		}
@@ -144,10 +145,10 @@ func checkAction(path string, a *musterv1.Action) error {
 		ChangeSpec: {spec: true, words: "run, resources or both"},
 	}[a.GetDo()]
 	if !known {
-		return pool.Wrong(path+".do", "%.64q is not one of: deploy, move, remove, change_spec", a.GetDo())
+		return fielderr.New(path+".do", "%.64q is not one of: deploy, move, remove, change_spec", a.GetDo())
 	}
 	if (form{a.GetFrom() != "", a.GetTo() != "", a.GetRun() != nil || len(a.GetResources()) > 0, want.words}) != want {
-		return pool.Wrong(path, "%s takes a component, %s, and nothing else", a.GetDo(), want.words)
+		return fielderr.New(path, "%s takes a component, %s, and nothing else", a.GetDo(), want.words)
 	}
 	if a.GetRun() != nil {
 		if err := jobs.CheckWorkload(path+".run", a.GetRun()); err != nil {
@@ -162,10 +163,10 @@ func checkAction(path string, a *musterv1.Action) error {
 // CheckDescription is Check for a description.
 func CheckDescription(d *musterv1.Description) error {
 	if _, err := d.GetFacts().MarshalJSON(); proto.Size(d) > maxFactBytes || (d.GetFacts() != nil && err != nil) {
-		return pool.Wrong("facts", "must be what JSON can hold, and at most 64 KiB")
+		return fielderr.New("facts", "must be what JSON can hold, and at most 64 KiB")
 	}
 	if strings.Contains(d.GetName(), "/") {
 		return CheckNode("name", d.GetName())
 	}
-	return pool.At("name", report.CheckName("the backend", d.GetName()))
+	return fielderr.Wrap("name", report.CheckName("the backend", d.GetName()))
 }

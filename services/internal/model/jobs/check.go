@@ -15,10 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // Limits, each far above real use.
@@ -39,9 +41,9 @@ const (
 
 var (
 	// DefaultCauses are retried unless a policy names others. They are the fleet's doing rather than the job's.
-	DefaultCauses = append(incident.ClassNames(incident.Retried), LeaseExpired)
+	DefaultCauses = append(failure.ClassNames(failure.Retried), LeaseExpired)
 	// RetryCauses are those that a policy may name.
-	RetryCauses = slices.Concat(DefaultCauses, incident.ClassNames(incident.NotRetried), []string{TimeLimit})
+	RetryCauses = slices.Concat(DefaultCauses, failure.ClassNames(failure.NotRetried), []string{TimeLimit})
 )
 
 // SecurityLevels are those of Kubernetes' Pod Security Standards. The first is the default.
@@ -55,7 +57,7 @@ var (
 // CheckName refuses a name that is not fit for a path, a label or a command line.
 func CheckName(path, name string, longest int) error {
 	if len(name) > longest || !legalName.MatchString(name) {
-		return pool.Wrong(path, "%.70q must be 1 to %d letters, digits, '.', '_' or '-', and start with a letter or a digit", name, longest)
+		return fielderr.New(path, "%.70q must be 1 to %d letters, digits, '.', '_' or '-', and start with a letter or a digit", name, longest)
 	}
 	return nil
 }
@@ -67,29 +69,29 @@ func optional(name string, err error) error {
 	return err
 }
 
-// Check returns a pool.FieldError for the first thing that is wrong with a job.
+// Check returns a fielderr.Error for the first thing that is wrong with a job.
 func Check(j *musterv1.JobSpec) error {
 	_, badSelector := pool.ParseSelector(j.GetSelector())
 	switch {
 	case proto.Size(j) > MaxSpecBytes:
-		return pool.Wrong("run", "the job has %d bytes; the limit is %d (256 KiB)", proto.Size(j), MaxSpecBytes)
+		return fielderr.New("run", "the job has %d bytes; the limit is %d (256 KiB)", proto.Size(j), MaxSpecBytes)
 	case j.GetReplicas() < 0 || j.GetReplicas() > MaxReplicas:
-		return pool.Wrong("replicas", "must be from 1 to %d", MaxReplicas)
+		return fielderr.New("replicas", "must be from 1 to %d", MaxReplicas)
 	case j.GetHostname() != "" && j.GetBackend() == "":
-		return pool.Wrong("hostname", "needs backend too")
+		return fielderr.New("hostname", "needs backend too")
 	case j.GetService() && (j.GetHostname() == "" || j.GetReplicas() > 1):
-		return pool.Wrong("service", "needs a hostname, and has one replica")
+		return fielderr.New("service", "needs a hostname, and has one replica")
 	}
 	return cmp.Or(
 		optional(j.GetName(), CheckName("name", j.GetName(), report.MaxNameBytes)),
 		optional(j.GetQueue(), CheckName("queue", j.GetQueue(), 63)),
 		optional(j.GetJobSet(), CheckName("job_set", j.GetJobSet(), report.MaxNameBytes)),
 		optional(j.GetPool(), CheckName("pool", j.GetPool(), 63)),
-		optional(j.GetBackend(), pool.At("backend", report.CheckName("the name", j.GetBackend()))),
-		optional(j.GetHostname(), pool.At("hostname", report.CheckName("the name", j.GetHostname()))),
+		optional(j.GetBackend(), fielderr.Wrap("backend", report.CheckName("the name", j.GetBackend()))),
+		optional(j.GetHostname(), fielderr.Wrap("hostname", report.CheckName("the name", j.GetHostname()))),
 		CheckWorkload("run", j.GetRun()),
 		CheckRequest("resources", j.GetResources()),
-		pool.At("selector", badSelector),
+		fielderr.Wrap("selector", badSelector),
 		pool.CheckTolerations("tolerations", j.GetTolerations()),
 		CheckDuration("time_limit", j.GetTimeLimit()),
 		checkRetry(j.GetRetry()))
@@ -99,11 +101,11 @@ func Check(j *musterv1.JobSpec) error {
 func CheckWorkload(path string, w *musterv1.Workload) error {
 	switch {
 	case w.GetPod() != nil && (w.GetImage() != "" || len(w.GetCommand()) > 0):
-		return pool.Wrong(path+".pod", "replaces command and image, so leave those out")
+		return fielderr.New(path+".pod", "replaces command and image, so leave those out")
 	case Runs(w) == Process && (len(w.GetCommand()) == 0 || w.GetCommand()[0] == ""):
-		return pool.Wrong(path, "needs a command, an image or a pod")
+		return fielderr.New(path, "needs a command, an image or a pod")
 	case Runs(w) == Process && w.GetNamespace() != "":
-		return pool.Wrong(path+".namespace", "is only for an image or a pod")
+		return fielderr.New(path+".namespace", "is only for an image or a pod")
 	case w.GetPod() != nil:
 		if _, err := ReadPod(path+".pod", w.GetPod()); err != nil {
 			return err
@@ -111,12 +113,12 @@ func CheckWorkload(path string, w *musterv1.Workload) error {
 	}
 	for i, argument := range w.GetCommand() {
 		if strings.ContainsRune(argument, 0) {
-			return pool.Wrong(fmt.Sprintf("%s.command[%d]", path, i), "contains a NUL")
+			return fielderr.New(fmt.Sprintf("%s.command[%d]", path, i), "contains a NUL")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.GetEnv())) {
 		if !legalVariable.MatchString(name) || strings.ContainsRune(w.GetEnv()[name], 0) {
-			return pool.Wrong(path+".env."+record.Shorten(name, 70), "needs a name such as MY_SETTING, and a value without NUL")
+			return fielderr.New(path+".env."+safetext.Shorten(name, 70), "needs a name such as MY_SETTING, and a value without NUL")
 		}
 	}
 	return nil
@@ -125,18 +127,18 @@ func CheckWorkload(path string, w *musterv1.Workload) error {
 // CheckQuantities checks a map of resource names to quantities.
 func CheckQuantities(path string, quantities map[string]string) error {
 	if len(quantities) > maxResources {
-		return pool.Wrong(path, "at most %d can be listed", maxResources)
+		return fielderr.New(path, "at most %d can be listed", maxResources)
 	}
 	for _, name := range slices.Sorted(maps.Keys(quantities)) {
-		here := path + "." + record.Shorten(name, 70)
+		here := path + "." + safetext.Shorten(name, 70)
 		if problems := validation.IsQualifiedName(name); len(problems) > 0 {
-			return pool.Wrong(here, "is not a resource's name: %s", problems[0])
+			return fielderr.New(here, "is not a resource's name: %s", problems[0])
 		}
 		if name == "gpu" || name == "gpus" {
-			return pool.Wrong(here, "write %s", strings.Join(GPUs, " or "))
+			return fielderr.New(here, "write %s", strings.Join(resources.GPUs, " or "))
 		}
-		if _, ok := Amount(name, quantities[name]); !ok {
-			return pool.Wrong(here, "%.64q is not a quantity such as 2, 500m or 16Gi, or is too large", quantities[name])
+		if _, ok := resources.Amount(name, quantities[name]); !ok {
+			return fielderr.New(here, "%.64q is not a quantity such as 2, 500m or 16Gi, or is too large", quantities[name])
 		}
 	}
 	return nil
@@ -147,13 +149,13 @@ func CheckRequest(path string, quantities map[string]string) error {
 	if err := CheckQuantities(path, quantities); err != nil {
 		return err
 	}
-	amounts, kinds := AmountsOf(quantities), 0
-	for _, name := range GPUs {
+	amounts, kinds := resources.AmountsOf(quantities), 0
+	for _, name := range resources.GPUs {
 		if amounts[name] > 0 {
 			kinds++
 		}
 		if gpus := amounts[name]; kinds > 1 || (gpus > 1000 && gpus%1000 != 0) || gpus > 1000*MaxGPUs {
-			return pool.Wrong(path+"."+name, "ask for up to %d whole GPUs or a share of one, all of one make", MaxGPUs)
+			return fielderr.New(path+"."+name, "ask for up to %d whole GPUs or a share of one, all of one make", MaxGPUs)
 		}
 	}
 	return nil
@@ -162,18 +164,18 @@ func CheckRequest(path string, quantities map[string]string) error {
 // CheckDuration allows one that is unset.
 func CheckDuration(path string, d *durationpb.Duration) error {
 	if d != nil && (!d.IsValid() || d.AsDuration() <= 0 || d.AsDuration() > longestTime) {
-		return pool.Wrong(path, "must be more than zero, and at most a year")
+		return fielderr.New(path, "must be more than zero, and at most a year")
 	}
 	return nil
 }
 
 func checkRetry(r *musterv1.RetryPolicy) error {
 	if r.GetMaxAttempts() < 0 || r.GetMaxAttempts() > maxAttempts {
-		return pool.Wrong("retry.max_attempts", "must be from 1 to %d", maxAttempts)
+		return fielderr.New("retry.max_attempts", "must be from 1 to %d", maxAttempts)
 	}
 	for i, cause := range r.GetCauses() {
 		if !slices.Contains(RetryCauses, cause) {
-			return pool.Wrong(fmt.Sprintf("retry.causes[%d]", i), "%.64q is not one of: %s", cause, strings.Join(RetryCauses, ", "))
+			return fielderr.New(fmt.Sprintf("retry.causes[%d]", i), "%.64q is not one of: %s", cause, strings.Join(RetryCauses, ", "))
 		}
 	}
 	return CheckDuration("retry.backoff", r.GetBackoff())
@@ -181,29 +183,29 @@ func checkRetry(r *musterv1.RetryPolicy) error {
 
 // CheckText refuses free text that is too long, or that PostgreSQL cannot store.
 func CheckText(path, text string) error {
-	if len(text) > maxTextBytes || text != record.CleanText(text) {
-		return pool.Wrong(path, "must be text of at most %d bytes", maxTextBytes)
+	if len(text) > maxTextBytes || text != safetext.Clean(text) {
+		return fielderr.New(path, "must be text of at most %d bytes", maxTextBytes)
 	}
 	return nil
 }
 
-// CheckQueue returns a pool.FieldError for the first thing that is wrong with a queue.
+// CheckQueue returns a fielderr.Error for the first thing that is wrong with a queue.
 func CheckQueue(q *musterv1.Queue) error {
 	if err := cmp.Or(CheckName("name", q.GetName(), 63), CheckText("description", q.GetDescription()),
 		CheckQuantities("guarantee", q.GetGuarantee()), CheckQuantities("limit", q.GetLimit())); err != nil {
 		return err
 	}
 	if w := q.GetWeight(); math.IsNaN(w) || (w != 0 && w < 0.001) || w > 1e6 {
-		return pool.Wrong("weight", "must be from 0.001 to 1000000")
+		return fielderr.New("weight", "must be from 0.001 to 1000000")
 	}
-	guarantee, limit := AmountsOf(q.GetGuarantee()), AmountsOf(q.GetLimit())
+	guarantee, limit := resources.AmountsOf(q.GetGuarantee()), resources.AmountsOf(q.GetLimit())
 	for _, name := range limit.Names() {
 		if guarantee[name] > limit[name] {
-			return pool.Wrong("guarantee."+name, "is more than the limit, %s", q.GetLimit()[name])
+			return fielderr.New("guarantee."+name, "is more than the limit, %s", q.GetLimit()[name])
 		}
 	}
 	if level := q.GetPods().GetSecurity(); level != "" && !slices.Contains(SecurityLevels, level) {
-		return pool.Wrong("pods.security", "%.64q is not one of: %s", level, strings.Join(SecurityLevels, ", "))
+		return fielderr.New("pods.security", "%.64q is not one of: %s", level, strings.Join(SecurityLevels, ", "))
 	}
 	anyone := func(name string) []string {
 		if name == "" || CheckText("", name) != nil {
@@ -218,11 +220,11 @@ func CheckQueue(q *musterv1.Queue) error {
 
 func checkList(path string, names []string, problemsOf func(string) []string) error {
 	if len(names) > maxListed {
-		return pool.Wrong(path, "at most %d can be listed", maxListed)
+		return fielderr.New(path, "at most %d can be listed", maxListed)
 	}
 	for i, name := range names {
 		if problems := problemsOf(name); len(problems) > 0 {
-			return pool.Wrong(fmt.Sprintf("%s[%d]", path, i), "%.70q: %s", name, problems[0])
+			return fielderr.New(fmt.Sprintf("%s[%d]", path, i), "%.70q: %s", name, problems[0])
 		}
 	}
 	return nil

@@ -1,16 +1,14 @@
-// Package pool checks pools' definitions, and turns selectors and tolerations into SQL/JSON paths,
-// so that PostgreSQL matches nodes as Kubernetes would.
+// Package pool checks pools' definitions, and matches nodes by Kubernetes' selectors and tolerations.
 package pool
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
@@ -20,7 +18,7 @@ import (
 const MaxSelectorBytes = 16 << 10
 
 // ParseSelector reads a label selector in Kubernetes' syntax. An empty one selects every node.
-func ParseSelector(text string) (labels.Requirements, error) {
+func ParseSelector(text string) (labels.Selector, error) {
 	if len(text) > MaxSelectorBytes {
 		return nil, fmt.Errorf("a selector may have at most %d bytes", MaxSelectorBytes)
 	}
@@ -28,109 +26,40 @@ func ParseSelector(text string) (labels.Requirements, error) {
 	if strings.ContainsRune(text, 0) {
 		return nil, fmt.Errorf("%.100q contains a NUL", text)
 	}
-	requirements, err := labels.ParseToRequirements(text)
+	selector, err := labels.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%.100q is not a selector such as a=b,c!=d,e in (f,g): %.300s", text, err.Error())
 	}
-	return requirements, nil
+	return selector, nil
 }
 
-// SelectorPath is a predicate for the operator @@. It is true if the labels at root are selected.
-func SelectorPath(root string, requirements labels.Requirements) string {
-	terms := []string{"1 == 1"}
-	for _, r := range requirements {
-		label := root + "." + quote(r.Key())
-		values := r.ValuesUnsorted()
-		var equal []string
-		for _, v := range values {
-			equal = append(equal, label+" == "+quote(v))
-		}
-		var term string
-		switch r.Operator() {
-		case selection.In, selection.Equals, selection.DoubleEquals:
-			term = strings.Join(equal, " || ")
-		case selection.NotIn, selection.NotEquals:
-			term = "!(" + strings.Join(equal, " || ") + ")"
-		case selection.Exists:
-			term = "exists(" + label + ")"
-		case selection.DoesNotExist:
-			term = "!exists(" + label + ")"
-		case selection.GreaterThan:
-			term = compare(label, ">", values[0])
-		case selection.LessThan:
-			term = compare(label, "<", values[0])
-		}
-		terms = append(terms, "("+term+")")
-	}
-	return strings.Join(terms, " && ")
-}
-
-func compare(label, operator, number string) string {
-	bound, _ := strconv.ParseInt(number, 10, 64) // The parser has checked it.
-	return fmt.Sprintf(`exists(%s ? (@ like_regex "^[+-]?[0-9]+$" && @.double() %s %d))`, label, operator, bound)
-}
-
-// UntoleratedPath is a path for the operator @?. It finds the taints in the list at root that keep
-// away a pod with these tolerations.
-func UntoleratedPath(root string, tolerations []*musterv1.Toleration) string {
-	// PreferNoSchedule is only a preference.
-	terms := []string{`(@.effect == "NoSchedule" || @.effect == "NoExecute")`}
-	for _, t := range tolerations {
-		matches := []string{"1 == 1"}
-		if t.GetKey() != "" {
-			matches = append(matches, "@.key == "+quote(t.GetKey()))
-		}
-		if t.GetEffect() != "" {
-			matches = append(matches, "@.effect == "+quote(t.GetEffect()))
-		}
-		switch {
-		case t.GetOperator() == "Exists":
-		case t.GetValue() == "":
-			matches = append(matches, `!(@.value != "")`) // An empty value may be left out.
-		default:
-			matches = append(matches, "@.value == "+quote(t.GetValue()))
-		}
-		terms = append(terms, "!("+strings.Join(matches, " && ")+")")
-	}
-	return root + "[*] ? (" + strings.Join(terms, " && ") + ")"
-}
-
-// ExcludingPath is UntoleratedPath without the taints by which Kubernetes marks a node's condition.
-// A node that fails or is cordoned stays in its pools, which would otherwise never show a loss.
-func ExcludingPath(root string, tolerations []*musterv1.Toleration) string {
-	return UntoleratedPath(root, tolerations) + ` ? (!(@.key starts with "node.kubernetes.io/"))`
-}
-
-func quote(text string) string {
-	encoded, _ := json.Marshal(text) // Strings always encode.
-	return string(encoded)
-}
-
-// Tolerates is for matching in Go what UntoleratedPath matches in PostgreSQL.
+// Tolerates says whether any of the tolerations matches the taint.
 func Tolerates(tolerations []*musterv1.Toleration, taint *operatorpb.Taint) bool {
+	kubeTaint := corev1.Taint{Key: taint.GetKey(), Value: taint.GetValue(), Effect: corev1.TaintEffect(taint.GetEffect())}
 	return slices.ContainsFunc(tolerations, func(t *musterv1.Toleration) bool {
-		return (t.GetKey() == "" || t.GetKey() == taint.GetKey()) && (t.GetEffect() == "" || t.GetEffect() == taint.GetEffect()) &&
-			(t.GetOperator() == "Exists" || t.GetValue() == taint.GetValue())
+		const comparesNumbers = false // CheckTolerations refuses Lt and Gt.
+		toleration := KubeToleration(t)
+		return toleration.ToleratesTaint(logr.Discard(), &kubeTaint, comparesNumbers)
 	})
+}
+
+// KubeToleration converts a toleration to Kubernetes' type.
+func KubeToleration(t *musterv1.Toleration) corev1.Toleration {
+	return corev1.Toleration{
+		Key: t.GetKey(), Operator: corev1.TolerationOperator(t.GetOperator()), Value: t.GetValue(), Effect: corev1.TaintEffect(t.GetEffect()),
+	}
 }
 
 // Untolerated returns the first taint that keeps away a pod with all these tolerations, or nil.
 func Untolerated(taints []*operatorpb.Taint, tolerations ...[]*musterv1.Toleration) *operatorpb.Taint {
 	for _, taint := range taints {
-		hard := taint.GetEffect() == "NoSchedule" || taint.GetEffect() == "NoExecute"
-		if hard && !slices.ContainsFunc(tolerations, func(some []*musterv1.Toleration) bool { return Tolerates(some, taint) }) {
+		effect := corev1.TaintEffect(taint.GetEffect())
+		if effect != corev1.TaintEffectNoSchedule && effect != corev1.TaintEffectNoExecute {
+			continue
+		}
+		if !slices.ContainsFunc(tolerations, func(some []*musterv1.Toleration) bool { return Tolerates(some, taint) }) {
 			return taint
 		}
 	}
 	return nil
-}
-
-// Selects says whether the labels meet every requirement.
-func Selects(requirements labels.Requirements, set map[string]string) bool {
-	for i := range requirements {
-		if !requirements[i].Matches(labels.Set(set)) {
-			return false
-		}
-	}
-	return true
 }

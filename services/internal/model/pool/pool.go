@@ -10,8 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Limits, each far above real use. Every node is matched against every platform.
@@ -26,48 +27,24 @@ const (
 // DefaultPlatform names the one platform of a pool that lists none.
 const DefaultPlatform = "default"
 
-// A FieldError says which field is wrong, by a path such as platforms[0].name.
-type FieldError struct {
-	Path string
-	Err  error
-}
-
-func (e *FieldError) Error() string { return e.Path + ": " + e.Err.Error() }
-
-// Field returns the path.
-func (e *FieldError) Field() string { return e.Path }
-
-// Wrong returns a FieldError.
-func Wrong(path, format string, args ...any) error {
-	return &FieldError{path, fmt.Errorf(format, args...)}
-}
-
-// At returns err as a FieldError, unless it is nil.
-func At(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &FieldError{path, err}
-}
-
 var legalName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
-// Check returns a FieldError for the first thing that is wrong with a pool.
+// Check returns a fielderr.Error for the first thing that is wrong with a pool.
 func Check(p *musterv1.Pool) error {
 	if err := checkPart("", p); err != nil {
 		return err
 	}
 	switch text := p.GetDescription(); {
-	case len(text) > maxDescriptionBytes || text != record.CleanText(text):
-		return Wrong("description", "must be text of at most %d bytes", maxDescriptionBytes)
+	case len(text) > maxDescriptionBytes || text != safetext.Clean(text):
+		return fielderr.New("description", "must be text of at most %d bytes", maxDescriptionBytes)
 	case len(p.GetBackends()) > maxBackends:
-		return Wrong("backends", "at most %d can be listed", maxBackends)
+		return fielderr.New("backends", "at most %d can be listed", maxBackends)
 	case len(p.GetPlatforms()) > maxPlatforms:
-		return Wrong("platforms", "a pool can have at most %d", maxPlatforms)
+		return fielderr.New("platforms", "a pool can have at most %d", maxPlatforms)
 	}
 	for i, backend := range p.GetBackends() {
 		if err := report.CheckName("the name", backend); err != nil {
-			return &FieldError{fmt.Sprintf("backends[%d]", i), err}
+			return fielderr.Wrap(fmt.Sprintf("backends[%d]", i), err)
 		}
 	}
 	seen := map[string]bool{}
@@ -77,13 +54,13 @@ func Check(p *musterv1.Pool) error {
 			return err
 		}
 		if seen[platform.GetName()] {
-			return Wrong(prefix+"name", "%q is already a platform of this pool", platform.GetName())
+			return fielderr.New(prefix+"name", "%q is already a platform of this pool", platform.GetName())
 		}
 		seen[platform.GetName()] = true
 	}
 	for i, whole := range Platforms(p) {
 		if _, err := ParseSelector(whole.GetSelector()); err != nil {
-			return Wrong(fmt.Sprintf("platforms[%d].selector", i), "together with the pool's: %w", err)
+			return fielderr.New(fmt.Sprintf("platforms[%d].selector", i), "together with the pool's: %w", err)
 		}
 	}
 	return nil
@@ -98,10 +75,10 @@ type part interface {
 
 func checkPart(prefix string, p part) error {
 	if !legalName.MatchString(p.GetName()) {
-		return Wrong(prefix+"name", "%.70q must be 1 to 63 letters, digits, '.', '_' and '-', starting with a letter or digit", p.GetName())
+		return fielderr.New(prefix+"name", "%.70q must be 1 to 63 letters, digits, '.', '_' and '-', starting with a letter or digit", p.GetName())
 	}
 	if _, err := ParseSelector(p.GetSelector()); err != nil {
-		return &FieldError{prefix + "selector", err}
+		return fielderr.Wrap(prefix+"selector", err)
 	}
 	return CheckTolerations(prefix+"tolerations", p.GetTolerations())
 }
@@ -109,11 +86,11 @@ func checkPart(prefix string, p part) error {
 // CheckTolerations applies the rules of a pod's spec to the list at path.
 func CheckTolerations(path string, tolerations []*musterv1.Toleration) error {
 	if len(tolerations) > maxTolerations {
-		return Wrong(path, "at most %d can be listed", maxTolerations)
+		return fielderr.New(path, "at most %d can be listed", maxTolerations)
 	}
 	for i, t := range tolerations {
 		if field, err := checkToleration(t); err != nil {
-			return &FieldError{fmt.Sprintf("%s[%d].%s", path, i, field), err}
+			return fielderr.Wrap(fmt.Sprintf("%s[%d].%s", path, i, field), err)
 		}
 	}
 	return nil

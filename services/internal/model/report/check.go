@@ -8,8 +8,8 @@ import (
 	"unicode"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/registry"
 )
 
 // Limits on what agents send.
@@ -17,6 +17,8 @@ const (
 	MaxMessageBytes   = 4 << 20
 	MaxNameBytes      = 253
 	MaxInventoryParts = 1000
+	// MaxOccupants is the most pods that one usage report names: as many as a large node runs.
+	MaxOccupants = 250
 )
 
 // CheckName refuses what cannot name a backend, node, task or pod. What says which of them it is.
@@ -35,29 +37,29 @@ func CheckName(what, name string) error {
 }
 
 // Route checks a message, and says which topic it belongs on and under what key. It reads no map.
-func Route(backend string, m *operatorpb.ListenerMessage) (kafka.Topic, string, error) {
-	node := func(hostname string) string { return record.NodeKey{Backend: backend, Hostname: hostname}.String() }
+func Route(backend string, m *operatorpb.ListenerMessage) (registry.Topic, string, error) {
+	node := func(hostname string) string { return fleet.NodeKey{Backend: backend, Hostname: hostname}.String() }
 	switch body := m.GetBody().(type) {
 	case *operatorpb.ListenerMessage_UpdateNode:
 		hostname := body.UpdateNode.GetHostname()
-		return kafka.Nodes, node(hostname), CheckName("hostname", hostname)
+		return registry.NodesTopic, node(hostname), CheckName("hostname", hostname)
 	case *operatorpb.ListenerMessage_UpdateNodeUsage:
 		hostname := body.UpdateNodeUsage.GetHostname()
-		return kafka.Usage, node(hostname), CheckName("hostname", hostname)
+		return registry.UsageTopic, node(hostname), CheckName("hostname", hostname)
 	case *operatorpb.ListenerMessage_UpdatePod:
 		pod := body.UpdatePod
 		if pod.GetNode() == "" {
-			return kafka.Tasks, record.TaskKey(backend, pod.GetTaskUuid()), checkPod(pod)
+			return registry.TasksTopic, fleet.TaskKey(backend, pod.GetTaskUuid()), checkPod(pod)
 		}
-		return kafka.Tasks, node(pod.GetNode()), cmp.Or(checkPod(pod), CheckName("node", pod.GetNode()))
+		return registry.TasksTopic, node(pod.GetNode()), cmp.Or(checkPod(pod), CheckName("node", pod.GetNode()))
 	case *operatorpb.ListenerMessage_PodEvent:
-		return kafka.Tasks, backend + "/pod:" + body.PodEvent.GetPodName(), checkPodEvent(body.PodEvent)
+		return registry.TasksTopic, backend + "/pod:" + body.PodEvent.GetPodName(), checkPodEvent(body.PodEvent)
 	case *operatorpb.ListenerMessage_TaskInventory:
-		return kafka.Tasks, backend, checkTaskInventory(body.TaskInventory)
+		return registry.TasksTopic, backend, checkTaskInventory(body.TaskInventory)
 	case *operatorpb.ListenerMessage_NodeInventory:
-		return kafka.Backends, backend, checkNodeInventory(body.NodeInventory)
+		return registry.BackendsTopic, backend, checkNodeInventory(body.NodeInventory)
 	case *operatorpb.ListenerMessage_Logging:
-		return kafka.Backends, backend, nil
+		return registry.BackendsTopic, backend, nil
 	}
 	return "", backend, errors.New("the message has no body, or one of an unknown kind")
 }

@@ -5,10 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/storage/kafka"
 )
 
 var received = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -58,38 +55,6 @@ func TestInventoryPartsAreLimited(t *testing.T) {
 	}
 }
 
-func typed(value string) *kgo.Record {
-	return &kgo.Record{Key: []byte("b1/n1"), Value: []byte(value), Timestamp: received}
-}
-
-func TestDecodeFillsInWhatAPersonLeavesOut(t *testing.T) {
-	r, err := Decode(kafka.Nodes, typed("\ufeff {\"message\": {\"update_node\": {\"hostname\": \"n1\"}}}\r"), time.Minute)
-	if err != nil || r.Backend != "b1" || r.Time != received || !r.Restamped {
-		t.Errorf("got %+v, %v", r, err)
-	}
-	r, err = Decode(kafka.Nodes, typed(`{"received_at": "2099-01-01T00:00:00Z", "message": {"updateNode": {"hostname": "n1"}}}`), time.Minute)
-	if err != nil || r.Time != received {
-		t.Errorf("a receipt far in the future was believed: %+v, %v", r, err)
-	}
-}
-
-func TestDecodeNamesTheCause(t *testing.T) {
-	for value, want := range map[string]string{
-		``:                "no value",
-		`garbage`:         "not a Report in protobuf",
-		`{"backend": `:    "not a Report in JSON",
-		`{"hostname": 1}`: "holds no message",
-		`{"message": {}}`: "no body",
-		`{"message": {"update_node": {"hostname": "a\u0000"}}}`:     "control character",
-		`{"message": {"update_node_usage": {"hostname": "n1"}}}`:    "belongs on the usage topic",
-		`{"backend": "a/b", "message": {"logging": {"text": "x"}}}`: "contains a slash",
-	} {
-		if _, err := Decode(kafka.Nodes, typed(value), time.Minute); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", value, err, want)
-		}
-	}
-}
-
 func FuzzParseTime(f *testing.F) {
 	f.Add("2026-03-01T11:59:59.59792")
 	f.Add("9999-12-31 23:59:59-0700")
@@ -97,26 +62,6 @@ func FuzzParseTime(f *testing.F) {
 		if parsed, ok := ParseTime(text); ok {
 			if again, ok := ParseTime(parsed.Format(time.RFC3339Nano)); !ok || again != parsed {
 				t.Errorf("%q gave %v, which reads back as %v", text, parsed, again)
-			}
-		}
-	})
-}
-
-func FuzzDecode(f *testing.F) {
-	f.Add([]byte(`{"message": {"update_node": {"hostname": "n1", "label_fields": {"a": "\u0000"}}}}`))
-	f.Add([]byte("\x0a\x01b\x1a\x06\x2a\x04\x0a\x02n1"))
-	f.Fuzz(func(t *testing.T, value []byte) {
-		r, err := Decode(kafka.Nodes, typed(string(value)), time.Minute)
-		if err != nil {
-			return
-		}
-		node := r.Message.GetUpdateNode()
-		if CheckName("hostname", node.GetHostname()) != nil || r.Time.After(received.Add(2*time.Minute)) {
-			t.Errorf("accepted %+v", r)
-		}
-		for key, text := range node.GetLabelFields() {
-			if strings.Contains(key+text, "\x00") {
-				t.Errorf("label %q=%q holds a NUL", key, text)
 			}
 		}
 	})

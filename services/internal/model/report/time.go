@@ -54,19 +54,3 @@ func ParseTime(text string) (time.Time, bool) {
 	}
 	return time.Time{}, false
 }
-
-// Earliest is the earlier of two times, where zero means none.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
-}
-
-// Latest is the later of two times.
-func Latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/times"
 )
 
 // Kinds of episode. The first three are the ways in which a node leaves.
@@ -57,8 +57,8 @@ type EpisodeKey struct {
 // Key names the episode.
 func (e Episode) Key() EpisodeKey { return EpisodeKey{e.Condition, e.BeganAt.UnixMicro()} }
 
-// Differences lists what a reader who knows one list of episodes needs, to know another.
-func Differences(known, now []Episode) (news []Episode) {
+// ChangedEpisodes lists what a reader who knows one list of episodes needs, to know another.
+func ChangedEpisodes(known, now []Episode) (news []Episode) {
 	unseen := make(map[EpisodeKey]Episode, len(known))
 	for _, e := range known {
 		unseen[e.Key()] = e
@@ -81,12 +81,12 @@ func Differences(known, now []Episode) (news []Episode) {
 // Proto is the episode as node-changes carry it.
 func (e Episode) Proto() *musterv1.NodeEpisode {
 	p := &musterv1.NodeEpisode{
-		Kind: e.Kind, Event: e.Event, Condition: e.Condition, RecoveredAt: record.Timestamp(e.RecoveredAt), Withdrawn: e.Withdrawn,
-		BeganAt: record.Timestamp(e.BeganAt), EndedAt: record.Timestamp(e.EndedAt),
-		DownAt: record.Timestamp(e.DownAt), ReadyAt: record.Timestamp(e.ReadyAt),
+		Kind: e.Kind, Event: e.Event, Condition: e.Condition, RecoveredAt: times.ToProto(e.RecoveredAt), Withdrawn: e.Withdrawn,
+		BeganAt: times.ToProto(e.BeganAt), EndedAt: times.ToProto(e.EndedAt),
+		DownAt: times.ToProto(e.DownAt), ReadyAt: times.ToProto(e.ReadyAt),
 	}
 	if e.Removal != "" {
-		p.Removal = &musterv1.Removal{Time: record.Timestamp(e.RemovedAt), Reason: e.Removal}
+		p.Removal = &musterv1.Removal{Time: times.ToProto(e.RemovedAt), Reason: e.Removal}
 	}
 	if e.Grace > 0 {
 		p.Grace = durationpb.New(e.Grace)

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/resources"
 )
 
 const (
@@ -24,9 +26,9 @@ const (
 	mostUnrecovered = 16
 )
 
-// A Standing is what a node's past amounts to at some moment: all that its later episodes depend
+// A Checkpoint is what a node's past amounts to at some moment: all that its later episodes depend
 // on. Keeping it spares reading that past again. The JSON names are a stored format.
-type Standing struct {
+type Checkpoint struct {
 	// Last is the newest report, with the model and boot id of earlier ones if it has none.
 	Last Facts `json:"last,omitzero"`
 	// Cordoned is Muster's cordon.
@@ -34,11 +36,11 @@ type Standing struct {
 	// Joined says that the node has been ready since it was last removed.
 	Joined bool `json:"joined,omitempty"`
 	// Offered is the most GPUs that it has had allocatable since, and Short says that it now has fewer.
-	Offered MilliGPUs `json:"offered,omitempty"`
-	Short   bool      `json:"short,omitempty"`
+	Offered resources.MilliGPUs `json:"offered,omitempty"`
+	Short   bool                `json:"short,omitempty"`
 	// Working is the last number of them that was not zero.
-	Working     MilliGPUs `json:"working,omitempty"`
-	RecountedAt time.Time `json:"recounted_at,omitzero"`
+	Working     resources.MilliGPUs `json:"working,omitempty"`
+	RecountedAt time.Time           `json:"recounted_at,omitzero"`
 	// Ailing says that a condition has made it unavailable. A cordon after that is no plan.
 	Ailing bool `json:"ailing,omitempty"`
 
@@ -51,21 +53,21 @@ type Standing struct {
 }
 
 // InService is for a node that has become ready, has all its GPUs, and is not on its way out.
-func (s Standing) InService() bool {
+func (s Checkpoint) InService() bool {
 	return s.Joined && !s.Last.Unready && !s.Last.ScalingDown && !s.Short && s.Departure.Kind == ""
 }
 
 // Follow lives through the past that comes after the standing. It returns the episodes that last
 // into it or begin in it, and the standing after each phase.
-func (s Standing) Follow(past Past) ([]Episode, []Standing) {
-	f := follower{Standing: s}
-	standings, cordons := make([]Standing, len(past.Phases)), past.Cordons
+func (s Checkpoint) Follow(past Past) ([]Episode, []Checkpoint) {
+	f := follower{Checkpoint: s}
+	standings, cordons := make([]Checkpoint, len(past.Phases)), past.Cordons
 	for i, phase := range past.Phases {
 		for ; len(cordons) > 0 && !cordons[0].At.After(phase.At); cordons = cordons[1:] {
 			f.cordon(cordons[0])
 		}
 		f.see(phase.At.UTC(), phase.Facts, f.Cordoned)
-		standings[i] = f.Standing
+		standings[i] = f.Checkpoint
 	}
 	for _, c := range cordons {
 		f.cordon(c)
@@ -77,13 +79,13 @@ func (s Standing) Follow(past Past) ([]Episode, []Standing) {
 }
 
 type follower struct {
-	Standing
+	Checkpoint
 	episodes []Episode
 }
 
 // begin opens a departure. Its start names it, so no two may share one.
 func (f *follower) begin(at time.Time, kind, event string) {
-	f.LastBeganAt = report.Latest(at, f.LastBeganAt.Add(time.Microsecond))
+	f.LastBeganAt = times.Latest(at, f.LastBeganAt.Add(time.Microsecond))
 	f.Departure = Episode{Kind: kind, Event: event, BeganAt: f.LastBeganAt}
 }
 
@@ -157,7 +159,7 @@ func (f *follower) seeReport(at time.Time, now Facts, cordoned bool) {
 func (f *follower) hasLongLimped(at time.Time) bool {
 	d := f.Departure
 	isUp := d.DownAt.IsZero() || !d.ReadyAt.IsZero()
-	return d.Kind == Fault && d.Grace == 0 && isUp && !f.setAside() && at.Sub(report.Latest(d.BeganAt, d.ReadyAt)) >= limpFor
+	return d.Kind == Fault && d.Grace == 0 && isUp && !f.setAside() && at.Sub(times.Latest(d.BeganAt, d.ReadyAt)) >= limpFor
 }
 
 // supersede ends a fault that another is about to take over from.
@@ -185,7 +187,7 @@ func (f *follower) goDown(at time.Time, event string, planned bool) {
 			d.Kind = Planned
 		}
 	}
-	d.DownAt, d.ReadyAt = report.Earliest(d.DownAt, at), time.Time{}
+	d.DownAt, d.ReadyAt = times.Earliest(d.DownAt, at), time.Time{}
 }
 
 // seeNotice takes a shutdown for the cloud's doing only if nobody had planned one.
@@ -232,7 +234,7 @@ func (f *follower) beReady(at time.Time, afterPlan bool) {
 
 func (f *follower) remove(at time.Time, reason string) {
 	d := &f.Departure
-	if reason == report.RemovedByRetiring {
+	if reason == fleet.RemovedByRetiring {
 		f.end(at, time.Time{})
 	} else if f.Joined {
 		f.goDown(at, NodeRemoved, f.setAside() && !f.Ailing)
@@ -240,7 +242,7 @@ func (f *follower) remove(at time.Time, reason string) {
 	if d.Kind != "" && d.Removal == "" {
 		d.RemovedAt, d.Removal = at, reason
 	}
-	f.Standing = Standing{Cordoned: f.Cordoned, LastBeganAt: f.LastBeganAt, Departure: *d, Unrecovered: f.Unrecovered}
+	f.Checkpoint = Checkpoint{Cordoned: f.Cordoned, LastBeganAt: f.LastBeganAt, Departure: *d, Unrecovered: f.Unrecovered}
 }
 
 // end closes the departure, if there is one. One that ends within its grace never was.

@@ -98,7 +98,7 @@ func TestHowNodesLeave(t *testing.T) {
 		{"a node serves without a GPU for long, then dies", ".7n7", time.Hour, "fault lost_gpus 1-2, fault not_ready 2-"},
 		{"pressure", ".dd.", minute, "pressure pressure 1-3"},
 	} {
-		episodes, _ := Standing{}.Follow(pastOf(c.story, c.step))
+		episodes, _ := Checkpoint{}.Follow(pastOf(c.story, c.step))
 		var got []string
 		for _, e := range episodes {
 			line := fmt.Sprintf("%s %s %d-", e.Kind, strings.TrimPrefix(e.Event, "node_"), e.BeganAt.Sub(origin)/c.step)
@@ -125,7 +125,7 @@ func TestAStoredStandingStandsForThePastBeforeIt(t *testing.T) {
 			story[i] = alphabet[random.IntN(len(alphabet))]
 		}
 		past := pastOf(string(story), []time.Duration{time.Second, time.Minute, time.Hour}[random.IntN(3)])
-		whole, standings := Standing{}.Follow(past)
+		whole, standings := Checkpoint{}.Follow(past)
 
 		cut := random.IntN(len(past.Phases))
 		isLater := func(c Cordon) bool { return c.At.After(past.Phases[cut].At) }
@@ -133,14 +133,14 @@ func TestAStoredStandingStandsForThePastBeforeIt(t *testing.T) {
 		if i := slices.IndexFunc(past.Cordons, isLater); i >= 0 {
 			later = i
 		}
-		var stored Standing
+		var stored Checkpoint
 		if encoded, err := json.Marshal(standings[cut]); err != nil || json.Unmarshal(encoded, &stored) != nil {
 			t.Fatalf("%s: %+v does not survive JSON", story, standings[cut])
 		}
-		early, _ := Standing{}.Follow(Past{past.Phases[:cut+1], past.Cordons[:later]})
+		early, _ := Checkpoint{}.Follow(Past{past.Phases[:cut+1], past.Cordons[:later]})
 		known, _ := stored.Follow(Past{})
 		now, _ := stored.Follow(Past{past.Phases[cut+1:], past.Cordons[later:]})
-		if diff := cmp.Diff(keep(whole), keep(early, Differences(known, now))); diff != "" || len(keep(whole)) != len(whole) {
+		if diff := cmp.Diff(keep(whole), keep(early, ChangedEpisodes(known, now))); diff != "" || len(keep(whole)) != len(whole) {
 			t.Fatalf("%s, cut at phase %d, of %d episodes (-whole +in two parts):\n%s", story, cut, len(whole), diff)
 		}
 	}

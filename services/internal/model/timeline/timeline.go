@@ -6,40 +6,20 @@ import (
 	"cmp"
 	"time"
 
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/resources"
 )
-
-// MilliGPUs counts thousandths of a GPU.
-type MilliGPUs int64
-
-// mostGPUs keeps every sum over a fleet within 64 bits.
-const mostGPUs = 1_000_000
-
-// GPUsIn counts the whole GPUs among resources. Slices of one are other resources, and are left out.
-func GPUsIn(resources map[string]string) (gpus MilliGPUs, readable bool) {
-	for _, name := range []string{"nvidia.com/gpu", "amd.com/gpu"} {
-		if text, listed := resources[name]; listed {
-			q, ok := quantity.Parse(text)
-			if !ok || q.CmpInt64(mostGPUs) > 0 {
-				return 0, false
-			}
-			gpus += MilliGPUs(q.MilliValue())
-		}
-	}
-	return gpus, true
-}
 
 // Facts are the part of a node's report that matters later, or else its removal.
 type Facts struct {
 	// Removal is the reason. If it is set, nothing else is.
-	Removal     string    `json:"removal,omitempty"`
-	Available   bool      `json:"available,omitempty"`
-	Unready     bool      `json:"unready,omitempty"`
-	Cordoned    bool      `json:"cordoned,omitempty"`
-	ScalingDown bool      `json:"scaling_down,omitempty"`
-	Model       string    `json:"model,omitempty"`
-	Capacity    MilliGPUs `json:"capacity,omitempty"`
-	Allocatable MilliGPUs `json:"allocatable,omitempty"`
+	Removal     string              `json:"removal,omitempty"`
+	Available   bool                `json:"available,omitempty"`
+	Unready     bool                `json:"unready,omitempty"`
+	Cordoned    bool                `json:"cordoned,omitempty"`
+	ScalingDown bool                `json:"scaling_down,omitempty"`
+	Model       string              `json:"model,omitempty"`
+	Capacity    resources.MilliGPUs `json:"capacity,omitempty"`
+	Allocatable resources.MilliGPUs `json:"allocatable,omitempty"`
 	// Unreadable says that Allocatable is not known.
 	Unreadable bool `json:"unreadable,omitempty"`
 	// Sliced says that some GPUs are offered as MIG slices.
@@ -77,7 +57,7 @@ type State struct {
 	Phase
 	// Installed is the most GPUs that the node has shown since it joined, because a GPU that dies
 	// may leave the capacity too.
-	Installed MilliGPUs
+	Installed resources.MilliGPUs
 	// RemovedAt is the latest removal so far, or zero.
 	RemovedAt time.Time
 }

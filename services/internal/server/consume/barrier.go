@@ -13,12 +13,13 @@ import (
 
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // CatchUp returns once the tables reflect everything that the topics held when it was called,
 // whichever replicas read them. Call it before acting on the absence of a report, and never from
 // an ApplyFunc, which it would wait for.
-func (c *Consumer) CatchUp(ctx context.Context, topics ...kafka.Topic) error {
+func (c *Consumer) CatchUp(ctx context.Context, topics ...registry.Topic) error {
 	described, err := c.Cluster.Describe(ctx, c.Admin, topics...)
 	if err != nil {
 		return err
@@ -54,7 +55,7 @@ const (
 
 // listOffsets asks about exactly the partitions in topics. kadm would take them from a cache, and
 // miss new ones.
-func listOffsets(ctx context.Context, cluster *kafka.Cluster, client *kgo.Client, topics map[kafka.Topic]kafka.TopicInfo, which int64) (map[partition]int64, error) {
+func listOffsets(ctx context.Context, cluster *kafka.Cluster, client *kgo.Client, topics map[registry.Topic]kafka.TopicInfo, which int64) (map[partition]int64, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
 	wanted := 0
 	for topic, info := range topics {

@@ -21,16 +21,17 @@ import (
 	"example.com/muster/services/internal/base/health"
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // A Batch holds decoded records, each partition's in order. It may repeat earlier ones.
 type Batch struct {
 	Reports     []report.Report
-	NodeChanges []*musterv1.NodeChange
+	NodeChanges []fleet.NodeChange
 	TaskChanges []*musterv1.TaskChange
 }
 
@@ -54,11 +55,9 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 type Consumer struct {
 	Settings
 	Service  string
-	Topics   []kafka.Topic
+	Topics   []registry.Topic
 	Apply    ApplyFunc
 	MaxAhead time.Duration
-	// NodeChanges is how much of those is decoded.
-	NodeChanges record.Depth
 	// Prepare runs before each joining of the group, since the database may have been replaced.
 	Prepare func(context.Context) error
 

@@ -8,6 +8,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // adoptTopics records the topics' ids, and drops the positions in earlier topics of the same names.
@@ -32,7 +33,7 @@ func (s *session) adoptTopics(ctx context.Context) error {
 
 // skipEmptied moves past this replica's partitions that retention has emptied before they were read.
 // They will deliver no record to show the gap, and CatchUp would wait for them for ever.
-func (s *session) skipEmptied(ctx context.Context, topics map[kafka.Topic]kafka.TopicInfo, stored map[partition]int64) error {
+func (s *session) skipEmptied(ctx context.Context, topics map[registry.Topic]kafka.TopicInfo, stored map[partition]int64) error {
 	ends, err := listOffsets(ctx, s.Cluster, s.Admin, topics, logEnd)
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func (s *session) noteMissingOffsets(ctx context.Context, tx *outbox.Tx, p parti
 }
 
 // noteGap tells people of a loss, and tells node-state, which has what was lost sent again.
-func (s *session) noteGap(ctx context.Context, tx *outbox.Tx, topic kafka.Topic, detail string) error {
+func (s *session) noteGap(ctx context.Context, tx *outbox.Tx, topic registry.Topic, detail string) error {
 	tx.AfterCommit(func() {
 		s.Log.Error("records were lost before they were read", "topic", s.Cluster.Name(topic), "detail", detail)
 		s.metrics.gaps.Inc()
@@ -76,7 +77,7 @@ func (s *session) noteGap(ctx context.Context, tx *outbox.Tx, topic kafka.Topic,
 	if _, err := tx.Exec(ctx, "INSERT INTO "+tx.Schema+".gaps (topic, detail) VALUES ($1, $2)", string(topic), detail); err != nil {
 		return err
 	}
-	return tx.Publish(kafka.Backends, "gap:"+string(topic), &musterv1.Report{
+	return tx.Publish(registry.BackendsTopic, "gap:"+string(topic), &musterv1.Report{
 		Content: &musterv1.Report_Gap{Gap: &musterv1.Gap{Topic: string(topic)}},
 	})
 }

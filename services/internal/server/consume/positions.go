@@ -6,15 +6,17 @@ import (
 	"maps"
 	"slices"
 
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 var errBehind = errors.New("the database has lost records that were written to it, as after a restore")
 
 // readPositions leaves out partitions of which nothing has been stored; their position is zero.
-func readPositions(ctx context.Context, q database.Querier, schema string, topics map[kafka.Topic]kafka.TopicInfo) (map[partition]int64, error) {
+func readPositions(ctx context.Context, q database.Querier, schema string, topics map[registry.Topic]kafka.TopicInfo) (map[partition]int64, error) {
 	var (
 		positions = map[partition]int64{}
 		p         partition
@@ -60,8 +62,8 @@ func (s *session) advancePositions(tx *outbox.Tx, spans map[partition]span) {
 		INSERT INTO `+tx.Schema+`.positions AS p (topic_id, topic, partition, next_offset)
 		SELECT * FROM unnest($1::uuid[], $2::text[], $3::int[], $4::bigint[]) ORDER BY 1, 3
 		ON CONFLICT (topic_id, partition) DO UPDATE SET next_offset = greatest(p.next_offset, excluded.next_offset)`,
-		database.Column(partitions, func(p partition) [16]byte { return s.topics[p.topic].ID }),
-		database.Column(partitions, func(p partition) string { return string(p.topic) }),
-		database.Column(partitions, func(p partition) int32 { return p.index }),
-		database.Column(partitions, func(p partition) int64 { return spans[p].end }))
+		xslices.Map(partitions, func(p partition) [16]byte { return s.topics[p.topic].ID }),
+		xslices.Map(partitions, func(p partition) string { return string(p.topic) }),
+		xslices.Map(partitions, func(p partition) int32 { return p.index }),
+		xslices.Map(partitions, func(p partition) int64 { return spans[p].end }))
 }

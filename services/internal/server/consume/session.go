@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 type session struct {
 	*Consumer
 	client   *kgo.Client
-	topics   map[kafka.Topic]kafka.TopicInfo
+	topics   map[registry.Topic]kafka.TopicInfo
 	polledAt time.Time
 
 	mu sync.Mutex
@@ -33,7 +34,7 @@ type session struct {
 }
 
 type partition struct {
-	topic kafka.Topic
+	topic registry.Topic
 	index int32
 }
 

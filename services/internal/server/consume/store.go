@@ -13,12 +13,12 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/retry"
-	"example.com/muster/services/internal/base/tracing"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // An entry is a record and what it decoded to. A transaction marker decodes to nothing.
@@ -26,7 +26,7 @@ type entry struct {
 	record    *kgo.Record
 	partition partition
 	report    *report.Report
-	change    *musterv1.NodeChange
+	change    *fleet.NodeChange
 	task      *musterv1.TaskChange
 	unusable  error
 	// trace is what the output that the record causes continues.
@@ -37,12 +37,13 @@ func (s *session) decode(r *kgo.Record) entry {
 	e := entry{record: r, partition: partition{s.Cluster.Topic(r.Topic), r.Partition}}
 	switch {
 	case r.Attrs.IsControl():
-	case e.partition.topic == kafka.NodeChanges:
-		e.change, e.unusable = report.DecodeNodeChange(r, s.NodeChanges)
-	case e.partition.topic == kafka.TaskChanges:
-		e.task, e.unusable = report.DecodeTaskChange(r)
+	case e.partition.topic == registry.NodeChangesTopic:
+		change, err := record.DecodeNodeChange(r)
+		e.change, e.unusable = &change, err
+	case e.partition.topic == registry.TaskChangesTopic:
+		e.task, e.unusable = record.DecodeTaskChange(r)
 	default:
-		decoded, err := report.Decode(e.partition.topic, r, s.MaxAhead)
+		decoded, err := record.DecodeReport(e.partition.topic, r, s.MaxAhead)
 		e.report, e.unusable = &decoded, err
 	}
 	return e
@@ -108,7 +109,7 @@ func (s *session) storeBatch(ctx context.Context, records []*kgo.Record) error {
 	for i, r := range records {
 		entries[i] = s.decode(r)
 		var span trace.Span
-		if span, entries[i].trace = tracing.StartRead(ctx, s.Service, r); span != nil {
+		if span, entries[i].trace = record.StartReadSpan(ctx, s.Service, r); span != nil {
 			defer span.End()
 		}
 	}
@@ -123,7 +124,7 @@ func (s *session) storeEntries(ctx context.Context, entries []entry) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 		defer cancel()
 		final = s.write(ctx, entries)
-		if errors.Is(final, errBehind) || database.IsMissingSchema(final) || database.IsBadData(final) {
+		if errors.Is(final, errBehind) || database.IsMissingSchema(final) || isBadData(final) {
 			return nil
 		}
 		return final
@@ -131,7 +132,7 @@ func (s *session) storeEntries(ctx context.Context, entries []entry) error {
 		return err
 	}
 	switch {
-	case !database.IsBadData(final):
+	case !isBadData(final):
 		return final
 	case len(entries) > 1:
 		// A record has passed the checks that PostgreSQL will not take. Halving finds it.
@@ -141,10 +142,18 @@ func (s *session) storeEntries(ctx context.Context, entries []entry) error {
 		}
 		return s.storeEntries(ctx, entries[half:])
 	case entries[0].unusable == nil:
-		entries[0].unusable = fmt.Errorf("the database refused it: %w", final)
+		entries[0].unusable = final
+		if database.IsBadData(final) {
+			entries[0].unusable = fmt.Errorf("the database refused it: %w", final)
+		}
 		return s.storeEntries(ctx, entries)
 	}
 	return final
+}
+
+// isBadData says whether a batch failed for what is in one of its records, so that retrying cannot help.
+func isBadData(err error) bool {
+	return database.IsBadData(err) || errors.Is(err, record.ErrUnreadable)
 }
 
 func (s *session) write(ctx context.Context, entries []entry) error {
@@ -203,7 +212,7 @@ func (s *session) sift(ctx context.Context, tx *outbox.Tx, entries []entry, stor
 		case e.report != nil:
 			batch.Reports = append(batch.Reports, *e.report)
 		case e.change != nil:
-			batch.NodeChanges = append(batch.NodeChanges, e.change)
+			batch.NodeChanges = append(batch.NodeChanges, *e.change)
 		case e.task != nil:
 			batch.TaskChanges = append(batch.TaskChanges, e.task)
 		}
@@ -220,7 +229,7 @@ func tracesByKey(entries []entry) map[string]string {
 		}
 		traces[string(e.record.Key)] = e.trace
 		if e.report != nil && e.report.Message.GetUpdatePod() != nil {
-			traces[record.TaskKey(e.report.Backend, e.report.Message.GetUpdatePod().GetTaskUuid())] = e.trace
+			traces[fleet.TaskKey(e.report.Backend, e.report.Message.GetUpdatePod().GetTaskUuid())] = e.trace
 		}
 	}
 	return traces
@@ -234,5 +243,5 @@ func (s *session) deadLetter(tx *outbox.Tx, e entry) error {
 		s.Log.Warn("dead-lettered a record", "topic", e.record.Topic, "partition", e.record.Partition,
 			"offset", e.record.Offset, "reason", letter.GetReason())
 	})
-	return tx.Publish(kafka.DeadLetters, key, letter)
+	return tx.Publish(registry.DeadLettersTopic, key, letter)
 }

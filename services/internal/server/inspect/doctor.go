@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/kafka"
 )
@@ -45,7 +46,7 @@ func (f *findings) otherwiseOK(check, format string, args ...any) {
 }
 
 // Doctor checks an installation. Either of cluster and db may be nil, which skips its checks.
-func Doctor(ctx context.Context, cluster *kafka.Cluster, db *database.DB, owners []Owner) []Finding {
+func Doctor(ctx context.Context, cluster *kafka.Cluster, db *database.DB, owners []service.Definition) []Finding {
 	var (
 		ofKafka, ofPostgres findings
 		both                sync.WaitGroup

@@ -16,7 +16,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -28,7 +30,7 @@ const (
 	heartbeatWindow = 2 * time.Minute
 )
 
-func (f *findings) checkKafka(ctx context.Context, cluster *kafka.Cluster, owners []Owner) {
+func (f *findings) checkKafka(ctx context.Context, cluster *kafka.Cluster, owners []service.Definition) {
 	if cluster == nil {
 		f.add("kafka", Skipped, "give "+settings.Name("kafka-brokers"), "brokers, topics, groups and gateways were not checked")
 		return
@@ -56,7 +58,7 @@ func (f *findings) checkKafka(ctx context.Context, cluster *kafka.Cluster, owner
 
 // checkTopics says whether the topics can be read, without which further checks would only wait.
 func (f *findings) checkTopics(ctx context.Context, in *Inspector) (readable bool) {
-	names := in.cluster.Names(kafka.AllTopics...)
+	names := in.cluster.Names(registry.Topics...)
 	metadata, err := in.admin.Metadata(ctx, names...)
 	if err != nil {
 		f.add("kafka", Failed, fixAccess, "cannot describe topics %v: %v", names, err)
@@ -155,9 +157,9 @@ func (f *findings) judgeTopic(t kadm.TopicDetail, config map[string]string, brok
 	return len(leaderless) == 0
 }
 
-func (f *findings) checkGroup(ctx context.Context, in *Inspector, o Owner) {
+func (f *findings) checkGroup(ctx context.Context, in *Inspector, o service.Definition) {
 	check := "group " + in.cluster.Group(o.Name)
-	lags, err := in.OwnerLag(ctx, o)
+	lags, err := in.OwnerLag(ctx, o.Service)
 	if err != nil {
 		f.add(check, Failed, fixAccess, "%v", err)
 		return
@@ -182,7 +184,7 @@ func (f *findings) checkGroup(ctx context.Context, in *Inspector, o Owner) {
 func (f *findings) checkGateways(ctx context.Context, in *Inspector) {
 	const check = "gateways"
 	latest := map[string]*musterv1.Report{}
-	tail := Tail{Topics: []kafka.Topic{kafka.Backends}, Kinds: []string{"heartbeat"}, Since: time.Now().Add(-heartbeatWindow)}
+	tail := Tail{Topics: []registry.Topic{registry.BackendsTopic}, Kinds: []string{"heartbeat"}, Since: time.Now().Add(-heartbeatWindow)}
 	var asked time.Time
 	tail.Started = func() { asked = time.Now() }
 	if err := in.Tail(ctx, tail, func(e Entry) error {

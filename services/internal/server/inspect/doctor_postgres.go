@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 	fixSetup       = "run `muster database setup`"
 )
 
-func (f *findings) checkPostgres(ctx context.Context, db *database.DB, owners []Owner) {
+func (f *findings) checkPostgres(ctx context.Context, db *database.DB, owners []service.Definition) {
 	if db == nil {
 		f.add("postgres", Skipped, "give "+settings.Name("postgres-url"), "roles, migrations and agents' clocks were not checked")
 		return
@@ -34,14 +34,14 @@ func (f *findings) checkPostgres(ctx context.Context, db *database.DB, owners []
 	defer cancel()
 	f.checkServer(ctx, db)
 	for _, o := range owners {
-		if slices.Contains(service.Optional, o.Name) && !hasTables(ctx, db, o.Schema) {
+		if o.Optional && !hasTables(ctx, db, o.Schema) {
 			continue
 		}
 		if !f.checkRoles(ctx, db, o) || !f.checkMigrations(ctx, db, o) {
 			continue
 		}
 		f.checkGaps(ctx, db, o)
-		if o.Name == service.NodeState {
+		if o.Name == registry.NodeState {
 			f.checkAgents(ctx, db)
 		}
 	}
@@ -78,7 +78,7 @@ func (f *findings) checkServer(ctx context.Context, db *database.DB) {
 }
 
 // checkRoles says whether the owner's schema exists.
-func (f *findings) checkRoles(ctx context.Context, db *database.DB, o Owner) bool {
+func (f *findings) checkRoles(ctx context.Context, db *database.DB, o service.Definition) bool {
 	check := "schema " + o.Schema
 	var (
 		role      string
@@ -93,7 +93,7 @@ func (f *findings) checkRoles(ctx context.Context, db *database.DB, o Owner) boo
 	var readable bool
 	if err == nil {
 		err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = $1 AND has_schema_privilege(oid, $2::text, 'USAGE'))`,
-			prefix+database.API, o.Schema).Scan(&readable)
+			prefix+registry.API, o.Schema).Scan(&readable)
 	}
 	switch {
 	case err != nil:
@@ -101,14 +101,14 @@ func (f *findings) checkRoles(ctx context.Context, db *database.DB, o Owner) boo
 	case !own || superuser:
 		f.add(check, Warning, "give it an ordinary role of its own, as `muster database setup` does", "it belongs to %s, so the services are not kept apart", role)
 	case !readable:
-		f.add(check, Failed, fixSetup, "role %s is missing, or may not read its views", prefix+database.API)
+		f.add(check, Failed, fixSetup, "role %s is missing, or may not read its views", prefix+registry.API)
 	}
 	f.otherwiseOK(check, "it belongs to %s", role)
 	return err == nil
 }
 
 // checkMigrations says whether the owner's views are there to be read.
-func (f *findings) checkMigrations(ctx context.Context, db *database.DB, o Owner) bool {
+func (f *findings) checkMigrations(ctx context.Context, db *database.DB, o service.Definition) bool {
 	check := "migrations " + o.Schema
 	wanted, err := database.LatestVersion(o.Migrations)
 	var applied int64
@@ -129,7 +129,7 @@ func (f *findings) checkMigrations(ctx context.Context, db *database.DB, o Owner
 	return err == nil && applied >= wanted
 }
 
-func (f *findings) checkGaps(ctx context.Context, db *database.DB, o Owner) {
+func (f *findings) checkGaps(ctx context.Context, db *database.DB, o service.Definition) {
 	var (
 		count  int
 		latest string

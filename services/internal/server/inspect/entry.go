@@ -12,8 +12,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 const unreadable = "unreadable"
@@ -33,27 +33,27 @@ type Entry struct {
 	Kind, Backend, Node, Summary string
 }
 
-func decode(topic kafka.Topic, r *kgo.Record) Entry {
+func decode(topic registry.Topic, r *kgo.Record) Entry {
 	e := Entry{Record: r, Value: &musterv1.Report{}}
 	e.Backend, e.Node, _ = strings.Cut(string(r.Key), "/")
 	if strings.HasPrefix(e.Node, "task:") || strings.HasPrefix(e.Node, "pod:") {
 		e.Node = ""
 	}
 	switch topic {
-	case kafka.NodeChanges:
+	case registry.NodeChangesTopic:
 		e.Value = &musterv1.NodeChange{}
-	case kafka.TaskChanges:
+	case registry.TaskChangesTopic:
 		e.Value = &musterv1.TaskChange{}
-	case kafka.AppChanges:
+	case registry.AppChangesTopic:
 		e.Value, e.Backend = &musterv1.ApplicationChange{}, ""
-	case kafka.DesiredChanges:
+	case registry.DesiredChangesTopic:
 		e.Value = &musterv1.DesiredChange{}
-	case kafka.JobChanges:
+	case registry.JobChangesTopic:
 		e.Value, e.Backend = &musterv1.JobChange{}, ""
-	case kafka.DeadLetters:
+	case registry.DeadLettersTopic:
 		e.Value = &musterv1.DeadLetter{}
 	}
-	if err := record.Unmarshal(r, e.Value, record.Whole); err != nil {
+	if err := record.Unmarshal(r, e.Value); err != nil {
 		e.Value, e.Kind, e.Summary = nil, unreadable, err.Error()
 	}
 	switch v := e.Value.(type) {

@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
 )
 
@@ -30,12 +29,6 @@ var (
 	// ErrNotFound means that a topic, group or record does not exist.
 	ErrNotFound = errors.New("not found")
 )
-
-// An Owner is a service that reads topics into a schema.
-type Owner struct {
-	service.Definition
-	Topics []kafka.Topic
-}
 
 // An Inspector is safe for concurrent use.
 type Inspector struct {

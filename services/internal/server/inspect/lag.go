@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 )
 
 // Lag is how far a group is behind in one partition, or in all of a topic's.
@@ -31,13 +31,13 @@ type Lag struct {
 func (l Lag) Age() time.Duration { return time.Duration(l.Seconds * float64(time.Second)) }
 
 // OwnerLag measures an owner's group, even one that has never run, unless the owner is optional.
-func (in *Inspector) OwnerLag(ctx context.Context, o Owner) ([]Lag, error) {
-	if slices.Contains(service.Optional, o.Name) {
+func (in *Inspector) OwnerLag(ctx context.Context, o registry.Service) ([]Lag, error) {
+	if o.Optional {
 		if members, committed, err := in.group(ctx, in.cluster.Group(o.Name)); err != nil || members+len(committed) == 0 {
 			return nil, err
 		}
 	}
-	return in.GroupLag(ctx, in.cluster.Group(o.Name), in.cluster.Names(o.Topics...)...)
+	return in.GroupLag(ctx, in.cluster.Group(o.Name), in.cluster.Names(o.Reads...)...)
 }
 
 // GroupLag measures each partition of the topics: by default those in which the group has offsets.

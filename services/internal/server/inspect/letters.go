@@ -14,9 +14,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // A Letter is a record of the dead-letters topic.
@@ -29,9 +31,9 @@ type Letter struct {
 }
 
 func letterOf(e Entry) Letter {
-	l := Letter{ID: fmt.Sprintf("%d:%d", e.Record.Partition, e.Record.Offset), Key: record.CleanText(string(e.Record.Key))}
+	l := Letter{ID: fmt.Sprintf("%d:%d", e.Record.Partition, e.Record.Offset), Key: safetext.Clean(string(e.Record.Key))}
 	if l.DeadLetter, _ = e.Value.(*musterv1.DeadLetter); l.DeadLetter == nil {
-		l.DeadLetter = &musterv1.DeadLetter{Reason: e.Summary, Time: record.Timestamp(e.Record.Timestamp)}
+		l.DeadLetter = &musterv1.DeadLetter{Reason: e.Summary, Time: times.ToProto(e.Record.Timestamp)}
 	}
 	l.encoding, _ = record.EncodingOf(e.Record) // The zero value is protobuf.
 	return l
@@ -56,14 +58,14 @@ func (l Letter) Report() (*musterv1.Report, error) {
 	if l.Shortened() {
 		return nil, fmt.Errorf("it was shortened to %d of its %d bytes", len(l.GetValue()), l.GetSize())
 	}
-	if strings.HasSuffix(l.GetOrigin().GetTopic(), string(kafka.NodeChanges)) {
+	if strings.HasSuffix(l.GetOrigin().GetTopic(), string(registry.NodeChangesTopic)) {
 		return nil, errors.New("it is a node-change, not a report; `muster republish` writes those again")
 	}
-	if strings.HasSuffix(l.GetOrigin().GetTopic(), string(kafka.TaskChanges)) {
+	if strings.HasSuffix(l.GetOrigin().GetTopic(), string(registry.TaskChangesTopic)) {
 		return nil, errors.New("it is a task-change, not a report; `muster republish` writes those again")
 	}
 	var r musterv1.Report
-	if err := record.Unmarshal(l.original(), &r, record.Whole); err != nil {
+	if err := record.Unmarshal(l.original(), &r); err != nil {
 		return nil, err
 	}
 	return &r, nil
@@ -83,7 +85,7 @@ func (in *Inspector) Letters(ctx context.Context, q LetterQuery) (letters []Lett
 		slices.SortStableFunc(letters, func(a, b Letter) int { return a.GetTime().AsTime().Compare(b.GetTime().AsTime()) })
 		letters = slices.Delete(letters, 0, max(0, len(letters)-q.Limit))
 	}
-	err = in.Tail(ctx, Tail{Topics: []kafka.Topic{kafka.DeadLetters}, Backend: q.Backend, Node: q.Node, Since: q.Since}, func(e Entry) error {
+	err = in.Tail(ctx, Tail{Topics: []registry.Topic{registry.DeadLettersTopic}, Backend: q.Backend, Node: q.Node, Since: q.Since}, func(e Entry) error {
 		if l := letterOf(e); q.Service == "" || q.Service == l.GetService() {
 			l.Value = nil
 			letters, total = append(letters, l), total+1
@@ -105,11 +107,11 @@ func (in *Inspector) Letter(ctx context.Context, id string) (Letter, error) {
 	if indexErr != nil || offsetErr != nil {
 		return Letter{}, fmt.Errorf("dead letter %q was %w: an id is PARTITION:OFFSET, as in the list", id, ErrNotFound)
 	}
-	r, err := in.recordAt(ctx, partition{in.cluster.Name(kafka.DeadLetters), int32(index)}, offset)
+	r, err := in.recordAt(ctx, partition{in.cluster.Name(registry.DeadLettersTopic), int32(index)}, offset)
 	if err != nil {
 		return Letter{}, err
 	}
-	return letterOf(decode(kafka.DeadLetters, r)), nil
+	return letterOf(decode(registry.DeadLettersTopic, r)), nil
 }
 
 // PrepareRetry makes the record that puts a letter's report, or else a replacement, on its home
@@ -126,7 +128,7 @@ func (in *Inspector) PrepareRetry(ctx context.Context, l Letter, replacement *mu
 	if err != nil {
 		return nil, err
 	}
-	r.Backend, r.ReceivedAt = cmp.Or(r.GetBackend(), l.GetBackend()), record.Timestamp(received)
+	r.Backend, r.ReceivedAt = cmp.Or(r.GetBackend(), l.GetBackend()), times.ToProto(received)
 	topic, key, err := report.Route(r.GetBackend(), r.GetMessage())
 	if size := proto.Size(r.GetMessage()); size > report.MaxMessageBytes {
 		err = fmt.Errorf("the message is %d bytes long; the limit is %d", size, report.MaxMessageBytes)
@@ -159,7 +161,7 @@ func (in *Inspector) receipt(ctx context.Context, l Letter) (time.Time, error) {
 		}
 	}
 	// A report that fails its checks is still dated.
-	decoded, _ := report.Decode("", original, report.DefaultMaxAhead)
+	decoded, _ := record.DecodeReport("", original, report.DefaultMaxAhead)
 	if decoded.Received.IsZero() {
 		return original.Timestamp, nil
 	}

@@ -7,14 +7,15 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // A Gap is the offsets of a partition, from First up to End, that lie between an owner's stored
 // position and its group's offset. Unless they are skipped, the owner goes back for them.
 type Gap struct {
-	Topic      kafka.Topic
+	Topic      registry.Topic
 	Partition  int32
 	First, End int64
 
@@ -22,7 +23,7 @@ type Gap struct {
 }
 
 // PlanSkip finds the gaps of an owner, which must be stopped. db is the owner's.
-func (in *Inspector) PlanSkip(ctx context.Context, db *database.DB, o Owner) ([]Gap, error) {
+func (in *Inspector) PlanSkip(ctx context.Context, db *database.DB, o service.Definition) ([]Gap, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	group := in.cluster.Group(o.Name)
@@ -33,12 +34,12 @@ func (in *Inspector) PlanSkip(ctx context.Context, db *database.DB, o Owner) ([]
 	if members > 0 {
 		return nil, fmt.Errorf("group %s has %d running members: stop every replica of %s first", group, members, o.Name)
 	}
-	topics, err := in.cluster.Describe(ctx, in.client, o.Topics...)
+	topics, err := in.cluster.Describe(ctx, in.client, o.Reads...)
 	if err != nil {
 		return nil, err
 	}
 	var gaps []Gap
-	for _, topic := range o.Topics {
+	for _, topic := range o.Reads {
 		for index := range int32(topics[topic].Partitions) {
 			offset, _ := committed.Lookup(in.cluster.Name(topic), index)
 			g := Gap{Topic: topic, Partition: index, End: offset.At, topicID: topics[topic].ID}
@@ -56,7 +57,7 @@ func (in *Inspector) PlanSkip(ctx context.Context, db *database.DB, o Owner) ([]
 }
 
 // Skip moves an owner's positions past the gaps, and records each in its schema.
-func (in *Inspector) Skip(ctx context.Context, db *database.DB, o Owner, gaps []Gap) error {
+func (in *Inspector) Skip(ctx context.Context, db *database.DB, o service.Definition, gaps []Gap) error {
 	// A person may have taken a while to agree.
 	now, err := in.PlanSkip(ctx, db, o)
 	if err != nil {

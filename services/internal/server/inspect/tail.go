@@ -7,12 +7,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // A Tail says which records to show.
 type Tail struct {
-	Topics []kafka.Topic
+	Topics []registry.Topic
 	// Empty filters match everything.
 	Backend, Node string
 	Kinds         []string

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // MaxEntries bounds the memory that one inventory can take. It is over six times the pods of
@@ -36,9 +37,9 @@ type Inventory struct {
 // AddPart keeps one message's entries. With no part, they are a whole inventory.
 func AddPart(ctx context.Context, tx *outbox.Tx, r report.Report, part *operatorpb.InventoryPart, vouched bool, entries []string) error {
 	if part == nil {
-		part = &operatorpb.InventoryPart{InventoryId: record.ChangeID(r.Message.GetUuid(), r.Time.UnixMicro()), Number: 1, Count: 1}
+		part = &operatorpb.InventoryPart{InventoryId: fleet.ChangeID(r.Message.GetUuid(), r.Time.UnixMicro()), Number: 1, Count: 1}
 		if r.Restamped && r.Message.GetUuid() != "" {
-			part.InventoryId = record.ChangeID(r.Message.GetUuid())
+			part.InventoryId = fleet.ChangeID(r.Message.GetUuid())
 		}
 	}
 	_, err := tx.Exec(ctx, `
@@ -48,8 +49,8 @@ func AddPart(ctx context.Context, tx *outbox.Tx, r report.Report, part *operator
 	return err
 }
 
-// A Judge applies inventories, once the reports that could overtake them have been read.
-type Judge struct {
+// A Reconciler applies inventories, once the reports that could overtake them have been read.
+type Reconciler struct {
 	Outbox *outbox.Outbox
 	Log    *slog.Logger
 	// CatchUp returns once everything that the topic of reports held at its call is in the tables.
@@ -63,7 +64,7 @@ type complete struct {
 }
 
 // Pass judges the inventories that are complete, oldest first, and says whether there were any.
-func (j Judge) Pass(ctx context.Context) (bool, error) {
+func (j Reconciler) Pass(ctx context.Context) (bool, error) {
 	waiting, err := database.Collect[complete](ctx, j.Outbox.DB, `
 		SELECT backend, inventory_id, sum(size) FROM `+j.Outbox.DB.Schema+`.inventory_parts
 		GROUP BY backend, inventory_id HAVING count(*) = min(count) AND count(*) = max(count)
@@ -82,7 +83,7 @@ func (j Judge) Pass(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-func (j Judge) take(ctx context.Context, tx *outbox.Tx, c complete) error {
+func (j Reconciler) take(ctx context.Context, tx *outbox.Tx, c complete) error {
 	remove := `DELETE FROM ` + tx.Schema + `.inventory_parts WHERE (backend, inventory_id) = ($1, $2)`
 	if c.Entries > MaxEntries {
 		j.Log.Error("ignored an inventory that is too long", "backend", c.Backend, "entries", c.Entries, "limit", MaxEntries)
@@ -97,7 +98,7 @@ func (j Judge) take(ctx context.Context, tx *outbox.Tx, c complete) error {
 	err := database.Each(ctx, tx, remove+` RETURNING count, taken_at, restamped, vouched, entries`, []any{c.Backend, c.ID},
 		[]any{&count, database.TimeInto(&part.TakenAt), &part.Restamped, &part.Vouched, &part.Entries}, func() error {
 			taken++
-			whole.TakenAt = report.Earliest(whole.TakenAt, part.TakenAt)
+			whole.TakenAt = times.Earliest(whole.TakenAt, part.TakenAt)
 			whole.Restamped, whole.Vouched = whole.Restamped || part.Restamped, whole.Vouched && part.Vouched
 			whole.Entries = append(whole.Entries, part.Entries...)
 			return nil

@@ -11,8 +11,8 @@ import (
 
 	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // An Outbox is an owner's way to write.
@@ -41,7 +41,7 @@ type Tx struct {
 }
 
 // Publish queues a record. To keep a key's records in order, hold the key's lock.
-func (tx *Tx) Publish(topic kafka.Topic, key string, m proto.Message) error {
+func (tx *Tx) Publish(topic registry.Topic, key string, m proto.Message) error {
 	if len(tx.rows) == 0 || tx.rows[len(tx.rows)-1].full() {
 		tx.rows = append(tx.rows, newRow())
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/muster/services/internal/base/loop"
-	"example.com/muster/services/internal/base/tracing"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 const rowsPerPass = 32
@@ -57,7 +57,7 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 				waiting, err := Unpack(packed)
 				for _, w := range waiting {
 					rec := r.Cluster.NewRecord(w.Topic, w.Key, w.Value, encoding)
-					tracing.SetParent(rec, w.Trace)
+					record.SetTraceParent(rec, w.Trace)
 					records = append(records, rec)
 				}
 				return err
@@ -115,7 +115,7 @@ func (r *Relay) deadLetter(ctx context.Context, refused *kgo.Record, cause error
 		return err
 	}
 	r.DeadLetters.Inc()
-	return r.Producer.Write(ctx, r.Cluster.NewRecord(kafka.DeadLetters, key, value, r.Outbox.encoding))
+	return r.Producer.Write(ctx, r.Cluster.NewRecord(registry.DeadLettersTopic, key, value, r.Outbox.encoding))
 }
 
 // DepthLoop keeps the gauges of what is waiting up to date.

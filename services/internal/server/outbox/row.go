@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/s2"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // rowBytes is where a row is closed. Packing records into rows spares PostgreSQL an insert, a delete
@@ -19,7 +19,7 @@ const rowBytes = 256 << 10
 
 // A Record waits in the outbox.
 type Record struct {
-	Topic kafka.Topic
+	Topic registry.Topic
 	Key   string
 	// Trace is a W3C trace parent, or empty.
 	Trace string
@@ -73,7 +73,7 @@ func Unpack(packed []byte) (records []Record, err error) {
 			}
 			plain = plain[size:]
 		}
-		records = append(records, Record{kafka.Topic(fields[0]), string(fields[1]), string(fields[2]), fields[3]})
+		records = append(records, Record{registry.Topic(fields[0]), string(fields[1]), string(fields[2]), fields[3]})
 	}
 	return records, nil
 }

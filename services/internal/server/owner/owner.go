@@ -16,6 +16,7 @@ import (
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // Settings are the flags that owners have in common.
@@ -76,12 +77,12 @@ func New(env *service.Env, s Settings) (*Owner, error) {
 	deadLetters := env.DeadLetterCounter()
 	o.relay = &outbox.Relay{Service: env.Name, Outbox: o.Outbox, Cluster: env.Kafka, Producer: producer, DeadLetters: deadLetters}
 	env.Health.Ready(env.Name+" Kafka", producer.Client().Ping)
-	if service.Reads[env.Name] == nil {
+	if !env.IsConsumer() {
 		env.Health.Ready(env.Name+" schema", func(ctx context.Context) error { return env.DB.CheckMigrated(ctx, env.Migrations) })
 		return o, nil
 	}
 	o.Consumer = &consume.Consumer{
-		Settings: s.Settings, Service: env.Name, Topics: service.Reads[env.Name], MaxAhead: env.MaxAhead, Prepare: o.prepare,
+		Settings: s.Settings, Service: env.Name, Topics: env.Reads, MaxAhead: env.MaxAhead, Prepare: o.prepare,
 		Cluster: env.Kafka, Admin: producer.Client(), Outbox: o.Outbox, Log: env.Log, DeadLetters: deadLetters,
 	}
 	o.Consumer.Register(env.Health, env.Metrics)
@@ -98,7 +99,7 @@ func (o *Owner) prepare(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := o.env.Kafka.EnsureTopics(ctx, o.producer.Client(), kafka.AllTopics...); err != nil {
+	if err := o.env.Kafka.EnsureTopics(ctx, o.producer.Client(), registry.Topics...); err != nil {
 		return err
 	}
 	o.once.Do(func() { close(o.prepared) })

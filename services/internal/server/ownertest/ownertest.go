@@ -16,6 +16,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/outbox"
@@ -126,12 +128,12 @@ func Report(backend string, at int, m *operatorpb.ListenerMessage) report.Report
 }
 
 // Removal is the node-change that announces a delete at the given second.
-func Removal(backend string, at int, hostname string) *musterv1.NodeChange {
-	removal := &musterv1.Removal{Time: record.Timestamp(At(at)), Reason: report.RemovedByDelete}
-	return &musterv1.NodeChange{
+func Removal(backend string, at int, hostname string) fleet.NodeChange {
+	removal := &musterv1.Removal{Time: times.ToProto(At(at)), Reason: fleet.RemovedByDelete}
+	return fleet.NodeChangeOf(&musterv1.NodeChange{
 		Revision: counter.Add(1), Removal: removal,
 		Node: &musterv1.NodeState{Backend: backend, Hostname: hostname, Removal: removal},
-	}
+	})
 }
 
 // Deliver repeats some of the events, shuffles them all, and cuts them into batches.

@@ -10,7 +10,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"example.com/muster/services/internal/storage/record"
+	"google.golang.org/protobuf/proto"
+
+	"example.com/muster/services/internal/base/safetext"
 )
 
 // Limits on a page.
@@ -24,6 +26,63 @@ const (
 
 // ErrBadToken is the status for a token that this list did not give out.
 var ErrBadToken = status.Error(codes.InvalidArgument, "page_token is not one that this list gave out; start again without it")
+
+// A Request asks for a page.
+type Request interface {
+	GetPageSize() int32
+	GetPageToken() string
+}
+
+// A Page collects one page of a list. The caller reads up to Limit items whose keys follow After, in
+// order, and adds them until Add returns false.
+type Page[M proto.Message] struct {
+	// After is the key of the last item on the page before. It is nil for the first page.
+	After []string
+	Items []M
+	// Next is the token of the next page, or empty if there is none.
+	Next string
+
+	list        string
+	size, bytes int
+	lastKey     []string
+}
+
+// New starts a page of the named list, whose keys have the given number of parts. Its errors are gRPC statuses.
+func New[M proto.Message](list string, keyParts int, req Request) (*Page[M], error) {
+	size, err := Size(req.GetPageSize())
+	if err != nil {
+		return nil, err
+	}
+	after, err := Key(req.GetPageToken(), list, keyParts)
+	if err != nil {
+		return nil, err
+	}
+	return &Page[M]{After: after, list: list, size: size}, nil
+}
+
+// Limit is one more than the page holds. The extra item shows that there is a next page.
+func (p *Page[M]) Limit() int { return p.size + 1 }
+
+// Add appends an item. If the page is full, it sets Next instead and returns false.
+func (p *Page[M]) Add(item M, key ...string) bool {
+	p.bytes += proto.Size(item)
+	if len(p.Items) == p.size || (p.bytes > MaxBytes && len(p.Items) > 0) {
+		p.Next = Token(p.list, p.lastKey...)
+		return false
+	}
+	p.Items = append(p.Items, item)
+	p.lastKey = key
+	return true
+}
+
+// AddAll adds as many of the items as fit.
+func (p *Page[M]) AddAll(items []M, keyOf func(M) []string) {
+	for _, item := range items {
+		if !p.Add(item, keyOf(item)...) {
+			return
+		}
+	}
+}
 
 // Size is the number of rows to return for a requested page_size.
 func Size(requested int32) (int, error) {
@@ -53,7 +112,7 @@ func Key(token, list string, parts int) ([]string, error) {
 	var fields []string
 	encoded, err := base64.RawURLEncoding.DecodeString(token)
 	if err != nil || json.Unmarshal(encoded, &fields) != nil || len(fields) != 1+parts || fields[0] != list ||
-		slices.ContainsFunc(fields, func(s string) bool { return s != record.CleanText(s) }) {
+		slices.ContainsFunc(fields, func(s string) bool { return s != safetext.Clean(s) }) {
 		return nil, ErrBadToken
 	}
 	return fields[1:], nil

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/safetext"
 )
 
 func TestSize(t *testing.T) {
@@ -34,7 +34,7 @@ func FuzzKey(f *testing.F) {
 	f.Add(Token("nodes", "b1", "n1"))
 	f.Fuzz(func(t *testing.T, token string) {
 		key, err := Key(token, "nodes", 2)
-		if err == nil && token != "" && (len(key) != 2 || key[0]+key[1] != record.CleanText(key[0]+key[1])) {
+		if err == nil && token != "" && (len(key) != 2 || key[0]+key[1] != safetext.Clean(key[0]+key[1])) {
 			t.Errorf("%q gave %q", token, key)
 		}
 	})

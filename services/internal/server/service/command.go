@@ -14,10 +14,8 @@ import (
 	"example.com/muster/services/internal/base/version"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
-
-// DefaultPeerAddrs are where the services that others call listen by default.
-var DefaultPeerAddrs = map[string]string{NodeState: "127.0.0.1:9202", TaskFailure: "127.0.0.1:9204", Scheduler: "127.0.0.1:9207", Apps: "127.0.0.1:9208"}
 
 // Main runs one service as this process.
 func Main(def Definition) { command.Main(newCommand(def)) }
@@ -48,26 +46,26 @@ func newCommand(def Definition) *cobra.Command {
 	if def.GRPCAddr != "" || len(def.Calls) > 0 {
 		process.Security.bindPeers(flags)
 	}
-	if def.UsesKafka {
+	if def.NeedsKafka() {
 		process.Kafka.BindConnection(flags)
 		process.Kafka.BindWriting(flags, record.Protobuf, record.JSON)
-	} else if def.InspectsKafka {
+	} else {
 		process.Kafka.BindConnection(flags)
 	}
-	process.Bind(flags, def.UsesKafka)
-	if def.UsesPostgres {
+	process.Bind(flags, def.NeedsKafka())
+	if def.Role() != "" {
 		member.Postgres.Bind(cmd.PersistentFlags())
 	}
 	for _, peer := range def.Calls {
-		peerAddrs[peer] = flags.String(peer+"-addr", DefaultPeerAddrs[peer], "gRPC address of "+peer+": a name that resolves to its replicas, or a list of them")
+		peerAddrs[peer] = flags.String(peer+"-addr", registry.Get(peer).GRPCAddr, "gRPC address of "+peer+": a name that resolves to its replicas, or a list of them")
 	}
 	member.Run = def.Bind(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if def.UsesKafka || len(process.Kafka.Brokers) > 0 {
+		if def.NeedsKafka() || len(process.Kafka.Brokers) > 0 {
 			err = process.Kafka.Check()
 		}
-		if def.UsesPostgres {
+		if def.Role() != "" {
 			err = errors.Join(err, member.Postgres.Check())
 		}
 		if err != nil {
@@ -97,7 +95,7 @@ func newCommand(def Definition) *cobra.Command {
 		return process.Run(cmd.Context())
 	}
 	cmd.AddCommand(probe.Command(def.HTTPAddr))
-	if def.Schema != "" {
+	if def.IsOwner() {
 		cmd.AddCommand(&cobra.Command{
 			Use: "migrate", Short: "Bring the schema up to date, then exit", Args: cobra.NoArgs,
 			RunE: func(cmd *cobra.Command, _ []string) error { return member.Migrate(cmd.Context()) },

@@ -27,6 +27,7 @@ import (
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 // A Process runs services behind one HTTP port.
@@ -71,11 +72,11 @@ func (p *Process) Run(ctx context.Context) error {
 		return err
 	}
 	defer stopTracing()
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	probeRoutes := func() *http.ServeMux {
 		mux := http.NewServeMux()
-		mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+		mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 		p.Health.Mount(mux)
 		if p.Profiles {
 			mux.HandleFunc("GET /debug/pprof/", pprof.Index)
@@ -96,7 +97,7 @@ func (p *Process) Run(ctx context.Context) error {
 		env := &Env{
 			Definition: m.Definition, Common: p.Common, Health: &p.Health, Routes: routes, Listener: m.Listener,
 			Log:     p.Log.With("service", m.Name),
-			Metrics: prometheus.WrapRegistererWith(prometheus.Labels{"component": m.Name}, registry),
+			Metrics: prometheus.WrapRegistererWith(prometheus.Labels{"component": m.Name}, metrics),
 			Started: p.Health.Starting(m.Name),
 
 			RoutesOnLoopback: onLoopback(p.HTTP), ServiceTokens: p.Security.tokens, JobTokens: p.Security.jobTokens,
@@ -131,11 +132,11 @@ func (p *Process) name() string {
 }
 
 func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {
-	if m.UsesKafka || (m.InspectsKafka && len(p.Kafka.Brokers) > 0) {
+	if m.NeedsKafka() || len(p.Kafka.Brokers) > 0 {
 		env.Kafka = new(p.Kafka)
 		env.Kafka.Log = env.Log
 	}
-	if m.UsesPostgres {
+	if m.Role() != "" {
 		db, err := database.Open(ctx, m.Postgres, m.Name, m.Schema)
 		if err != nil {
 			return err
@@ -146,7 +147,7 @@ func (p *Process) runMember(ctx context.Context, m Member, env *Env) error {
 	}
 	env.Peers = map[string]grpc.ClientConnInterface{}
 	for _, peer := range m.Calls {
-		conn, err := p.Security.dialPeer(p.PeerAddrs[peer], peer == Scheduler)
+		conn, err := p.Security.dialPeer(p.PeerAddrs[peer], peer == registry.Scheduler)
 		if err != nil {
 			return fmt.Errorf("%s: %w", settings.Name(peer+"-addr"), err)
 		}

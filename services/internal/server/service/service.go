@@ -20,46 +20,14 @@ import (
 	"example.com/muster/services/internal/base/health"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
-// The names of the services that own tables.
-const (
-	NodeState   = "node-state"
-	Usage       = "usage"
-	TaskFailure = "task-failure"
-	Scheduler   = "scheduler"
-	Apps        = "apps"
-)
-
-// Reads holds the topics that each owner consumes.
-var Reads = map[string][]kafka.Topic{
-	NodeState:   {kafka.Nodes, kafka.Backends},
-	Usage:       {kafka.Usage, kafka.NodeChanges, kafka.TaskChanges},
-	TaskFailure: {kafka.Tasks, kafka.NodeChanges},
-	Scheduler:   {kafka.NodeChanges, kafka.Usage, kafka.TaskChanges},
-}
-
-// Optional lists the services that an installation may do without.
-var Optional = []string{Scheduler, Apps}
-
-// A Definition says what a service needs and how to run it.
+// A Definition joins a service's entry in the registry to its code.
 type Definition struct {
-	Name    string
-	Summary string
-	// The default addresses. A service with no GRPCAddr serves no RPCs.
-	GRPCAddr, HTTPAddr string
-
-	UsesKafka, UsesPostgres bool
-	// InspectsKafka is set for a service that works without Kafka, and reads it if given brokers.
-	InspectsKafka bool
-	// Schema and Migrations are set for a service that owns tables.
-	Schema     string
+	registry.Service
+	// Migrations is set for a service that owns tables.
 	Migrations fs.FS
-	// ServesAPI is set for a service whose HTTP port has more than probes and metrics.
-	ServesAPI bool
-	// Calls names the services whose RPCs it uses.
-	Calls []string
-
 	// Bind declares the service's own flags, and returns the function that runs it with their values.
 	Bind func(*pflag.FlagSet) RunFunc
 }

@@ -9,14 +9,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 )
 
 var errBadToken = status.Error(codes.InvalidArgument, "resume_token is not one that this watch gave out; start again without it")
 
 // A place is the next offset to read in each partition.
 type place struct {
-	topic   kafka.Topic
+	topic   registry.Topic
 	topicID [16]byte
 	offsets []int64
 }
@@ -30,11 +30,11 @@ func (p *place) token() string {
 	return base64.RawURLEncoding.EncodeToString(append(body, checksum(p.topic, body)...))
 }
 
-func checksum(topic kafka.Topic, body []byte) []byte {
+func checksum(topic registry.Topic, body []byte) []byte {
 	return binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(append([]byte(topic), body...)))
 }
 
-func parseToken(token string, topic kafka.Topic) (*place, error) {
+func parseToken(token string, topic registry.Topic) (*place, error) {
 	p := &place{topic: topic}
 	raw, err := base64.RawURLEncoding.DecodeString(token)
 	end := len(raw) - crc32.Size

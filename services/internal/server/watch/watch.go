@@ -17,6 +17,7 @@ import (
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -37,13 +38,13 @@ var (
 // A Feed serves the watches of one topic.
 type Feed struct {
 	cluster *kafka.Cluster
-	topic   kafka.Topic
+	topic   registry.Topic
 	slots   chan struct{}
 	life    context.Context
 }
 
 // NewFeed returns a feed whose watches end with life.
-func NewFeed(life context.Context, cluster *kafka.Cluster, topic kafka.Topic) *Feed {
+func NewFeed(life context.Context, cluster *kafka.Cluster, topic registry.Topic) *Feed {
 	return &Feed{cluster: cluster, topic: topic, slots: make(chan struct{}, maxWatches), life: life}
 }
 
@@ -71,7 +72,7 @@ func Follow[T any, C Change[T]](ctx context.Context, f *Feed, token string, want
 		var changes []C
 		for _, r := range records {
 			// What cannot be read was not written by the owner. A snapshot is no change.
-			if change := C(new(T)); record.Unmarshal(r, change, record.Whole) == nil && change.GetKind() != "snapshot" && wanted(change) {
+			if change := C(new(T)); record.Unmarshal(r, change) == nil && change.GetKind() != "snapshot" && wanted(change) {
 				changes = append(changes, change)
 			}
 		}

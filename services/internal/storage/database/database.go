@@ -77,7 +77,6 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 		config.MaxConns = 8
 	}
 	config.AfterConnect = func(_ context.Context, conn *pgx.Conn) error {
-		useQuickArrays(conn.TypeMap())
 		conn.TypeMap().RegisterType(&pgtype.Type{Name: "jsonb", OID: pgtype.JSONBOID, Codec: &pgtype.JSONBCodec{Marshal: json.Marshal, Unmarshal: unmarshalJSON}})
 		return nil
 	}

@@ -3,41 +3,23 @@ package database
 import (
 	"encoding/json"
 	"strings"
-
-	"example.com/muster/services/internal/storage/record"
 )
 
 // JSONObject encodes a map for a jsonb column, as an empty object even if it is nil.
 func JSONObject(m map[string]string) []byte {
-	return AppendJSONObject(make([]byte, 0, 2+32*len(m)), record.PairsOf(m))
-}
-
-// AppendJSONObject is several times faster than json.Marshal.
-func AppendJSONObject(to []byte, pairs record.Pairs) []byte {
-	to = append(to, '{')
-	for i, p := range pairs {
-		if i > 0 {
-			to = append(to, ',')
-		}
-		to = appendJSONString(append(appendJSONString(to, p.Key), ':'), p.Value)
+	if m == nil {
+		return []byte("{}")
 	}
-	return append(to, '}')
+	encoded, _ := json.Marshal(m) // Strings always encode.
+	return encoded
 }
 
-func appendJSONString(to []byte, text string) []byte {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			escaped, _ := json.Marshal(text) // Strings always encode.
-			return append(to, escaped...)
-		}
-	}
-	return append(append(append(to, '"'), text...), '"')
-}
-
-// unmarshalJSON is json.Unmarshal, but several times faster for labels and quantities.
+// unmarshalJSON is json.Unmarshal, with a fast path for labels and quantities. Whatever that path
+// cannot read goes to the library, so the result is always the library's.
 func unmarshalJSON(data []byte, target any) error {
 	if into, ok := target.(*map[string]string); ok && *into == nil {
-		if *into = plainObject(string(data)); *into != nil {
+		*into = plainObject(string(data))
+		if *into != nil {
 			return nil
 		}
 	}

@@ -6,18 +6,22 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/registry"
 )
 
-// Owners are the schemas, each of which belongs to the role of the same name.
-var Owners = []string{"nodestate", "usage", "taskfailure", "scheduler", "apps"}
+// ServiceRoles lists the roles that services log in with, without their prefix.
+func ServiceRoles() []string {
+	users := registry.Where(func(s registry.Service) bool { return s.Role() != "" })
+	return xslices.Map(users, registry.Service.Role)
+}
 
 const (
 	// DefaultRolePrefix starts the name of every role.
 	DefaultRolePrefix = "muster_"
 	// Reader is the role that may read the published views. Grant it to Grafana's role, or a person's.
 	Reader = "reader"
-	// API is the api service's role, a member of Reader.
-	API = "api"
 )
 
 // Setup describes the roles of one installation.
@@ -42,16 +46,17 @@ func (s Setup) Apply(ctx context.Context, admin *DB) error {
 }
 
 func (s Setup) apply(ctx context.Context, tx pgx.Tx) error {
-	for _, name := range append([]string{Reader, API}, Owners...) {
+	for _, name := range append([]string{Reader}, ServiceRoles()...) {
 		if err := s.ensureRole(ctx, tx, name); err != nil {
 			return fmt.Errorf("set up role %s: %w", s.RolePrefix+name, err)
 		}
 	}
 	reader := s.RolePrefix + Reader
-	if err := execFormat(ctx, tx, "GRANT %I TO %I", reader, s.RolePrefix+API); err != nil {
+	if err := execFormat(ctx, tx, "GRANT %I TO %I", reader, s.RolePrefix+registry.Get(registry.API).Role()); err != nil {
 		return err
 	}
-	for _, schema := range Owners {
+	for _, service := range registry.Owners() {
+		schema := service.Schema
 		const statements = `CREATE SCHEMA IF NOT EXISTS %1$I AUTHORIZATION %2$I; GRANT USAGE ON SCHEMA %1$I TO %3$I`
 		if err := execFormat(ctx, tx, statements, schema, s.RolePrefix+schema, reader); err != nil {
 			return fmt.Errorf("set up schema %s: %w", schema, err)

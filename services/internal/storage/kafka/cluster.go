@@ -15,6 +15,7 @@ import (
 
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // A Cluster is a Kafka cluster and the way Muster uses it.
@@ -75,10 +76,10 @@ func (c *Cluster) Check() error {
 }
 
 // Name is the topic's name in Kafka.
-func (c *Cluster) Name(t Topic) string { return c.Prefix + string(t) }
+func (c *Cluster) Name(t registry.Topic) string { return c.Prefix + string(t) }
 
 // Names is Name for several topics.
-func (c *Cluster) Names(topics ...Topic) []string {
+func (c *Cluster) Names(topics ...registry.Topic) []string {
 	names := make([]string, len(topics))
 	for i, t := range topics {
 		names[i] = c.Name(t)
@@ -87,7 +88,9 @@ func (c *Cluster) Names(topics ...Topic) []string {
 }
 
 // Topic is the reverse of Name.
-func (c *Cluster) Topic(name string) Topic { return Topic(strings.TrimPrefix(name, c.Prefix)) }
+func (c *Cluster) Topic(name string) registry.Topic {
+	return registry.Topic(strings.TrimPrefix(name, c.Prefix))
+}
 
 // Group is the consumer group of a service.
 func (c *Cluster) Group(service string) string { return c.Prefix + service }

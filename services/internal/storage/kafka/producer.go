@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -114,7 +115,7 @@ func (p *Producer) Close() {
 }
 
 // NewRecord returns a record for one of Muster's topics.
-func (c *Cluster) NewRecord(topic Topic, key string, value []byte, encoding record.Encoding) *kgo.Record {
+func (c *Cluster) NewRecord(topic registry.Topic, key string, value []byte, encoding record.Encoding) *kgo.Record {
 	r := &kgo.Record{Topic: c.Name(topic), Value: value, Headers: encoding.Headers()}
 	if key != "" {
 		r.Key = []byte(key)

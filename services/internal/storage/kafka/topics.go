@@ -14,27 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/registry"
 )
-
-// A Topic is a topic's name without the installation's prefix.
-type Topic string
-
-// Muster's topics.
-const (
-	Nodes          Topic = "nodes"
-	Usage          Topic = "usage"
-	Tasks          Topic = "tasks"
-	Backends       Topic = "backends"
-	NodeChanges    Topic = "node-changes"
-	TaskChanges    Topic = "task-changes"
-	JobChanges     Topic = "job-changes"
-	AppChanges     Topic = "app-changes"
-	DesiredChanges Topic = "desired-changes"
-	DeadLetters    Topic = "dead-letters"
-)
-
-// AllTopics lists every topic.
-var AllTopics = []Topic{Nodes, Usage, Tasks, Backends, NodeChanges, TaskChanges, JobChanges, AppChanges, DesiredChanges, DeadLetters}
 
 // MaxRecordBytes leaves room for the largest message to double in its JSON form.
 const MaxRecordBytes = 8 << 20
@@ -46,7 +27,7 @@ type TopicInfo struct {
 }
 
 // Describe asks the brokers, never a cache, about topics. Those that do not exist are left out.
-func (c *Cluster) Describe(ctx context.Context, client *kgo.Client, topics ...Topic) (map[Topic]TopicInfo, error) {
+func (c *Cluster) Describe(ctx context.Context, client *kgo.Client, topics ...registry.Topic) (map[registry.Topic]TopicInfo, error) {
 	req := kmsg.NewPtrMetadataRequest()
 	for _, t := range topics {
 		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: new(c.Name(t))})
@@ -55,7 +36,7 @@ func (c *Cluster) Describe(ctx context.Context, client *kgo.Client, topics ...To
 	if err != nil {
 		return nil, fmt.Errorf("describe topics: %w", err)
 	}
-	found := map[Topic]TopicInfo{}
+	found := map[registry.Topic]TopicInfo{}
 	for _, t := range resp.Topics {
 		switch err := kerr.ErrorForCode(t.ErrorCode); {
 		case err == nil:
@@ -68,7 +49,7 @@ func (c *Cluster) Describe(ctx context.Context, client *kgo.Client, topics ...To
 }
 
 // EnsureTopics creates those of the topics that are missing, and leaves the others as they are.
-func (c *Cluster) EnsureTopics(ctx context.Context, client *kgo.Client, topics ...Topic) error {
+func (c *Cluster) EnsureTopics(ctx context.Context, client *kgo.Client, topics ...registry.Topic) error {
 	found, err := c.Describe(ctx, client, topics...)
 	if err != nil {
 		return err

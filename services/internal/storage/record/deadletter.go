@@ -7,6 +7,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fleet"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 // DeadLetter describes a record that service cannot use, and returns the key to file it under.
 func DeadLetter(service string, r *kgo.Record, cause error) (key string, letter *musterv1.DeadLetter) {
 	letter = &musterv1.DeadLetter{
-		Reason:  Shorten(CleanText(cause.Error()), 1<<10),
+		Reason:  safetext.Shorten(safetext.Clean(cause.Error()), 1<<10),
 		Service: service,
 		Time:    timestamppb.Now(),
 		Value:   r.Value[:min(len(r.Value), keptBytes)],
@@ -29,8 +31,8 @@ func DeadLetter(service string, r *kgo.Record, cause error) (key string, letter 
 	if encoding, err := EncodingOf(r); err == nil {
 		letter.ContentType = encoding.ContentType()
 	}
-	key = Shorten(CleanText(string(r.Key)), keyBytes)
-	letter.Backend = BackendOf(key)
+	key = safetext.Shorten(safetext.Clean(string(r.Key)), keyBytes)
+	letter.Backend = fleet.BackendOf(key)
 	return key, letter
 }
 

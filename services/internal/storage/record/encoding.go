@@ -6,16 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
-	"maps"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
 )
 
 // An Encoding is one of the two forms of a record's value.
@@ -50,6 +48,9 @@ func (e Encoding) Marshal(m proto.Message) ([]byte, error) { return e.Append([]b
 // Append is Marshal to the end of a buffer.
 func (e Encoding) Append(to []byte, m proto.Message) ([]byte, error) {
 	if e != JSON {
+		if change, ok := m.(*musterv1.NodeChange); ok {
+			m = withMapsEncoded(change)
+		}
 		return proto.MarshalOptions{}.MarshalAppend(to, m)
 	}
 	// Default values are written out so that "exists":false can be seen, and found with grep.
@@ -61,24 +62,6 @@ func (e Encoding) Append(to []byte, m proto.Message) ([]byte, error) {
 	compact := bytes.NewBuffer(to)
 	err = json.Compact(compact, spaced)
 	return compact.Bytes(), err
-}
-
-// SetMap gives a message, which is only going to be encoded, the map of the given number. For
-// protobuf it encodes the entries at once, since the library would allocate for each.
-func (e Encoding) SetMap(m proto.Message, number protowire.Number, field *map[string]string, entries iter.Seq2[string, string]) {
-	if e == JSON {
-		*field = maps.Collect(entries)
-		return
-	}
-	const typicalNode = 1792
-	wire := m.ProtoReflect().GetUnknown()
-	if wire == nil {
-		wire = make([]byte, 0, typicalNode)
-	}
-	for key, value := range entries {
-		wire = appendEntry(wire, number, key, value)
-	}
-	m.ProtoReflect().SetUnknown(wire)
 }
 
 // EncodingOf reads a record's header, or without one looks at its value.
@@ -108,7 +91,9 @@ func EncodingOf(r *kgo.Record) (Encoding, error) {
 }
 
 // Unmarshal decodes a record's value in either encoding, with its text cleaned as by Decode.
-func Unmarshal(r *kgo.Record, m proto.Message, depth Depth) error {
+func Unmarshal(r *kgo.Record, m proto.Message) error { return unmarshal(r, m, withMaps) }
+
+func unmarshal(r *kgo.Record, m proto.Message, depth depth) error {
 	if len(r.Value) == 0 {
 		return errors.New("the record has no value")
 	}
@@ -117,9 +102,9 @@ func Unmarshal(r *kgo.Record, m proto.Message, depth Depth) error {
 		return err
 	}
 	if encoding == Protobuf {
-		return Decode(r.Value, m, depth)
+		return decode(r.Value, m, depth)
 	}
-	text := bytes.ToValidUTF8(bytes.TrimPrefix(r.Value, byteOrderMark), []byte(Replacement))
+	text := bytes.ToValidUTF8(bytes.TrimPrefix(r.Value, byteOrderMark), []byte(safetext.Replacement))
 	// Unknown fields may come from a newer release.
 	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, m); err != nil {
 		return fmt.Errorf("not a %s in JSON: %.300s", m.ProtoReflect().Descriptor().Name(), err.Error())
@@ -131,21 +116,5 @@ func Unmarshal(r *kgo.Record, m proto.Message, depth Depth) error {
 	if err != nil {
 		return err
 	}
-	return Decode(wire, m, depth)
-}
-
-// Timestamp converts a time, leaving the zero time unset.
-func Timestamp(t time.Time) *timestamppb.Timestamp {
-	if t.IsZero() {
-		return nil
-	}
-	return timestamppb.New(t)
-}
-
-// TimeOf is the reverse of Timestamp.
-func TimeOf(t *timestamppb.Timestamp) time.Time {
-	if t == nil {
-		return time.Time{}
-	}
-	return t.AsTime()
+	return decode(wire, m, depth)
 }

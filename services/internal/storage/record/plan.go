@@ -19,8 +19,8 @@ type plan struct {
 }
 
 type fieldPlan struct {
-	known, text, isMap, labels bool
-	message                    *plan
+	known, text, isMap bool
+	message            *plan
 	// goField is set for a map of strings that Decode fills in itself: its index in the Go struct.
 	goField []int
 }
@@ -40,7 +40,7 @@ func newPlan(message protoreflect.MessageDescriptor, example protoreflect.Messag
 	p := &plan{}
 	for i := range message.Fields().Len() {
 		fd := message.Fields().Get(i)
-		f := fieldPlan{known: true, text: fd.Kind() == protoreflect.StringKind, isMap: fd.IsMap(), labels: fd.FullName() == "operator.UpdateNodeBody.label_fields"}
+		f := fieldPlan{known: true, text: fd.Kind() == protoreflect.StringKind, isMap: fd.IsMap()}
 		if fd.Message() != nil {
 			var inner protoreflect.Message
 			if example != nil && fd.Cardinality() != protoreflect.Repeated {

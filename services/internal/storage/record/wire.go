@@ -6,36 +6,33 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-)
 
-// Replacement stands in for what PostgreSQL cannot store as text: NUL and invalid UTF-8.
-const Replacement = "\ufffd"
-
-// Depth says how much of a message the reader needs.
-type Depth int
-
-// Building the map of a node's labels is most of the cost of decoding it.
-const (
-	// WithoutMaps may leave maps empty.
-	WithoutMaps Depth = iota
-	// LabelsEncoded may leave a reported node's labels among its unknown fields, for LabelsOf to read.
-	LabelsEncoded
-	// Whole decodes everything.
-	Whole
+	"example.com/muster/services/internal/base/safetext"
 )
 
 // Decode reads protobuf. Unlike proto.Unmarshal it does not refuse a message for a bad byte in
 // its text, and it returns only text that PostgreSQL can store.
 //
-// It builds maps of strings itself, ten times faster than the library does by reflection.
-func Decode(wire []byte, m proto.Message, depth Depth) error {
+// It builds maps of strings itself, ten times faster than the library does by reflection. FuzzDecode
+// checks that the two agree.
+func Decode(wire []byte, m proto.Message) error { return decode(wire, m, withMaps) }
+
+// depth says how much of a message is decoded. Building the map of a node's labels is most of the cost.
+type depth int
+
+const (
+	withMaps depth = iota
+	// withoutMaps leaves every map empty, so such a message must never leave this package.
+	withoutMaps
+)
+
+func decode(wire []byte, m proto.Message, depth depth) error {
 	d := decoders.Get().(*decoder)
 	defer d.release()
 	d.depth, d.ownMaps = depth, true
@@ -58,7 +55,7 @@ func Decode(wire []byte, m proto.Message, depth Depth) error {
 var errMerged = errors.New("a message is repeated")
 
 type decoder struct {
-	depth   Depth
+	depth   depth
 	ownMaps bool
 	// cleaned is what the library is given: known fields, less the maps that are set aside as entries.
 	cleaned []byte
@@ -113,7 +110,7 @@ func (d *decoder) clean(wire []byte, p *plan) error {
 		f, err := readField(wire)
 		if err == nil && int(f.number) < len(p.fields) {
 			switch field := &p.fields[f.number]; {
-			case !field.known, field.isMap && d.depth == WithoutMaps:
+			case !field.known, field.isMap && d.depth == withoutMaps:
 			case f.sized && field.goField != nil && d.ownMaps:
 				err = d.setAside(wire[f.start:f.end], p, f.number)
 			case f.sized && field.message != nil:
@@ -176,12 +173,9 @@ func (d *decoder) fillMaps(outermost protoreflect.Message) {
 		for count < len(rest) && rest[count].holder == first.holder && rest[count].field == first.field {
 			count++
 		}
-		switch holder := first.holder.find(outermost); {
-		case holder == nil:
-		case d.depth == LabelsEncoded && first.holder.fields[first.field].labels:
-			holder.SetUnknown(d.encode(holder.GetUnknown(), rest[:count]))
-		default:
-			d.build(reflect.ValueOf(holder.Interface()).Elem().FieldByIndex(first.holder.fields[first.field].goField), rest[:count])
+		if holder := first.holder.find(outermost); holder != nil {
+			goField := first.holder.fields[first.field].goField
+			d.build(reflect.ValueOf(holder.Interface()).Elem().FieldByIndex(goField), rest[:count])
 		}
 		rest = rest[count:]
 	}
@@ -199,40 +193,9 @@ func (d *decoder) build(field reflect.Value, entries []entry) {
 	}
 }
 
-func (d *decoder) encode(to []byte, entries []entry) []byte {
-	const framing = 8
-	to = slices.Grow(to, entries[len(entries)-1].end-entries[0].start+framing*len(entries))
-	for _, e := range entries {
-		to = appendEntry(to, e.field, d.text[e.start:e.mid], d.text[e.mid:e.end])
-	}
-	return to
-}
-
-func appendEntry[Text string | []byte](to []byte, field protowire.Number, key, value Text) []byte {
-	const keyTag, valueTag = 1<<3 | byte(protowire.BytesType), 2<<3 | byte(protowire.BytesType)
-	size := 2 + protowire.SizeBytes(len(key)) + protowire.SizeBytes(len(value))
-	to = protowire.AppendVarint(protowire.AppendTag(to, field, protowire.BytesType), uint64(size))
-	to = append(protowire.AppendVarint(append(to, keyTag), uint64(len(key))), key...)
-	return append(protowire.AppendVarint(append(to, valueTag), uint64(len(value))), value...)
-}
-
 func cleanBytes(text []byte) []byte {
 	if bytes.IndexByte(text, 0) < 0 && utf8.Valid(text) {
 		return text
 	}
-	return []byte(CleanText(string(text)))
-}
-
-// CleanText replaces what PostgreSQL cannot store.
-func CleanText(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, Replacement), "\x00", Replacement)
-}
-
-// Shorten cuts text to at most limit bytes, ending in an ellipsis if anything was cut.
-func Shorten(text string, limit int) string {
-	const ellipsis = "…"
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+	return []byte(safetext.Clean(string(text)))
 }

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/safetext"
 )
 
 func node(label string) *operatorpb.ListenerMessage {
@@ -33,7 +33,7 @@ func TestDecodeCleansText(t *testing.T) {
 	padding := strings.Repeat("x", 123)
 	wire := bytes.Replace(marshal(t, Protobuf, node(padding+"\x00-?")), []byte("?"), []byte{0xff}, 1)
 	var got operatorpb.ListenerMessage
-	if err := Decode(wire, &got, Whole); err != nil || !proto.Equal(&got, node(padding+Replacement+"-"+Replacement)) {
+	if err := Decode(wire, &got); err != nil || !proto.Equal(&got, node(padding+safetext.Replacement+"-"+safetext.Replacement)) {
 		t.Errorf("got %v, %v", &got, err)
 	}
 }
@@ -41,7 +41,7 @@ func TestDecodeCleansText(t *testing.T) {
 func TestDecodeWithoutMapsKeepsTheRest(t *testing.T) {
 	var got operatorpb.ListenerMessage
 	want := node("v")
-	err := Decode(marshal(t, Protobuf, want), &got, WithoutMaps)
+	err := decode(marshal(t, Protobuf, want), &got, withoutMaps)
 	if want.GetUpdateNode().LabelFields = nil; err != nil || !proto.Equal(&got, want) {
 		t.Errorf("got %v, %v", &got, err)
 	}
@@ -57,17 +57,9 @@ func TestBothEncodingsAreReadWithOrWithoutAHeader(t *testing.T) {
 		}
 		for _, headers := range [][]kgo.RecordHeader{e.Headers(), nil} {
 			var got musterv1.Report
-			if err := Unmarshal(&kgo.Record{Value: value, Headers: headers}, &got, Whole); err != nil || !proto.Equal(&got, want) {
+			if err := Unmarshal(&kgo.Record{Value: value, Headers: headers}, &got); err != nil || !proto.Equal(&got, want) {
 				t.Errorf("%s with headers %v: got %v, %v", e, headers, &got, err)
 			}
-		}
-	}
-}
-
-func TestShortenKeepsWholeCharacters(t *testing.T) {
-	for text, want := range map[string]string{"123456": "123456", "1234567": "123…", "12ééé": "12…"} {
-		if got := Shorten(text, 6); got != want {
-			t.Errorf("%q became %q, want %q", text, got, want)
 		}
 	}
 }
@@ -90,23 +82,18 @@ func FuzzDecode(f *testing.F) {
 	}
 	// A label may be repeated, and other fields may come between, even of the wrong type.
 	body := protowire.AppendVarint(protowire.AppendTag(nil, 6, protowire.VarintType), 300)
-	for _, label := range []Pair{{"b", "1"}, {"", ""}, {"aa", strings.Repeat("\x00x", 100)}, {"a", "2"}, {"b", "3"}} {
-		body = append(appendEntry(body, 6, label.Key, label.Value), marshal(f, Protobuf, &operatorpb.UpdateNodeBody{AllocatableFields: map[string]string{"cpu": "1"}})...)
+	for _, label := range [][2]string{{"b", "1"}, {"", ""}, {"aa", strings.Repeat("\x00x", 100)}, {"a", "2"}, {"b", "3"}} {
+		body = append(appendEntry(body, 6, label[0], label[1]), marshal(f, Protobuf, &operatorpb.UpdateNodeBody{AllocatableFields: map[string]string{"cpu": "1"}})...)
 		f.Add(protowire.AppendBytes(protowire.AppendTag(nil, 5, protowire.BytesType), body))
 	}
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		var ours, standard operatorpb.ListenerMessage
-		err := Decode(wire, &ours, Whole)
+		err := Decode(wire, &ours)
 		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, &standard) != nil {
 			return
 		}
 		if text := marshal(t, JSON, &standard); err != nil || (!bytes.Contains(text, []byte(`\u0000`)) && !bytes.Equal(text, marshal(t, JSON, &ours))) {
 			t.Errorf("got %v, %v; want %v", &ours, err, &standard)
-		}
-		var encoded operatorpb.ListenerMessage
-		err = Decode(wire, &encoded, LabelsEncoded)
-		if got, want := LabelsOf(encoded.GetUpdateNode()), PairsOf(ours.GetUpdateNode().GetLabelFields()); err != nil || !slices.Equal(got, want) {
-			t.Errorf("the labels are %q, %v; want %q", got, err, want)
 		}
 	})
 }

@@ -2,15 +2,13 @@ package rule
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"slices"
 
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/model/timeline"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // A Description is what one report says of a node.
@@ -32,7 +30,7 @@ type Description struct {
 // Details are stored as JSON under these names, which the published view reads.
 type Details struct {
 	Conditions        []string                    `json:"conditions,omitempty"`
-	Labels            record.Pairs                `json:"labels,omitempty"`
+	Labels            map[string]string           `json:"labels,omitempty"`
 	Taints            []*operatorpb.Taint         `json:"taints,omitempty"`
 	Allocatable       map[string]string           `json:"allocatable,omitempty"`
 	Capacity          map[string]string           `json:"capacity,omitempty"`
@@ -43,45 +41,19 @@ type Details struct {
 	InvalidQuantities []string                    `json:"invalid_quantities,omitempty"`
 }
 
-// Encode gives the JSON that is stored. Equal details give equal bytes.
-func (d Details) Encode() ([]byte, error) {
-	maps := []struct {
-		name    string
-		entries record.Pairs
-	}{{"labels", d.Labels}, {"capacity", record.PairsOf(d.Capacity)}, {"allocatable", record.PairsOf(d.Allocatable)}}
-	const typicalEntry = 56
-	room := typicalEntry * (len(d.Labels) + len(d.Capacity) + len(d.Allocatable))
-	d.Labels, d.Capacity, d.Allocatable = nil, nil, nil
-	rest, err := json.Marshal(&d)
-	if err != nil {
-		return nil, err
-	}
-	encoded := append(make([]byte, 0, len(rest)+room), rest[:len(rest)-1]...)
-	for _, m := range maps {
-		if len(m.entries) == 0 {
-			continue
-		}
-		if len(encoded) > 1 {
-			encoded = append(encoded, ',')
-		}
-		encoded = database.AppendJSONObject(append(append(append(encoded, '"'), m.name...), `":`...), m.entries)
-	}
-	return append(encoded, '}'), nil
-}
-
 // Describe reads a report's body.
 func Describe(body *operatorpb.UpdateNodeBody) (Description, error) {
 	details := &Details{
 		Conditions:        body.GetConditions(),
-		Labels:            record.LabelsOf(body),
+		Labels:            body.GetLabelFields(),
 		Taints:            body.GetTaints(),
 		Allocatable:       body.GetAllocatableFields(),
 		Capacity:          body.GetCapacityFields(),
 		ConditionDetails:  body.GetConditionDetails(),
 		ProviderID:        body.GetProviderId(),
 		ScalingDown:       body.GetScalingDown(),
-		BootID:            record.Shorten(body.GetBootId(), report.MaxNameBytes),
-		InvalidQuantities: quantity.Invalid(body.GetAllocatableFields(), body.GetCapacityFields()),
+		BootID:            safetext.Shorten(body.GetBootId(), report.MaxNameBytes),
+		InvalidQuantities: resources.Invalid(body.GetAllocatableFields(), body.GetCapacityFields()),
 	}
 	encoded, err := details.Encode()
 	if err != nil {

@@ -8,22 +8,24 @@ import (
 	"strings"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/model/timeline"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // spotLabels are how the clouds and their autoscalers mark a spot or preemptible node.
-var spotLabels = []record.Pair{
-	{Key: "cloud.google.com/gke-spot", Value: "true"},
-	{Key: "cloud.google.com/gke-preemptible", Value: "true"},
-	{Key: "cloud.google.com/gke-provisioning", Value: "spot"},
-	{Key: "cloud.google.com/gke-provisioning", Value: "preemptible"},
-	{Key: "eks.amazonaws.com/capacityType", Value: "spot"},
-	{Key: "karpenter.sh/capacity-type", Value: "spot"},
-	{Key: "kubernetes.azure.com/scalesetpriority", Value: "spot"},
-	{Key: "kubernetes.azure.com/priority", Value: "spot"},
-	{Key: "node.kubernetes.io/lifecycle", Value: "spot"},
+var spotLabels = []entry{
+	{"cloud.google.com/gke-spot", "true"},
+	{"cloud.google.com/gke-preemptible", "true"},
+	{"cloud.google.com/gke-provisioning", "spot"},
+	{"cloud.google.com/gke-provisioning", "preemptible"},
+	{"eks.amazonaws.com/capacityType", "spot"},
+	{"karpenter.sh/capacity-type", "spot"},
+	{"kubernetes.azure.com/scalesetpriority", "spot"},
+	{"kubernetes.azure.com/priority", "spot"},
+	{"node.kubernetes.io/lifecycle", "spot"},
 }
 
 // factsOf picks from a report's description what is kept of it for the reports and for episodes.
@@ -32,14 +34,14 @@ func factsOf(d Description) timeline.Facts {
 	facts := timeline.Facts{
 		Available: d.Available, Unready: d.Unready, BootID: details.BootID,
 		// OSMO's operator sends only the taint.
-		ScalingDown: details.ScalingDown || slices.ContainsFunc(details.Taints, report.MarksScaleDown),
-		Model:       record.Shorten(details.Labels.Get("nvidia.com/gpu.product"), report.MaxNameBytes),
-		Cordoned:    details.tainted(report.CordonTaint),
+		ScalingDown: details.ScalingDown || slices.ContainsFunc(details.Taints, fleet.MarksScaleDown),
+		Model:       safetext.Shorten(details.Labels[resources.GPUModelLabel], report.MaxNameBytes),
+		Cordoned:    details.tainted(fleet.CordonTaint),
 	}
 	facts.Closed = !d.Available && !facts.Cordoned && details.looksHealthy()
-	allocatable, readable := timeline.GPUsIn(details.Allocatable)
+	allocatable, readable := resources.GPUsIn(details.Allocatable)
 	facts.Allocatable, facts.Unreadable = allocatable, !readable
-	facts.Capacity, _ = timeline.GPUsIn(details.Capacity)
+	facts.Capacity, _ = resources.GPUsIn(details.Capacity)
 	for name, amount := range details.Allocatable {
 		facts.Sliced = facts.Sliced || (strings.HasPrefix(name, "nvidia.com/mig-") && amount != "0")
 	}
@@ -66,7 +68,7 @@ func (d *Details) looksHealthy() bool {
 // isSpot also goes by the one taint that only a spot node gets, as self-managed nodes have no label.
 func (d *Details) isSpot() bool {
 	return d.tainted("aws-node-termination-handler/spot-itn") ||
-		slices.ContainsFunc(spotLabels, func(p record.Pair) bool { return strings.EqualFold(d.Labels.Get(p.Key), p.Value) })
+		slices.ContainsFunc(spotLabels, func(p entry) bool { return strings.EqualFold(d.Labels[p.key], p.value) })
 }
 
 func (d *Details) hasNotice() bool {

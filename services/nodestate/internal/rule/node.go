@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/model/timeline"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Kinds of change.
@@ -23,7 +24,7 @@ const (
 
 // A Node is everything known of one hostname.
 type Node struct {
-	record.NodeKey
+	fleet.NodeKey
 	// Reported is zero if only removals have been heard of.
 	Reported    report.Stamp
 	Description Description
@@ -84,7 +85,7 @@ func (n *Node) Exists() bool { return !n.Reported.Time.IsZero() && n.EndedBy() =
 // Update applies a report of the whole node. Absences are the inventories, in time order, that
 // lack the node and have already been applied. It returns nil if nothing changed.
 func (n *Node) Update(stamp report.Stamp, description Description, absences []Removal) *Change {
-	n.LastReceived = report.Latest(n.LastReceived, stamp.Received)
+	n.LastReceived = times.Latest(n.LastReceived, stamp.Received)
 	if stamp.Compare(n.Reported) < 0 {
 		return nil
 	}
@@ -107,7 +108,7 @@ func (n *Node) Update(stamp report.Stamp, description Description, absences []Re
 // Delete applies a removal. Each is published once, even if the node has since returned: the tasks
 // from before it did lose their node.
 func (n *Node) Delete(removal Removal) *Change {
-	n.LastReceived = report.Latest(n.LastReceived, removal.Received)
+	n.LastReceived = times.Latest(n.LastReceived, removal.Received)
 	// The resend of a restamped delete has a new time, but is the same delete.
 	if slices.ContainsFunc(n.Removals, func(known Removal) bool {
 		return (known.Restamped || removal.Restamped) && known.MessageUUID != "" && known.MessageUUID == removal.MessageUUID
@@ -121,7 +122,7 @@ func (n *Node) Delete(removal Removal) *Change {
 	}
 	// A repeat matters only if its later receipt now beats a report of the very same time.
 	existed := n.Exists()
-	n.Removals[i].Received = report.Latest(n.Removals[i].Received, removal.Received)
+	n.Removals[i].Received = times.Latest(n.Removals[i].Received, removal.Received)
 	if existed && !n.Exists() {
 		return n.change(Removed, removal.Time, n.EndedBy())
 	}

@@ -15,7 +15,7 @@ type Run struct {
 	First, Last report.Stamp
 	timeline.Facts
 	// Standing is the node's as the run began. It is nil until it has been worked out.
-	Standing *timeline.Standing
+	Standing *timeline.Checkpoint
 }
 
 // MergeRuns puts reports and removals, each a run of its own, in their place among a node's latest
@@ -83,7 +83,7 @@ func Anchored(runs []Run, since time.Time) bool {
 // Retell works out how news changes a node's episodes, and gives the merged runs their standings.
 // It takes the runs and cordons as they were and as they are: those from an anchor on, or else all.
 func Retell(runs, merged []Run, since time.Time, cordons, mergedCordons []timeline.Cordon) []timeline.Episode {
-	var from timeline.Standing
+	var from timeline.Checkpoint
 	if Anchored(runs, since) {
 		from, merged[0].Standing = *runs[0].Standing, runs[0].Standing
 		runs, merged = runs[1:], merged[1:]
@@ -93,7 +93,7 @@ func Retell(runs, merged []Run, since time.Time, cordons, mergedCordons []timeli
 	for i := range merged {
 		merged[i].Standing = &standings[i]
 	}
-	return timeline.Differences(known, episodes)
+	return timeline.ChangedEpisodes(known, episodes)
 }
 
 func phasesOf(runs []Run) []timeline.Phase {

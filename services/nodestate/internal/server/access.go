@@ -16,10 +16,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/store"
 )
 
@@ -44,7 +44,7 @@ func issue(ctx context.Context, q database.Querier, req *musterv1.CreateTokenReq
 	id, secret := auth.NewToken()
 	token, err = store.CreateToken(ctx, q, &musterv1.Token{
 		Id: id, Name: auth.Redact(cmp.Or(req.GetName(), req.GetBackend())), Role: req.GetRole(), Backend: req.GetBackend(),
-		CreatedBy: record.CleanText(auth.CallerOf(ctx).Name),
+		CreatedBy: safetext.Clean(auth.CallerOf(ctx).Name),
 	}, auth.Hash(secret), req.GetExpiresIn().AsDuration())
 	return token, secret, err
 }
@@ -75,7 +75,7 @@ func (s *Server) AddBackend(ctx context.Context, req *musterv1.AddBackendRequest
 
 // RevokeToken ends a token.
 func (s *Server) RevokeToken(ctx context.Context, req *musterv1.RevokeTokenRequest) (*musterv1.RevokeTokenResponse, error) {
-	token, err := store.RevokeToken(ctx, s.Outbox.DB, record.CleanText(req.GetId()))
+	token, err := store.RevokeToken(ctx, s.Outbox.DB, safetext.Clean(req.GetId()))
 	if errors.Is(err, store.ErrUnknownToken) {
 		// The id is not repeated, as it may be a secret given by mistake.
 		return nil, status.Errorf(codes.NotFound, "%v; `muster tokens list` shows them", err)

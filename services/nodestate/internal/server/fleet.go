@@ -10,12 +10,14 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/storage/views"
 	"example.com/muster/services/nodestate/internal/rule"
 	"example.com/muster/services/nodestate/internal/store"
 )
@@ -24,7 +26,7 @@ const maxReasonBytes = 1024
 
 // ListPools is for the scheduler, which may not read the view.
 func (s *Server) ListPools(ctx context.Context, _ *musterv1.ListPoolsRequest) (*musterv1.ListPoolsResponse, error) {
-	pools, err := pool.Read(ctx, s.Outbox.DB)
+	pools, err := views.Pools(ctx, s.Outbox.DB)
 	return &musterv1.ListPoolsResponse{Pools: pools}, service.Unavailable(err)
 }
 
@@ -56,7 +58,7 @@ func (s *Server) ApplyPools(ctx context.Context, req *musterv1.ApplyPoolsRequest
 
 // DeletePool deletes a pool, which does nothing to its nodes.
 func (s *Server) DeletePool(ctx context.Context, req *musterv1.DeletePoolRequest) (*musterv1.DeletePoolResponse, error) {
-	found, err := store.DeletePool(ctx, s.Outbox.DB, record.CleanText(req.GetName()))
+	found, err := store.DeletePool(ctx, s.Outbox.DB, safetext.Clean(req.GetName()))
 	if err == nil && !found {
 		return nil, status.Errorf(codes.NotFound, "no pool is named %.70q; `muster pools` lists them", req.GetName())
 	}
@@ -74,14 +76,14 @@ func (s *Server) decide(ctx context.Context, req cordonRequest, d rule.Decision)
 	if err := report.CheckName("hostname", req.GetHostname()); err != nil {
 		return outcome, service.Invalid(err)
 	}
-	d.By, d.Reason = record.CleanText(auth.CallerOf(ctx).Name), strings.TrimSpace(record.CleanText(req.GetReason()))
+	d.By, d.Reason = safetext.Clean(auth.CallerOf(ctx).Name), strings.TrimSpace(safetext.Clean(req.GetReason()))
 	switch {
 	case len(d.Reason) > maxReasonBytes:
 		return outcome, status.Errorf(codes.InvalidArgument, "reason may have at most %d bytes", maxReasonBytes)
 	case d.Reason == "" && !d.Lift:
 		return outcome, status.Error(codes.InvalidArgument, "reason is required, so that others know why and when the node can return")
 	}
-	key := record.NodeKey{Backend: req.GetBackend(), Hostname: req.GetHostname()}
+	key := fleet.NodeKey{Backend: req.GetBackend(), Hostname: req.GetHostname()}
 	err = s.command(ctx, key.Backend, func(tx *outbox.Tx) (err error) {
 		outcome, err = store.Decide(ctx, tx, key, d)
 		return err

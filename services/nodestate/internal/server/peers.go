@@ -10,13 +10,14 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/store"
+	"example.com/muster/services/registry"
 )
 
 // RegisterBackend binds a name to the first cluster that asks for it.
@@ -51,7 +52,7 @@ func (s *Server) GetDirectives(ctx context.Context, _ *musterv1.GetDirectivesReq
 	if resp.Cordons, err = store.CordonsToEnforce(ctx, s.Outbox.DB); err != nil {
 		return nil, service.Unavailable(err)
 	}
-	resp.ResyncAt = record.Timestamp(resyncAt)
+	resp.ResyncAt = times.ToProto(resyncAt)
 	for _, b := range all {
 		resp.ConditionRules[b.Backend] = &operatorpb.NodeConditionsMessage{Rules: b.Rules}
 	}
@@ -59,7 +60,7 @@ func (s *Server) GetDirectives(ctx context.Context, _ *musterv1.GetDirectivesReq
 }
 
 func (s *Server) catchUp(ctx context.Context) error {
-	return s.Consumer.CatchUp(ctx, kafka.Nodes, kafka.Backends)
+	return s.Consumer.CatchUp(ctx, registry.NodesTopic, registry.BackendsTopic)
 }
 
 // TimeAbsences says how long each removed node's return has been listened for.
@@ -67,14 +68,14 @@ func (s *Server) TimeAbsences(ctx context.Context, req *musterv1.TimeAbsencesReq
 	if err := s.catchUp(ctx); err != nil {
 		return nil, service.Unavailable(err)
 	}
-	absences, uncounted, err := s.settings.Clock.Absences(ctx, s.Outbox.DB, database.Column(req.GetNodes(), report.KeyOfRef))
+	absences, uncounted, err := s.settings.Clock.Absences(ctx, s.Outbox.DB, xslices.Map(req.GetNodes(), fleet.KeyOfRef))
 	if err != nil {
 		return nil, service.Unavailable(err)
 	}
 	resp := &musterv1.TimeAbsencesResponse{Uncounted: durationpb.New(uncounted)}
 	for _, a := range absences {
 		resp.Absences = append(resp.Absences, &musterv1.Absence{
-			Node: report.RefOf(a.NodeKey), RemovedAt: record.Timestamp(a.RemovedAt), Counted: durationpb.New(a.Counted),
+			Node: fleet.RefOf(a.NodeKey), RemovedAt: times.ToProto(a.RemovedAt), Counted: durationpb.New(a.Counted),
 		})
 	}
 	return resp, nil
@@ -90,7 +91,7 @@ func (s *Server) ListDeadNodes(ctx context.Context, req *musterv1.ListDeadNodesR
 		return nil, service.Unavailable(err)
 	}
 	dead, err := s.settings.Clock.DeadNodes(ctx, s.Outbox.DB, period)
-	return &musterv1.ListDeadNodesResponse{Nodes: database.Column(dead, report.RefOf)}, service.Unavailable(err)
+	return &musterv1.ListDeadNodesResponse{Nodes: xslices.Map(dead, fleet.RefOf)}, service.Unavailable(err)
 }
 
 // RemoveSilentNodes removes the nodes of workers that the scheduler no longer hears.
@@ -102,6 +103,6 @@ func (s *Server) RemoveSilentNodes(ctx context.Context, req *musterv1.RemoveSile
 		return nil, service.Unavailable(err)
 	}
 	return &musterv1.RemoveSilentNodesResponse{}, service.Unavailable(s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
-		return store.RemoveSilent(ctx, tx, database.Column(req.GetNodes(), report.KeyOfRef), req.GetTime().AsTime().Truncate(time.Microsecond))
+		return store.RemoveSilent(ctx, tx, xslices.Map(req.GetNodes(), fleet.KeyOfRef), req.GetTime().AsTime().Truncate(time.Microsecond))
 	}))
 }

@@ -17,9 +17,9 @@ import (
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
-	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/nodestate/internal/rule"
 	"example.com/muster/services/nodestate/internal/store"
+	"example.com/muster/services/registry"
 )
 
 // Settings are node-state's flags.
@@ -59,14 +59,14 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if err != nil {
 		return err
 	}
-	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, kafka.NodeChanges), settings: s, log: env.Log}
+	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, registry.NodeChangesTopic), settings: s, log: env.Log}
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterNodeStateServiceServer(rpcs, server)
 	musterv1.RegisterFleetServiceServer(rpcs, server)
 	musterv1.RegisterTimelineServiceServer(rpcs, timelines{db: env.DB})
 
 	tables := store.Store{Guard: s.Guard, Log: env.Log, Inventories: loop.NewSignal()}
-	judge := inventory.Judge{Outbox: o.Outbox, Log: env.Log, CatchUp: server.catchUp, Apply: tables.JudgeInventory}
+	judge := inventory.Reconciler{Outbox: o.Outbox, Log: env.Log, CatchUp: server.catchUp, Apply: tables.JudgeInventory}
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })

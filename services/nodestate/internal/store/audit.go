@@ -8,8 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // maxAuditPageBytes keeps a page within what gRPC clients accept by default.
@@ -35,7 +36,7 @@ func ListAuditEntries(ctx context.Context, q database.Querier, req *musterv1.Lis
 	rows, _ := q.Query(ctx, `
 		SELECT id, asked_at, caller, role, action, backend, request, outcome, error FROM nodestate.audit_log
 		WHERE id < $1 AND $2 IN ('', backend) AND strpos(caller, $3) > 0 AND asked_at >= $4 ORDER BY id DESC LIMIT $5`,
-		below, record.CleanText(req.GetBackend()), record.CleanText(req.GetCaller()), req.GetSince().AsTime(), size+1)
+		below, safetext.Clean(req.GetBackend()), safetext.Clean(req.GetCaller()), req.GetSince().AsTime(), size+1)
 	defer rows.Close()
 	page := &musterv1.ListAuditEntriesResponse{}
 	for bytes := 0; rows.Next(); {
@@ -44,7 +45,7 @@ func ListAuditEntries(ctx context.Context, q database.Querier, req *musterv1.Lis
 		if err := rows.Scan(&e.Id, &asked, &e.Caller, &e.Role, &e.Action, &e.Backend, &e.Request, &e.Outcome, &e.Error); err != nil {
 			return nil, err
 		}
-		e.Time = record.Timestamp(asked)
+		e.Time = times.ToProto(asked)
 		if bytes += proto.Size(e); len(page.GetEntries()) == size || bytes > maxAuditPageBytes {
 			page.NextPageToken = strconv.FormatInt(below, 10)
 			break

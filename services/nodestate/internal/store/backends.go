@@ -7,9 +7,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Errors of the commands about backends.
@@ -28,7 +28,7 @@ func unknownIfNoRows(err error) error {
 // Register records an agent's details. If the name is another cluster's, it only notes the attempt,
 // and returns that cluster's uid.
 func Register(ctx context.Context, q database.Querier, body *operatorpb.InitBody) (holder string, err error) {
-	text := func(s string) string { return record.Shorten(record.CleanText(s), report.MaxNameBytes) }
+	text := func(s string) string { return safetext.Shorten(safetext.Clean(s), report.MaxNameBytes) }
 	uid := text(body.GetK8SUid())
 	registered, err := q.Exec(ctx, `
 		INSERT INTO nodestate.backends AS b (name, k8s_uid, k8s_namespace, agent_version, node_condition_prefix, enforces_cordons)

@@ -8,9 +8,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Limits on agents' logs.
@@ -37,7 +39,7 @@ func queueContacts(statements *pgx.Batch, reports []report.Report) {
 		case r.Message.GetLogging() != nil:
 			logs = append(logs, r)
 		}
-		heard[r.Backend] = report.Latest(heard[r.Backend], r.Received)
+		heard[r.Backend] = times.Latest(heard[r.Backend], r.Received)
 	}
 	backends := slices.Sorted(maps.Keys(heard))
 	// A backend may report without having registered, as OSMO allows.
@@ -45,7 +47,7 @@ func queueContacts(statements *pgx.Batch, reports []report.Report) {
 		INSERT INTO nodestate.backends (name, last_heard_at)
 		SELECT * FROM unnest($1::text[], $2::timestamptz[]) k (name, heard_at)
 		WHERE NOT EXISTS (SELECT FROM nodestate.backends b WHERE b.name = k.name) ON CONFLICT DO NOTHING`,
-		backends, database.Column(backends, func(b string) time.Time { return heard[b] }))
+		backends, xslices.Map(backends, func(b string) time.Time { return heard[b] }))
 
 	slices.SortStableFunc(contacts, func(a, b report.Report) int { return cmp.Compare(a.Backend, b.Backend) })
 	for _, r := range contacts {
@@ -85,20 +87,20 @@ func queueLogs(statements *pgx.Batch, logs []report.Report) {
 	if len(logs) == 0 {
 		return
 	}
-	backends := database.Column(logs, func(r report.Report) string { return r.Backend })
+	backends := xslices.Map(logs, func(r report.Report) string { return r.Backend })
 	statements.Queue(`
 		INSERT INTO nodestate.agent_logs (backend, identity, logged_at, level, text, workflow_uuid)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::text[], $5::text[], $6::text[]) ORDER BY 1, 2
 		ON CONFLICT DO NOTHING`,
 		backends,
-		database.Column(logs, func(r report.Report) string {
-			return record.ChangeID(r.Message.GetUuid(), r.Message.GetTimestamp(), r.Message.GetLogging().GetText())
+		xslices.Map(logs, func(r report.Report) string {
+			return fleet.ChangeID(r.Message.GetUuid(), r.Message.GetTimestamp(), r.Message.GetLogging().GetText())
 		}),
-		database.Column(logs, func(r report.Report) time.Time { return r.Time }),
-		database.Column(logs, func(r report.Report) string { return r.Message.GetLogging().GetType().String() }),
-		database.Column(logs, func(r report.Report) string { return record.Shorten(r.Message.GetLogging().GetText(), maxLogBytes) }),
-		database.Column(logs, func(r report.Report) string {
-			return record.Shorten(r.Message.GetLogging().GetWorkflowUuid(), report.MaxNameBytes)
+		xslices.Map(logs, func(r report.Report) time.Time { return r.Time }),
+		xslices.Map(logs, func(r report.Report) string { return r.Message.GetLogging().GetType().String() }),
+		xslices.Map(logs, func(r report.Report) string { return safetext.Shorten(r.Message.GetLogging().GetText(), maxLogBytes) }),
+		xslices.Map(logs, func(r report.Report) string {
+			return safetext.Shorten(r.Message.GetLogging().GetWorkflowUuid(), report.MaxNameBytes)
 		}))
 	statements.Queue(`
 		DELETE FROM nodestate.agent_logs WHERE (backend, identity) IN (

@@ -9,9 +9,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 
@@ -25,11 +25,11 @@ type CordonOutcome struct {
 }
 
 // Decide cordons, drains or uncordons a node, as of now.
-func Decide(ctx context.Context, tx *outbox.Tx, key record.NodeKey, d rule.Decision) (outcome CordonOutcome, err error) {
+func Decide(ctx context.Context, tx *outbox.Tx, key fleet.NodeKey, d rule.Decision) (outcome CordonOutcome, err error) {
 	if err := tx.Lock(ctx, []string{key.String()}); err != nil {
 		return outcome, err
 	}
-	set := wholeNodes([]record.NodeKey{key})
+	set := wholeNodes([]fleet.NodeKey{key})
 	n := set[key]
 	if err := set.load(ctx, tx); err != nil || !n.stored {
 		return outcome, err

@@ -5,11 +5,12 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 	"example.com/muster/services/nodestate/internal/store"
 )
@@ -18,7 +19,7 @@ func TestOnlyADecisionEndsACordon(t *testing.T) {
 	tables := newTables(t)
 	decide := func(d rule.Decision) (outcome store.CordonOutcome) {
 		ownertest.Must(t, tables.InTx(t.Context(), func(tx *outbox.Tx) (err error) {
-			outcome, err = store.Decide(t.Context(), tx, record.NodeKey{Backend: "b", Hostname: "n"}, d)
+			outcome, err = store.Decide(t.Context(), tx, fleet.NodeKey{Backend: "b", Hostname: "n"}, d)
 			return err
 		}))
 		return outcome
@@ -50,7 +51,7 @@ func TestOnlyADecisionEndsACordon(t *testing.T) {
 
 	ownertest.Expect(t, "the records",
 		[]string{"added a ", "changed a fan", "changed b fan", "removed b fan", "added c fan", "changed c "},
-		database.Column(published(t, tables), func(c *musterv1.NodeChange) string {
+		xslices.Map(published(t, tables), func(c *musterv1.NodeChange) string {
 			return c.GetKind() + " " + c.GetNode().GetLabels()["v"] + " " + c.GetNode().GetCordon().GetReason()
 		}))
 	history, err := database.Values[string](t.Context(), tables.DB, `SELECT concat_ws(' ', kind, actor) FROM nodestate.v1_node_history ORDER BY revision`)

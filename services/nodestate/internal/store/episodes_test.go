@@ -9,12 +9,12 @@ import (
 	"pgregory.net/rapid"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/ownertest"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 	"example.com/muster/services/nodestate/internal/store"
 )
@@ -34,7 +34,7 @@ func (s state) report(backend string) report.Report {
 	case "unready":
 		body.Available, body.Conditions = false, nil
 	case "cordoned":
-		body.Taints = []*operatorpb.Taint{{Key: report.CordonTaint}}
+		body.Taints = []*operatorpb.Taint{{Key: fleet.CordonTaint}}
 	case "short":
 		body.AllocatableFields["nvidia.com/gpu"] = "7"
 	case "pressure":
@@ -47,7 +47,7 @@ func (s state) report(backend string) report.Report {
 func episodesRead(t ownertest.T, tables *ownertest.Tables) map[timeline.EpisodeKey]timeline.Episode {
 	read := map[timeline.EpisodeKey]timeline.Episode{}
 	for _, change := range published(t, tables) {
-		for _, e := range database.Column(change.GetEpisodes(), timeline.EpisodeOf) {
+		for _, e := range xslices.Map(change.GetEpisodes(), timeline.EpisodeOf) {
 			if read[e.Key()] = e; e.Withdrawn {
 				delete(read, e.Key())
 			}
@@ -70,19 +70,19 @@ func TestAnyOrderGivesTheSameEpisodes(t *testing.T) {
 			description, err := rule.Describe(s.report("").Message.GetUpdateNode())
 			ownertest.Must(t, err)
 			if s.Kind == "deleted" {
-				description.Facts = timeline.Facts{Removal: report.RemovedByDelete}
+				description.Facts = timeline.Facts{Removal: fleet.RemovedByDelete}
 			}
 			story, past.Phases = append(story, s), append(past.Phases, timeline.Phase{At: ownertest.At(s.At), Facts: description.Facts})
 		}
 		past.Phases = slices.CompactFunc(past.Phases, func(a, b timeline.Phase) bool { return a.Facts == b.Facts })
 		want := map[timeline.EpisodeKey]timeline.Episode{}
-		episodes, _ := timeline.Standing{}.Follow(past)
+		episodes, _ := timeline.Checkpoint{}.Follow(past)
 		for _, e := range episodes {
 			want[e.Key()] = e
 		}
 		backend := ownertest.NewBackend()
 		for _, batch := range ownertest.Deliver(t, story) {
-			tables.Send(t, database.Column(batch, func(s state) report.Report { return s.report(backend) })...)
+			tables.Send(t, xslices.Map(batch, func(s state) report.Report { return s.report(backend) })...)
 		}
 		ownertest.Expect(t, "episodes", want, episodesRead(t, tables))
 	})
@@ -94,12 +94,12 @@ func TestMustersCordonMakesADeparturePlanned(t *testing.T) {
 	tables.Send(t, state{now - 10, "ready"}.report("b"), state{now + 20, "unready"}.report("b"))
 	// The report from a clock that runs ahead has come before the cordon, but is dated after it.
 	ownertest.Must(t, tables.InTx(t.Context(), func(tx *outbox.Tx) error {
-		_, err := store.Decide(t.Context(), tx, record.NodeKey{Backend: "b", Hostname: "n"}, rule.Decision{Cordon: rule.Cordon{Reason: "fan"}})
+		_, err := store.Decide(t.Context(), tx, fleet.NodeKey{Backend: "b", Hostname: "n"}, rule.Decision{Cordon: rule.Cordon{Reason: "fan"}})
 		return err
 	}))
 	tables.Send(t, state{now + 30, "deleted"}.report("b"))
 	ownertest.Expect(t, "episodes", []string{"planned deleted"},
-		database.Column(slices.Collect(maps.Values(episodesRead(t, tables))), func(e timeline.Episode) string { return e.Kind + " " + e.Removal }))
+		xslices.Map(slices.Collect(maps.Values(episodesRead(t, tables))), func(e timeline.Episode) string { return e.Kind + " " + e.Removal }))
 }
 
 func TestANodesEarlierPhasesAreNotReadAgain(t *testing.T) {

@@ -7,11 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/inventory"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 
@@ -48,7 +50,7 @@ func setOf(names []string) map[string]bool {
 func (s nodeSet) loadAbsences(ctx context.Context, q database.Querier) error {
 	since, byBackend := map[string]time.Time{}, map[string][]*node{}
 	for _, n := range s {
-		since[n.Backend] = report.Earliest(since[n.Backend], report.Latest(n.oldest, n.Reported.Time))
+		since[n.Backend] = times.Earliest(since[n.Backend], times.Latest(n.oldest, n.Reported.Time))
 		byBackend[n.Backend] = append(byBackend[n.Backend], n)
 	}
 	backends := slices.Collect(maps.Keys(since))
@@ -57,7 +59,7 @@ func (s nodeSet) loadAbsences(ctx context.Context, q database.Querier) error {
 		SELECT i.backend, i.taken_at, i.reason, i.hostnames
 		FROM unnest($1::text[], $2::timestamptz[]) k (backend, since) JOIN nodestate.inventories i USING (backend)
 		WHERE i.state = 'applied' AND i.taken_at > k.since ORDER BY i.taken_at`,
-		[]any{backends, database.Column(backends, func(b string) time.Time { return since[b] })},
+		[]any{backends, xslices.Map(backends, func(b string) time.Time { return since[b] })},
 		[]any{&inv.Backend, &inv.TakenAt, &inv.Reason, &inv.Hostnames},
 		func() error {
 			listed := setOf(inv.Hostnames)
@@ -83,7 +85,7 @@ func (s Store) JudgeInventory(ctx context.Context, tx *outbox.Tx, inv inventory.
 	if err != nil || repeat {
 		return err
 	}
-	fresh := storedInventory{inv.Backend, inv.TakenAt, report.RemovedByInventory, inv.Entries}
+	fresh := storedInventory{inv.Backend, inv.TakenAt, fleet.RemovedByInventory, inv.Entries}
 	if err := s.reviewHeld(ctx, tx, fresh, inv.Vouched); err != nil {
 		return err
 	}
@@ -173,7 +175,7 @@ func carryOut(ctx context.Context, tx *outbox.Tx, inv storedInventory, verdict r
 	if err != nil || verdict != rule.Apply {
 		return 0, err
 	}
-	keys, err := database.Collect[record.NodeKey](ctx, tx, `
+	keys, err := database.Collect[fleet.NodeKey](ctx, tx, `
 		SELECT backend, hostname FROM nodestate.nodes
 		WHERE backend = $1 AND reported_at < $2 AND (present OR removed_at > $2) AND hostname <> ALL($3)`, inv.Backend, inv.TakenAt, inv.Hostnames)
 	if err != nil {
@@ -227,7 +229,7 @@ func Retire(ctx context.Context, tx *outbox.Tx, backend string) (removed int, er
 	if err := tx.LockAll(ctx); err != nil {
 		return 0, err
 	}
-	inv := storedInventory{Backend: backend, Reason: report.RemovedByRetiring, Hostnames: []string{}}
+	inv := storedInventory{Backend: backend, Reason: fleet.RemovedByRetiring, Hostnames: []string{}}
 	err = tx.QueryRow(ctx, `
 		WITH dropped AS (UPDATE nodestate.inventories SET state = 'dropped' WHERE backend = $1 AND state = 'held')
 		UPDATE nodestate.backends SET retired_at = greatest(clock_timestamp(), last_heard_at), online = false, k8s_uid = '', refused_k8s_uid = ''

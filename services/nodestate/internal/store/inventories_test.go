@@ -7,11 +7,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/inventory"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/ownertest"
-	"example.com/muster/services/internal/storage/database"
 )
 
 func hostnames(count int) []string {
@@ -49,7 +49,7 @@ func TestTheGuardOnInventories(t *testing.T) {
 		"only what was agreed on goes":          {100, [][2]int{{10, 30}, {400, 1}}, 30, true},
 	} {
 		backend := ownertest.NewBackend()
-		tables.Send(t, database.Column(hostnames(c.nodes), func(n string) report.Report { return update(backend, 1, n, "a") })...)
+		tables.Send(t, xslices.Map(hostnames(c.nodes), func(n string) report.Report { return update(backend, 1, n, "a") })...)
 		for _, inv := range c.inventories {
 			judge(t, tables, inventory.Inventory{Backend: backend, TakenAt: ownertest.At(inv[0]), Entries: hostnames(inv[1])})
 		}
@@ -84,7 +84,7 @@ func TestInventoriesInAnyOrderGiveTheModelsTables(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		backend := ownertest.NewBackend()
 		// An inventory lists only its Hostname.
-		events := database.Column(ownertest.DistinctTimes(t, 10), func(at int) event {
+		events := xslices.Map(ownertest.DistinctTimes(t, 10), func(at int) event {
 			return event{at, rapid.SampledFrom(nodes).Draw(t, "node"), rapid.SampledFrom([]string{"", "a", "b", isInventory}).Draw(t, "label")}
 		})
 		for _, e := range slices.Concat(ownertest.Deliver(t, events)...) {

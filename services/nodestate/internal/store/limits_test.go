@@ -17,7 +17,7 @@ import (
 func TestAnInventoryIsJudgedOnlyUpToItsLimit(t *testing.T) {
 	tables := newTables(t)
 	var judged []int
-	judge := inventory.Judge{
+	judge := inventory.Reconciler{
 		Outbox: tables.Outbox, Log: slog.New(slog.DiscardHandler), CatchUp: func(context.Context) error { return nil },
 		Apply: func(_ context.Context, _ *outbox.Tx, inv inventory.Inventory) error {
 			judged = append(judged, len(inv.Entries))

@@ -7,8 +7,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // missedBeats is how many of a gateway's heartbeats may be missing before it counts as down.
@@ -72,13 +73,13 @@ type BackendState struct {
 
 // An Absence is a removed node, and how long its return has been listened for.
 type Absence struct {
-	record.NodeKey
+	fleet.NodeKey
 	RemovedAt time.Time
 	Counted   time.Duration
 }
 
 // Absences times those of the nodes that are removed, and says how long ago the counting stops.
-func (c Clock) Absences(ctx context.Context, q database.Querier, nodes []record.NodeKey) ([]Absence, time.Duration, error) {
+func (c Clock) Absences(ctx context.Context, q database.Querier, nodes []fleet.NodeKey) ([]Absence, time.Duration, error) {
 	w, err := c.window(ctx, q)
 	if err != nil {
 		return nil, 0, err
@@ -90,8 +91,8 @@ func (c Clock) Absences(ctx context.Context, q database.Querier, nodes []record.
 		FROM unnest($1::text[], $2::text[]) k (backend, hostname)
 		JOIN nodestate.nodes n USING (backend, hostname) JOIN nodestate.backends b ON b.name = n.backend
 		WHERE NOT n.present`,
-		database.Column(nodes, func(k record.NodeKey) string { return k.Backend }),
-		database.Column(nodes, func(k record.NodeKey) string { return k.Hostname }),
+		xslices.Map(nodes, func(k fleet.NodeKey) string { return k.Backend }),
+		xslices.Map(nodes, func(k fleet.NodeKey) string { return k.Hostname }),
 		database.Time(w.since), database.Time(w.through), c.OfflineAfter)
 	return absences, w.now.Sub(w.through), err
 }
@@ -99,12 +100,12 @@ func (c Clock) Absences(ctx context.Context, q database.Querier, nodes []record.
 // DeadNodes lists the nodes that have been unready for the period, counted up to when their backend
 // was last heard. A backend with too many such nodes more likely has a broken control plane, so it
 // is noted, and its nodes' time starts afresh when that ends.
-func (c Clock) DeadNodes(ctx context.Context, q database.Querier, period time.Duration) ([]record.NodeKey, error) {
+func (c Clock) DeadNodes(ctx context.Context, q database.Querier, period time.Duration) ([]fleet.NodeKey, error) {
 	w, err := c.window(ctx, q)
 	if err != nil || w.through.IsZero() {
 		return nil, err
 	}
-	return database.Collect[record.NodeKey](ctx, q, `
+	return database.Collect[fleet.NodeKey](ctx, q, `
 		WITH due AS (
 			SELECT n.backend, n.hostname, b.mass_unready_at, least($2, b.last_heard_at) - $3::interval AS deadline
 			FROM nodestate.nodes n JOIN nodestate.backends b ON b.name = n.backend

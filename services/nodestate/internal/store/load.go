@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 
@@ -37,10 +39,10 @@ func (n *node) note(change *rule.Change) {
 }
 
 // A nodeSet is the nodes of one transaction.
-type nodeSet map[record.NodeKey]*node
+type nodeSet map[fleet.NodeKey]*node
 
 // wholeNodes is a set whose nodes are to be published without a report to describe them.
-func wholeNodes(keys []record.NodeKey) nodeSet {
+func wholeNodes(keys []fleet.NodeKey) nodeSet {
 	set := nodeSet{}
 	for _, key := range keys {
 		set[key] = &node{Node: rule.Node{NodeKey: key}, wantDetails: true}
@@ -56,7 +58,7 @@ func (s nodeSet) expect(r report.Report) {
 		n = &node{Node: rule.Node{NodeKey: key}}
 		s[key] = n
 	}
-	n.oldest = report.Earliest(n.oldest, r.Time)
+	n.oldest = times.Earliest(n.oldest, r.Time)
 	if r.Message.GetUpdateNode().GetDelete() {
 		n.wantDetails = true
 		n.deleteUUIDs = append(n.deleteUUIDs, uuidOf(r))
@@ -85,8 +87,8 @@ func (s nodeSet) load(ctx context.Context, q database.Querier) error {
 		FROM unnest($1::text[], $2::text[], $3::bool[]) k (backend, hostname, want_details),
 		LATERAL (SELECT * FROM nodestate.nodes WHERE (backend, hostname) = (k.backend, k.hostname) LIMIT 1) n`,
 		[]any{
-			database.Column(nodes, backendOf), database.Column(nodes, hostnameOf),
-			database.Column(nodes, func(n *node) bool { return n.wantDetails }),
+			xslices.Map(nodes, backendOf), xslices.Map(nodes, hostnameOf),
+			xslices.Map(nodes, func(n *node) bool { return n.wantDetails }),
 		},
 		[]any{
 			&row.Backend, &row.Hostname, database.TimeInto(&row.Reported.Time), database.TimeInto(&row.Reported.Received),
@@ -128,14 +130,14 @@ func (s nodeSet) loadRemovals(ctx context.Context, q database.Querier, nodes []*
 		if n.wantAllRemovals || n.Reported.Time.IsZero() {
 			return database.Time{}
 		}
-		return database.Time(report.Earliest(n.oldest, n.Reported.Time))
+		return database.Time(times.Earliest(n.oldest, n.Reported.Time))
 	}
 	var uuids []string
 	for _, n := range nodes {
 		uuids = append(uuids, n.deleteUUIDs...)
 	}
 	var (
-		key     record.NodeKey
+		key     fleet.NodeKey
 		removal rule.Removal
 	)
 	return database.Each(ctx, q, `
@@ -144,7 +146,7 @@ func (s nodeSet) loadRemovals(ctx context.Context, q database.Querier, nodes []*
 		JOIN nodestate.removals r USING (backend, hostname)
 		WHERE k.since IS NULL OR r.removed_at >= k.since OR r.message_uuid = ANY($4)
 		ORDER BY r.removed_at`,
-		[]any{database.Column(nodes, backendOf), database.Column(nodes, hostnameOf), database.Column(nodes, since), uuids},
+		[]any{xslices.Map(nodes, backendOf), xslices.Map(nodes, hostnameOf), xslices.Map(nodes, since), uuids},
 		[]any{
 			&key.Backend, &key.Hostname, database.TimeInto(&removal.Time), database.TimeInto(&removal.Received),
 			&removal.Reason, &removal.MessageUUID, &removal.Restamped,

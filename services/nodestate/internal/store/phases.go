@@ -8,11 +8,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 
@@ -46,7 +48,7 @@ func (n *node) revisit(removals []rule.Run) *revisit {
 	r := &revisit{node: n}
 	for _, change := range n.changes {
 		if d := change.Decision; d != nil {
-			r.newCordons, r.since = append(r.newCordons, timeline.Cordon{At: d.Time, On: !d.Lift}), report.Earliest(r.since, d.Time)
+			r.newCordons, r.since = append(r.newCordons, timeline.Cordon{At: d.Time, On: !d.Lift}), times.Earliest(r.since, d.Time)
 		}
 	}
 	if r.newCordons == nil && removals == nil && !n.sightings.anyLate && (len(n.changes) == 0 || !n.sightings.anyBreak) {
@@ -54,14 +56,14 @@ func (n *node) revisit(removals []rule.Run) *revisit {
 	}
 	r.news = slices.Concat(n.sightings.reports, removals)
 	for _, run := range r.news {
-		r.since = report.Earliest(r.since, run.First.Time)
+		r.since = times.Earliest(r.since, run.First.Time)
 	}
 	return r
 }
 
 // queuePhases keeps the nodes' phases up to date, and adds to their changes what that does to their episodes.
 func (s nodeSet) queuePhases(ctx context.Context, q database.Querier, statements *pgx.Batch, removals []keyedRemoval) error {
-	removed := map[record.NodeKey][]rule.Run{}
+	removed := map[fleet.NodeKey][]rule.Run{}
 	for _, r := range removals {
 		removed[r.NodeKey] = append(removed[r.NodeKey], rule.Run{First: r.Stamp, Facts: timeline.Facts{Removal: r.Reason}})
 	}
@@ -98,9 +100,9 @@ func sameRun(a, b rule.Run) bool {
 
 func revisitKeys(revisits []*revisit, since func(*revisit) time.Time) []any {
 	return []any{
-		database.Column(revisits, func(r *revisit) string { return r.Backend }),
-		database.Column(revisits, func(r *revisit) string { return r.Hostname }),
-		database.Column(revisits, since),
+		xslices.Map(revisits, func(r *revisit) string { return r.Backend }),
+		xslices.Map(revisits, func(r *revisit) string { return r.Hostname }),
+		xslices.Map(revisits, since),
 	}
 }
 
@@ -136,11 +138,11 @@ func loadRuns(ctx context.Context, q database.Querier, revisits []*revisit) erro
 }
 
 type keyedRun struct {
-	record.NodeKey
+	fleet.NodeKey
 	rule.Run
 }
 
-func appendRuns(to []keyedRun, key record.NodeKey, runs []rule.Run) []keyedRun {
+func appendRuns(to []keyedRun, key fleet.NodeKey, runs []rule.Run) []keyedRun {
 	for _, run := range runs {
 		to = append(to, keyedRun{key, run})
 	}
@@ -149,10 +151,10 @@ func appendRuns(to []keyedRun, key record.NodeKey, runs []rule.Run) []keyedRun {
 
 func runKeys(runs []keyedRun) []any {
 	return []any{
-		database.Column(runs, func(r keyedRun) string { return r.Backend }),
-		database.Column(runs, func(r keyedRun) string { return r.Hostname }),
-		database.Column(runs, func(r keyedRun) time.Time { return r.First.Time }),
-		database.Column(runs, func(r keyedRun) bool { return r.Removal != "" }),
+		xslices.Map(runs, func(r keyedRun) string { return r.Backend }),
+		xslices.Map(runs, func(r keyedRun) string { return r.Hostname }),
+		xslices.Map(runs, func(r keyedRun) time.Time { return r.First.Time }),
+		xslices.Map(runs, func(r keyedRun) bool { return r.Removal != "" }),
 	}
 }
 
@@ -170,11 +172,11 @@ func queueRuns(statements *pgx.Batch, stale, fresh []keyedRun) {
 		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bool[],
 			$5::timestamptz[], $6::timestamptz[], $7::timestamptz[], $8::jsonb[], $9::json[])`,
 		append(runKeys(fresh),
-			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.First.Received) }),
-			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Time) }),
-			database.Column(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Received) }),
-			database.Column(fresh, func(r keyedRun) timeline.Facts { return r.Facts }),
-			database.Column(fresh, func(r keyedRun) *timeline.Standing { return r.Standing }))...)
+			xslices.Map(fresh, func(r keyedRun) database.Time { return database.Time(r.First.Received) }),
+			xslices.Map(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Time) }),
+			xslices.Map(fresh, func(r keyedRun) database.Time { return database.Time(r.Last.Received) }),
+			xslices.Map(fresh, func(r keyedRun) timeline.Facts { return r.Facts }),
+			xslices.Map(fresh, func(r keyedRun) *timeline.Checkpoint { return r.Standing }))...)
 }
 
 // phaseSweep keeps the phase that a node was in at the cutoff, unless that is its removal.

@@ -13,6 +13,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/outbox"
@@ -38,7 +39,7 @@ func phasesOf(t ownertest.T, tables *ownertest.Tables, backend string) []showing
 	ownertest.Must(t, err)
 	var past timeline.Past
 	ownertest.Must(t, json.Unmarshal(page.GetTimelines()[0].GetPast(), &past))
-	return database.Column(past.Phases, func(p timeline.Phase) showing { return showing{ownertest.Seconds(p.At), int(p.Allocatable / 1000)} })
+	return xslices.Map(past.Phases, func(p timeline.Phase) showing { return showing{ownertest.Seconds(p.At), int(p.Allocatable / 1000)} })
 }
 
 func TestLateReportsTakeTheirPlaceAmongPhases(t *testing.T) {
@@ -58,7 +59,7 @@ func TestLateReportsTakeTheirPlaceAmongPhases(t *testing.T) {
 			batches = append(slices.Collect(slices.Chunk(story, 2)), batches...)
 		}
 		for _, batch := range batches {
-			tables.Send(t, database.Column(batch, func(s showing) report.Report { return s.report(backend) })...)
+			tables.Send(t, xslices.Map(batch, func(s showing) report.Report { return s.report(backend) })...)
 		}
 		want := slices.CompactFunc(slices.Clone(story), func(a, b showing) bool { return a.GPUs == b.GPUs && a.GPUs > 0 })
 		ownertest.Expect(t, "phases", want, phasesOf(t, tables, backend))

@@ -14,6 +14,7 @@ import (
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/views"
 )
 
 // ErrTooManyPools refuses a change that would pass the limit.
@@ -25,7 +26,7 @@ func ApplyPools(ctx context.Context, tx *outbox.Tx, req *musterv1.ApplyPoolsRequ
 	if _, err := tx.Exec(ctx, `LOCK nodestate.pools IN SHARE ROW EXCLUSIVE MODE`); err != nil {
 		return nil, err
 	}
-	stored, err := pool.Read(ctx, tx)
+	stored, err := views.Pools(ctx, tx)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func queuePool(statements *pgx.Batch, p *musterv1.Pool, by string) error {
 			INSERT INTO nodestate.platforms (pool, name, backends, selector, untolerated)
 			VALUES ($1, $2, nullif($3::text[], '{}'), $4::text::jsonpath, $5::text::jsonpath)`,
 			p.GetName(), platform.GetName(), p.GetBackends(),
-			pool.SelectorPath("$.labels", selector), pool.ExcludingPath("$.taints", platform.GetTolerations()))
+			views.SelectorPath("$.labels", selector), views.ExcludingPath("$.taints", platform.GetTolerations()))
 	}
 	return nil
 }

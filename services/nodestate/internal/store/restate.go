@@ -6,12 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 )
 
 // RestateRemovalsChore names the chore whose step is RestateRemovals.
@@ -29,7 +30,7 @@ func applyGaps(ctx context.Context, tx *outbox.Tx, reports []report.Report) erro
 		if err != nil {
 			return err
 		}
-		if news.RowsAffected() == 0 || kafka.Topic(r.Gap.GetTopic()) != kafka.NodeChanges {
+		if news.RowsAffected() == 0 || registry.Topic(r.Gap.GetTopic()) != registry.NodeChangesTopic {
 			continue
 		}
 		for _, chore := range []string{owner.Republish, RestateRemovalsChore} {
@@ -43,7 +44,7 @@ func applyGaps(ctx context.Context, tx *outbox.Tx, reports []report.Report) erro
 
 // ResyncAt is when agents' reports were last found to be lost, or zero.
 func ResyncAt(ctx context.Context, q database.Querier) (at time.Time, err error) {
-	err = q.QueryRow(ctx, `SELECT max(noticed_at) FROM nodestate.losses WHERE topic <> $1`, string(kafka.NodeChanges)).Scan(database.TimeInto(&at))
+	err = q.QueryRow(ctx, `SELECT max(noticed_at) FROM nodestate.losses WHERE topic <> $1`, string(registry.NodeChangesTopic)).Scan(database.TimeInto(&at))
 	return at, err
 }
 
@@ -63,13 +64,13 @@ func RestateRemovals(ctx context.Context, tx *outbox.Tx, cursor []string) ([]str
 
 func restate(ctx context.Context, tx *outbox.Tx, cursor []string, which string, announce func(*node)) ([]string, error) {
 	cursor = append(cursor, "", "")
-	keys, err := database.Collect[record.NodeKey](ctx, tx, `
+	keys, err := database.Collect[fleet.NodeKey](ctx, tx, `
 		SELECT backend, hostname FROM nodestate.nodes
 		WHERE `+which+` AND (backend, hostname) > ($1, $2) ORDER BY backend, hostname LIMIT 500`, cursor[0], cursor[1])
 	if err != nil || len(keys) == 0 {
 		return nil, err
 	}
-	if err := tx.Lock(ctx, database.Column(keys, record.NodeKey.String)); err != nil {
+	if err := tx.Lock(ctx, xslices.Map(keys, fleet.NodeKey.String)); err != nil {
 		return nil, err
 	}
 	set := wholeNodes(keys)

@@ -6,21 +6,22 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
 
 // A numberedChange is a change that has been given its revision.
 type numberedChange struct {
 	*rule.Change
-	record.NodeKey
+	fleet.NodeKey
 	revision int64
 }
 
 type keyedRemoval struct {
-	record.NodeKey
+	fleet.NodeKey
 	rule.Removal
 }
 
@@ -52,7 +53,7 @@ func (s nodeSet) queueSave(ctx context.Context, tx *outbox.Tx, statements *pgx.B
 	}
 	for _, n := range nodes {
 		for _, change := range n.changes {
-			n.revision = record.NextRevision(n.revision)
+			n.revision = fleet.NextRevision(n.revision)
 			numbered := numberedChange{change, n.NodeKey, n.revision}
 			if err := publish(tx, numbered); err != nil {
 				return err
@@ -81,7 +82,7 @@ func queueChanged(statements *pgx.Batch, nodes []*node) {
 	if len(nodes) == 0 {
 		return
 	}
-	endings := database.Column(nodes, func(n *node) rule.Removal {
+	endings := xslices.Map(nodes, func(n *node) rule.Removal {
 		if ended := n.EndedBy(); ended != nil {
 			return *ended
 		}
@@ -104,17 +105,17 @@ func queueChanged(statements *pgx.Batch, nodes []*node) {
 			removed_at = excluded.removed_at, removal_reason = excluded.removal_reason, has_removals = excluded.has_removals,
 			revision = excluded.revision, digest = excluded.digest, facts_digest = excluded.facts_digest,
 			details = CASE WHEN n.digest = excluded.digest THEN n.details ELSE excluded.details END`,
-		database.Column(nodes, backendOf), database.Column(nodes, hostnameOf),
-		database.Column(nodes, func(n *node) bool { return n.Description.Available }),
-		database.Column(nodes, func(n *node) bool { return n.Description.Unready }),
-		database.Column(nodes, reportedAt), database.Column(nodes, receivedAt), database.Column(nodes, lastReceivedAt),
-		database.Column(endings, func(r rule.Removal) database.Time { return database.Time(r.Time) }),
-		database.Column(endings, func(r rule.Removal) string { return r.Reason }),
-		database.Column(nodes, func(n *node) bool { return n.hasRemovals || len(n.Removals) > 0 }),
-		database.Column(nodes, func(n *node) int64 { return n.revision }),
-		database.Column(nodes, func(n *node) database.UUID { return n.Description.Digest }),
-		database.Column(nodes, func(n *node) []byte { return n.Description.JSON }),
-		database.Column(nodes, func(n *node) int64 { return n.Description.FactsDigest }))
+		xslices.Map(nodes, backendOf), xslices.Map(nodes, hostnameOf),
+		xslices.Map(nodes, func(n *node) bool { return n.Description.Available }),
+		xslices.Map(nodes, func(n *node) bool { return n.Description.Unready }),
+		xslices.Map(nodes, reportedAt), xslices.Map(nodes, receivedAt), xslices.Map(nodes, lastReceivedAt),
+		xslices.Map(endings, func(r rule.Removal) database.Time { return database.Time(r.Time) }),
+		xslices.Map(endings, func(r rule.Removal) string { return r.Reason }),
+		xslices.Map(nodes, func(n *node) bool { return n.hasRemovals || len(n.Removals) > 0 }),
+		xslices.Map(nodes, func(n *node) int64 { return n.revision }),
+		xslices.Map(nodes, func(n *node) database.UUID { return n.Description.Digest }),
+		xslices.Map(nodes, func(n *node) []byte { return n.Description.JSON }),
+		xslices.Map(nodes, func(n *node) int64 { return n.Description.FactsDigest }))
 }
 
 // queueTouched advances the times of nodes whose reports changed nothing else.
@@ -127,8 +128,8 @@ func queueTouched(statements *pgx.Batch, nodes []*node) {
 		FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::timestamptz[])
 			k (backend, hostname, reported_at, received_at, last_received_at)
 		WHERE (n.backend, n.hostname) = (k.backend, k.hostname)`,
-		database.Column(nodes, backendOf), database.Column(nodes, hostnameOf),
-		database.Column(nodes, reportedAt), database.Column(nodes, receivedAt), database.Column(nodes, lastReceivedAt))
+		xslices.Map(nodes, backendOf), xslices.Map(nodes, hostnameOf),
+		xslices.Map(nodes, reportedAt), xslices.Map(nodes, receivedAt), xslices.Map(nodes, lastReceivedAt))
 }
 
 func queueRemovals(statements *pgx.Batch, removals []keyedRemoval) {
@@ -139,13 +140,13 @@ func queueRemovals(statements *pgx.Batch, removals []keyedRemoval) {
 		INSERT INTO nodestate.removals (backend, hostname, removed_at, received_at, reason, message_uuid, restamped)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::text[], $6::text[], $7::bool[])
 		ON CONFLICT (backend, hostname, removed_at) DO UPDATE SET received_at = excluded.received_at`,
-		database.Column(removals, func(r keyedRemoval) string { return r.Backend }),
-		database.Column(removals, func(r keyedRemoval) string { return r.Hostname }),
-		database.Column(removals, func(r keyedRemoval) database.Time { return database.Time(r.Time) }),
-		database.Column(removals, func(r keyedRemoval) database.Time { return database.Time(r.Received) }),
-		database.Column(removals, func(r keyedRemoval) string { return r.Reason }),
-		database.Column(removals, func(r keyedRemoval) string { return r.MessageUUID }),
-		database.Column(removals, func(r keyedRemoval) bool { return r.Restamped }))
+		xslices.Map(removals, func(r keyedRemoval) string { return r.Backend }),
+		xslices.Map(removals, func(r keyedRemoval) string { return r.Hostname }),
+		xslices.Map(removals, func(r keyedRemoval) database.Time { return database.Time(r.Time) }),
+		xslices.Map(removals, func(r keyedRemoval) database.Time { return database.Time(r.Received) }),
+		xslices.Map(removals, func(r keyedRemoval) string { return r.Reason }),
+		xslices.Map(removals, func(r keyedRemoval) string { return r.MessageUUID }),
+		xslices.Map(removals, func(r keyedRemoval) bool { return r.Restamped }))
 }
 
 func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
@@ -170,22 +171,22 @@ func queueHistory(statements *pgx.Batch, changes []numberedChange) error {
 			actor, reason)
 		SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::timestamptz[]), unnest($4::bigint[]), unnest($5::text[]), unnest($6::text[]),
 			unnest($7::bool[]), unnest($8::bool[]), unnest($9::bool[]), unnest($10::text[])::json, unnest($11::text[]), unnest($12::text[])`,
-		database.Column(changes, func(c numberedChange) string { return c.Backend }),
-		database.Column(changes, func(c numberedChange) string { return c.Hostname }),
-		database.Column(changes, func(c numberedChange) database.Time { return database.Time(c.Time) }),
-		database.Column(changes, func(c numberedChange) int64 { return c.revision }),
-		database.Column(changes, func(c numberedChange) string { return c.Kind }),
-		database.Column(changes, func(c numberedChange) *string {
+		xslices.Map(changes, func(c numberedChange) string { return c.Backend }),
+		xslices.Map(changes, func(c numberedChange) string { return c.Hostname }),
+		xslices.Map(changes, func(c numberedChange) database.Time { return database.Time(c.Time) }),
+		xslices.Map(changes, func(c numberedChange) int64 { return c.revision }),
+		xslices.Map(changes, func(c numberedChange) string { return c.Kind }),
+		xslices.Map(changes, func(c numberedChange) *string {
 			if c.Removal == nil {
 				return nil
 			}
 			return &c.Removal.Reason
 		}),
-		database.Column(changes, func(c numberedChange) bool {
+		xslices.Map(changes, func(c numberedChange) bool {
 			return c.Description.Available && c.Removal == nil && (c.Decision == nil || c.Exists())
 		}),
-		database.Column(changes, func(c numberedChange) bool { return c.Description.Unready }),
-		database.Column(changes, func(c numberedChange) bool { return detailsOf(c.Description).ScalingDown }),
+		xslices.Map(changes, func(c numberedChange) bool { return c.Description.Unready }),
+		xslices.Map(changes, func(c numberedChange) bool { return detailsOf(c.Description).ScalingDown }),
 		summaries, actors, reasons)
 	return nil
 }

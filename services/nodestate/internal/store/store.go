@@ -4,26 +4,19 @@ package store
 
 import (
 	"context"
-	"embed"
-	"io/fs"
 	"log/slog"
 	"time"
 
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/inventory"
 	"example.com/muster/services/internal/server/outbox"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/nodestate/internal/rule"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// Migrations returns the schema's migrations.
-func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 
 // A Store writes node-state's tables.
 type Store struct {
@@ -65,7 +58,7 @@ func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Repor
 	for _, r := range reports {
 		set.expect(r)
 	}
-	if err := tx.Lock(ctx, database.Column(reports, func(r report.Report) string { return keyOf(r).String() })); err != nil {
+	if err := tx.Lock(ctx, xslices.Map(reports, func(r report.Report) string { return keyOf(r).String() })); err != nil {
 		return err
 	}
 	if err := set.load(ctx, tx); err != nil {
@@ -78,7 +71,7 @@ func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Repor
 		body := r.Message.GetUpdateNode()
 		n := set[keyOf(r)]
 		if body.GetDelete() {
-			n.note(n.Delete(rule.Removal{Stamp: r.Stamp, Reason: report.RemovedByDelete, MessageUUID: uuidOf(r), Restamped: r.Restamped}))
+			n.note(n.Delete(rule.Removal{Stamp: r.Stamp, Reason: fleet.RemovedByDelete, MessageUUID: uuidOf(r), Restamped: r.Restamped}))
 			continue
 		}
 		description, err := rule.Describe(body)
@@ -91,15 +84,17 @@ func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Repor
 	return set.queueSave(ctx, tx, &tx.Last)
 }
 
-func keyOf(r report.Report) record.NodeKey {
-	return record.NodeKey{Backend: r.Backend, Hostname: r.Message.GetUpdateNode().GetHostname()}
+func keyOf(r report.Report) fleet.NodeKey {
+	return fleet.NodeKey{Backend: r.Backend, Hostname: r.Message.GetUpdateNode().GetHostname()}
 }
 
-func uuidOf(r report.Report) string { return record.Shorten(r.Message.GetUuid(), report.MaxNameBytes) }
+func uuidOf(r report.Report) string {
+	return safetext.Shorten(r.Message.GetUuid(), report.MaxNameBytes)
+}
 
 // RemoveSilent removes those of the nodes whose newest report is older than a time.
-func RemoveSilent(ctx context.Context, tx *outbox.Tx, keys []record.NodeKey, at time.Time) error {
-	if err := tx.Lock(ctx, database.Column(keys, record.NodeKey.String)); err != nil {
+func RemoveSilent(ctx context.Context, tx *outbox.Tx, keys []fleet.NodeKey, at time.Time) error {
+	if err := tx.Lock(ctx, xslices.Map(keys, fleet.NodeKey.String)); err != nil {
 		return err
 	}
 	set := wholeNodes(keys)
@@ -107,7 +102,7 @@ func RemoveSilent(ctx context.Context, tx *outbox.Tx, keys []record.NodeKey, at 
 		return err
 	}
 	for _, n := range set {
-		n.note(n.Miss(rule.Removal{Stamp: report.Stamp{Time: at, Received: at}, Reason: report.RemovedBySilence}))
+		n.note(n.Miss(rule.Removal{Stamp: report.Stamp{Time: at, Received: at}, Reason: fleet.RemovedBySilence}))
 	}
 	return set.save(ctx, tx)
 }

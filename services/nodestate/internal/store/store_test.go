@@ -14,6 +14,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/inventory"
@@ -21,6 +22,7 @@ import (
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/nodestate/internal/rule"
+	"example.com/muster/services/nodestate/internal/schema"
 	"example.com/muster/services/nodestate/internal/store"
 )
 
@@ -29,7 +31,7 @@ func TestMain(m *testing.M) { ownertest.Main(m) }
 var writer = store.Store{Guard: rule.Guard{Percent: 55, Count: 10, AgreeAfter: 5 * time.Minute}, Log: slog.New(slog.DiscardHandler)}
 
 func newTables(t *testing.T) *ownertest.Tables {
-	return ownertest.New(t, "nodestate", store.Migrations(), writer.Apply)
+	return ownertest.New(t, "nodestate", schema.Migrations(), writer.Apply)
 }
 
 func nodeReport(backend string, at int, body *operatorpb.UpdateNodeBody) report.Report {
@@ -71,7 +73,7 @@ func published(t ownertest.T, tables *ownertest.Tables) []*musterv1.NodeChange {
 }
 
 func kinds(changes []*musterv1.NodeChange) string {
-	return strings.Join(database.Column(changes, (*musterv1.NodeChange).GetKind), " ")
+	return strings.Join(xslices.Map(changes, (*musterv1.NodeChange).GetKind), " ")
 }
 
 type event struct {
@@ -104,11 +106,11 @@ func TestAnyOrderGivesTheModelsTables(t *testing.T) {
 	tables := newTables(t)
 	rapid.Check(t, func(t *rapid.T) {
 		backend := ownertest.NewBackend()
-		events := database.Column(ownertest.DistinctTimes(t, 14), func(at int) event {
+		events := xslices.Map(ownertest.DistinctTimes(t, 14), func(at int) event {
 			return event{at, rapid.SampledFrom([]string{"n1", "n2"}).Draw(t, "node"), rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "label")}
 		})
 		for _, batch := range ownertest.Deliver(t, events) {
-			tables.Send(t, database.Column(batch, func(e event) report.Report {
+			tables.Send(t, xslices.Map(batch, func(e event) report.Report {
 				if e.Label == "" {
 					return deletion(backend, e.At, e.Hostname)
 				}
@@ -227,7 +229,7 @@ func TestOppositeBatchesDoNotDeadlock(t *testing.T) {
 		writers.Go(func() error {
 			for round := range rounds {
 				at := 1 + 2*round + side
-				batch := consume.Batch{Reports: database.Column(order, func(n string) report.Report { return update("b", at, n, strconv.Itoa(at)) })}
+				batch := consume.Batch{Reports: xslices.Map(order, func(n string) report.Report { return update("b", at, n, strconv.Itoa(at)) })}
 				tries := 0
 				if err := tables.InTx(t.Context(), func(tx *outbox.Tx) error {
 					tries++

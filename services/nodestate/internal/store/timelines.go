@@ -5,8 +5,8 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // moveOfflinePeriods follows a CTE named moved, of the backends that have just gone offline or
@@ -29,7 +29,7 @@ func OfflinePeriods(ctx context.Context, q database.Querier) (periods []*musterv
 	)
 	err = database.Each(ctx, q, `SELECT backend, began_at, ended_at FROM nodestate.v1_offline_periods`,
 		nil, []any{&backend, &began, database.TimeInto(&ended)}, func() error {
-			periods = append(periods, &musterv1.OfflinePeriod{Backend: backend, StartTime: record.Timestamp(began), EndTime: record.Timestamp(ended)})
+			periods = append(periods, &musterv1.OfflinePeriod{Backend: backend, StartTime: times.ToProto(began), EndTime: times.ToProto(ended)})
 			return nil
 		})
 	return periods, err
@@ -75,7 +75,7 @@ func Timelines(ctx context.Context, q database.Querier, req *musterv1.ListTimeli
 	if since := req.GetChangedSince(); since != nil {
 		query, args = changedNodes, append(args, since.AsTime())
 	}
-	page := &musterv1.ListTimelinesResponse{AsOf: record.Timestamp(asOf)}
+	page := &musterv1.ListTimelinesResponse{AsOf: times.ToProto(asOf)}
 	rows, _ := q.Query(ctx, query, args...)
 	defer rows.Close()
 	for rows.Next() {

@@ -8,8 +8,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // ErrUnknownToken is RevokeToken's error for an id that was never issued.
@@ -30,7 +32,7 @@ func queryTokens(ctx context.Context, q database.Querier, sql string, args ...an
 		hashed := &musterv1.HashedToken{Token: t}
 		err := row.Scan(&t.Id, &t.Name, &t.Role, &t.Backend, database.TimeInto(&created), &t.CreatedBy,
 			database.TimeInto(&expires), database.TimeInto(&revoked), &hashed.Sha256)
-		t.CreatedAt, t.ExpiresAt, t.RevokedAt = record.Timestamp(created), record.Timestamp(expires), record.Timestamp(revoked)
+		t.CreatedAt, t.ExpiresAt, t.RevokedAt = times.ToProto(created), times.ToProto(expires), times.ToProto(revoked)
 		return hashed, err
 	})
 }
@@ -64,8 +66,8 @@ func ListTokens(ctx context.Context, q database.Querier, req *musterv1.ListToken
 	rows, err := queryTokens(ctx, q, `
 		SELECT `+tokenColumns+` FROM nodestate.tokens
 		WHERE id > $1 AND $2 IN ('', backend) AND ($3 OR `+tokenEnd+` > now()) ORDER BY id LIMIT $4`,
-		record.CleanText(req.GetPageToken()), record.CleanText(req.GetBackend()), req.GetIncludeEnded(), size+1)
-	page := &musterv1.ListTokensResponse{Tokens: database.Column(rows[:min(size, len(rows))], (*musterv1.HashedToken).GetToken)}
+		safetext.Clean(req.GetPageToken()), safetext.Clean(req.GetBackend()), req.GetIncludeEnded(), size+1)
+	page := &musterv1.ListTokensResponse{Tokens: xslices.Map(rows[:min(size, len(rows))], (*musterv1.HashedToken).GetToken)}
 	if len(rows) > size {
 		page.NextPageToken = page.GetTokens()[size-1].GetId()
 	}

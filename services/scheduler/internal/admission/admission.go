@@ -17,9 +17,9 @@ import (
 	"k8s.io/pod-security-admission/policy"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/pool"
-	"example.com/muster/services/internal/model/quantity"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // DefaultNamespace is for a queue that lists none.
@@ -35,7 +35,7 @@ func Admit(spec *musterv1.JobSpec, queue *musterv1.Queue) error {
 		namespaces = []string{DefaultNamespace}
 	}
 	if run.Namespace = cmp.Or(run.GetNamespace(), namespaces[0]); !slices.Contains(namespaces, run.GetNamespace()) {
-		return pool.Wrong("run.namespace", "queue %s allows only %s", queue.GetName(), strings.Join(namespaces, ", "))
+		return fielderr.New("run.namespace", "queue %s allows only %s", queue.GetName(), strings.Join(namespaces, ", "))
 	}
 	level := psa.Level(cmp.Or(rules.GetSecurity(), jobs.SecurityLevels[0]))
 	pod, err := podOf(run, level)
@@ -75,15 +75,15 @@ func podOf(run *musterv1.Workload, level psa.Level) (*corev1.PodSpec, error) {
 func checkOwnFields(pod *corev1.PodSpec) error {
 	switch {
 	case len(pod.Containers) == 0:
-		return pool.Wrong("run.pod.containers", "needs at least one")
+		return fielderr.New("run.pod.containers", "needs at least one")
 	case pod.NodeName != "" || len(pod.NodeSelector) > 0:
-		return pool.Wrong("run.pod", "leave out nodeName and nodeSelector, and give the job a selector")
+		return fielderr.New("run.pod", "leave out nodeName and nodeSelector, and give the job a selector")
 	case len(pod.Tolerations) > 0:
-		return pool.Wrong("run.pod.tolerations", "give them to the job instead")
+		return fielderr.New("run.pod.tolerations", "give them to the job instead")
 	case pod.RestartPolicy != "" && pod.RestartPolicy != corev1.RestartPolicyNever:
-		return pool.Wrong("run.pod.restartPolicy", "must be Never; give the job a retry policy instead")
+		return fielderr.New("run.pod.restartPolicy", "must be Never; give the job a retry policy instead")
 	case len(pod.EphemeralContainers) > 0:
-		return pool.Wrong("run.pod.ephemeralContainers", "cannot be given to a new pod")
+		return fielderr.New("run.pod.ephemeralContainers", "cannot be given to a new pod")
 	}
 	return nil
 }
@@ -91,11 +91,11 @@ func checkOwnFields(pod *corev1.PodSpec) error {
 func checkRights(pod *corev1.PodSpec, level psa.Level, queue *musterv1.Queue) error {
 	for _, account := range []string{pod.ServiceAccountName, pod.DeprecatedServiceAccount} {
 		if account != "" && account != "default" && !slices.Contains(queue.GetPods().GetServiceAccounts(), account) {
-			return pool.Wrong("run.pod.serviceAccountName", "queue %s does not allow %.253q", queue.GetName(), account)
+			return fielderr.New("run.pod.serviceAccountName", "queue %s does not allow %.253q", queue.GetName(), account)
 		}
 	}
 	if level != psa.LevelPrivileged && (pod.PriorityClassName != "" || pod.Priority != nil) {
-		return pool.Wrong("run.pod.priorityClassName", "could have Kubernetes preempt other queues' pods, so it needs a privileged queue")
+		return fielderr.New("run.pod.priorityClassName", "could have Kubernetes preempt other queues' pods, so it needs a privileged queue")
 	}
 	evaluator, err := standards()
 	if err != nil {
@@ -103,7 +103,7 @@ func checkRights(pod *corev1.PodSpec, level psa.Level, queue *musterv1.Queue) er
 	}
 	verdict := policy.AggregateCheckResults(evaluator.EvaluatePod(psa.LevelVersion{Level: level, Version: psa.LatestVersion()}, &metav1.ObjectMeta{}, pod))
 	if !verdict.Allowed {
-		return pool.Wrong("run.pod", "queue %s allows only %s pods: %s", queue.GetName(), level, verdict.ForbiddenDetail())
+		return fielderr.New("run.pod", "queue %s allows only %s pods: %s", queue.GetName(), level, verdict.ForbiddenDetail())
 	}
 	return nil
 }
@@ -123,22 +123,22 @@ func settleResources(spec *musterv1.JobSpec, pod *corev1.PodSpec) error {
 	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: *pod}, resourcehelper.PodResourcesOptions{})
 	if len(requests) > 0 || pod.Resources != nil {
 		if len(spec.GetResources()) > 0 {
-			return pool.Wrong("resources", "the pod has resources of its own, so leave these out")
+			return fielderr.New("resources", "the pod has resources of its own, so leave these out")
 		}
 		spec.Resources = map[string]string{}
 		for name, amount := range requests {
 			spec.Resources[string(name)] = amount.String()
 		}
 		if pod.Resources != nil && len(pod.Resources.Limits) > len(pod.Resources.Requests) {
-			return pool.Wrong("run.pod.resources", "needs a request for each limit")
+			return fielderr.New("run.pod.resources", "needs a request for each limit")
 		}
 		return jobs.CheckRequest("run.pod.containers.resources", spec.GetResources())
 	}
 	main := &pod.Containers[0].Resources
 	main.Limits = corev1.ResourceList{}
 	for name, text := range spec.GetResources() {
-		amount, _ := quantity.Parse(text) // The job has been checked.
-		if main.Requests[corev1.ResourceName(name)] = amount; name != jobs.CPU {
+		amount, _ := resources.Parse(text) // The job has been checked.
+		if main.Requests[corev1.ResourceName(name)] = amount; name != resources.CPU {
 			main.Limits[corev1.ResourceName(name)] = amount
 		}
 	}

@@ -9,10 +9,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 const (
@@ -106,7 +107,7 @@ func (e *Engine) lease(j *job, n *node, devices []int32) {
 func (e *Engine) resume(j *job) {
 	e.setActive(j)
 	for i, stored := range j.attempt().GetTasks() {
-		t := &task{JobTask: stored, job: j, replica: i, sent: true, node: e.node(record.NodeKey{Backend: stored.GetBackend(), Hostname: stored.GetHostname()})}
+		t := &task{JobTask: stored, job: j, replica: i, sent: true, node: e.node(fleet.NodeKey{Backend: stored.GetBackend(), Hostname: stored.GetHostname()})}
 		t.executor, j.tasks = e.executor(stored.GetBackend(), stored.GetExecutor()), append(j.tasks, t)
 		state := t.GetLease()
 		t.Lease = ""
@@ -131,7 +132,7 @@ func (e *Engine) revoke(t *task, reason string) {
 // fail gives the attempt its cause, unless it has one, and stops the rest of it.
 func (e *Engine) fail(j *job, cause, message string, exitCode *int32) {
 	if a := j.attempt(); a.GetCause() == "" {
-		a.Cause, a.Message, a.ExitCode = cause, record.Shorten(message, maxMessageBytes), exitCode
+		a.Cause, a.Message, a.ExitCode = cause, safetext.Shorten(message, maxMessageBytes), exitCode
 		if e.mark(j); j.status.GetEnding() == "" {
 			j.status.Reason = a.GetMessage()
 		}
@@ -140,7 +141,7 @@ func (e *Engine) fail(j *job, cause, message string, exitCode *int32) {
 	e.settle(j)
 }
 
-var stopStatuses = map[string]string{incident.Preempted: report.FailedPreempted, jobs.TimeLimit: report.FailedExecTimeout}
+var stopStatuses = map[string]string{failure.Preempted: report.FailedPreempted, jobs.TimeLimit: report.FailedExecTimeout}
 
 func (e *Engine) cancelTasks(j *job) {
 	for _, t := range j.tasks {
@@ -222,7 +223,7 @@ func (j *job) retry(now time.Time) (wait time.Duration, refusal string) {
 		return min(min(first, longestBackoff)<<min(times-1, 20), max(first, longestBackoff))
 	}
 	switch {
-	case incident.ClassOf(a.GetCause()).Retry == incident.RetriedFree:
+	case failure.ClassOf(a.GetCause()).Retry == failure.RetriedFree:
 		return 0, ""
 	case j.shape.service:
 		if s.Failures++; now.Sub(a.GetLeasedAt().AsTime()) > steadyAfter {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // A claim keeps other jobs from the room that one is waiting for. The job is in no line meanwhile.
@@ -92,8 +92,8 @@ func (e *Engine) reviewClaims() {
 }
 
 // claimed sums what a queue's jobs have claimed.
-func (e *Engine) claimed(q *queue) jobs.Amounts {
-	sum := jobs.Amounts{}
+func (e *Engine) claimed(q *queue) resources.Amounts {
+	sum := resources.Amounts{}
 	for j := range e.claimants {
 		if j.queue == q && j.claim.preempting {
 			sum.Add(j.shape.amounts, j.shape.replicas)

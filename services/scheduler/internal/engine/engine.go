@@ -11,8 +11,8 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 
@@ -32,7 +32,7 @@ type Engine struct {
 	// Now is to be set before each call.
 	Now time.Time
 
-	nodes     map[record.NodeKey]*node
+	nodes     map[fleet.NodeKey]*node
 	backends  map[string]*backend
 	pools     map[string][]*platform
 	index     *placement.Index[*node]
@@ -65,7 +65,7 @@ type Engine struct {
 func New(settings Settings, policy placement.Policy) *Engine {
 	e := &Engine{
 		settings: settings, index: placement.NewIndex[*node](policy),
-		nodes: map[record.NodeKey]*node{}, backends: map[string]*backend{},
+		nodes: map[fleet.NodeKey]*node{}, backends: map[string]*backend{},
 		queues: map[string]*queue{}, jobs: map[string]*job{}, shapes: map[string]*shape{}, wheres: map[string]*placement.Where[*node]{},
 		active: map[*job]bool{}, claimants: map[*job]bool{},
 		gained: map[*node]bool{}, owed: map[*executor]bool{}, changedNodes: map[*node]bool{}, changedExecutors: map[*executor]bool{},
@@ -83,7 +83,7 @@ type Changes struct {
 	Queues        []*musterv1.Queue
 	DeletedQueues []string
 	// These have long been gone.
-	ForgottenNodes     []record.NodeKey
+	ForgottenNodes     []fleet.NodeKey
 	ForgottenExecutors []ExecutorRow
 	Effects            []func()
 	// Leases are those that have been granted, and Endings the attempts that have ended.

@@ -11,7 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 
@@ -78,7 +79,7 @@ func (e *Engine) LoadExecutor(row ExecutorRow) {
 
 func (e *Engine) reviewNodesOf(x *executor) {
 	if x.Hostname != "" {
-		e.review(e.node(record.NodeKey{Backend: x.Backend, Hostname: x.Hostname}))
+		e.review(e.node(fleet.NodeKey{Backend: x.Backend, Hostname: x.Hostname}))
 		return
 	}
 	for _, n := range x.backend.nodes {
@@ -176,7 +177,7 @@ func (e *Engine) Executors() (all []*musterv1.Executor) {
 		for _, name := range slices.Sorted(maps.Keys(executors)) {
 			x := executors[name]
 			listed := &musterv1.Executor{
-				Backend: backend, Name: name, Hostname: x.Hostname, Runs: x.Runs, State: x.state(), Tasks: int32(len(x.tasks)), LastHeardAt: record.Timestamp(x.heardAt),
+				Backend: backend, Name: name, Hostname: x.Hostname, Runs: x.Runs, State: x.state(), Tasks: int32(len(x.tasks)), LastHeardAt: times.ToProto(x.heardAt),
 			}
 			if all = append(all, listed); x.session != nil {
 				listed.Version = x.session.GetVersion()

@@ -10,6 +10,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // Explain says why a job waits. It is nil for a job that the engine does not hold.
@@ -30,7 +31,7 @@ func (e *Engine) Explain(id string) *musterv1.ExplainJobResponse {
 		e.unpin(j)
 		defer e.pin(j)
 	}
-	mostFree, slots := jobs.Amounts{}, map[string]int{}
+	mostFree, slots := resources.Amounts{}, map[string]int{}
 	for _, n := range e.nodes {
 		if !n.State.GetExists() {
 			continue
@@ -86,7 +87,7 @@ func (n *node) shortage(s *shape) string {
 			return "insufficient " + resource
 		}
 	}
-	return "insufficient " + jobs.Pods
+	return "insufficient " + resources.Pods
 }
 
 func (j *job) jobsAhead() (count int32) {

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // A Submitted is the part of a job that never changes.
@@ -89,7 +89,7 @@ func (j *job) spec() *musterv1.JobSpec {
 func (j *job) takeRow() JobRow {
 	row := JobRow{Submitted: j.Submitted, Queue: j.queue.GetName(), Status: j.wholeStatus(), New: !j.stored}
 	if row.Moved = j.state() != j.storedState || j.attempt().GetNumber() != j.storedAttempts; row.Moved {
-		j.revision = record.NextRevision(j.revision)
+		j.revision = fleet.NextRevision(j.revision)
 	}
 	row.Revision, j.changed, j.stored, j.storedState, j.storedAttempts = j.revision, false, true, j.state(), j.attempt().GetNumber()
 	return row

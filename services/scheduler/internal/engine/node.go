@@ -11,22 +11,24 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 
 // A NodeRow is what is stored of a node.
 type NodeRow struct {
-	record.NodeKey
+	fleet.NodeKey
 	// State is nil in Changes if it is as it was.
 	State     *musterv1.NodeState
 	Revision  int64
 	RemovedAt time.Time
 	// Others is what is in use apart from leases, as of Reported.
-	Others   jobs.Amounts
+	Others   resources.Amounts
 	Reported report.Stamp
 }
 
@@ -35,7 +37,7 @@ type node struct {
 	stateChanged bool
 	host         placement.Host[*node]
 	backend      *backend
-	allocatable  jobs.Amounts
+	allocatable  resources.Amounts
 	// gpu is the resource that its devices are of.
 	gpu       string
 	platforms []*platform
@@ -49,7 +51,7 @@ type node struct {
 type platform struct {
 	pool        string
 	backends    []string
-	selector    labels.Requirements
+	selector    labels.Selector
 	tolerations []*musterv1.Toleration
 }
 
@@ -62,7 +64,7 @@ func (n *node) takeRow() NodeRow {
 	return row
 }
 
-func (e *Engine) node(key record.NodeKey) *node {
+func (e *Engine) node(key fleet.NodeKey) *node {
 	n := e.nodes[key]
 	if n == nil {
 		n = &node{NodeRow: NodeRow{NodeKey: key}, backend: e.backend(key.Backend)}
@@ -81,9 +83,9 @@ func (e *Engine) LoadNode(row NodeRow) {
 
 // SeeNode applies a node-change, unless it is stale.
 func (e *Engine) SeeNode(change *musterv1.NodeChange) {
-	n := e.node(report.KeyOf(change))
+	n := e.node(fleet.KeyOf(change))
 	if removal := change.GetRemoval(); removal != nil {
-		n.RemovedAt = report.Latest(n.RemovedAt, removal.GetTime().AsTime())
+		n.RemovedAt = times.Latest(n.RemovedAt, removal.GetTime().AsTime())
 	}
 	if change.GetRevision() > n.Revision {
 		n.State, n.Revision, n.stateChanged = change.GetNode(), change.GetRevision(), true
@@ -94,14 +96,14 @@ func (e *Engine) SeeNode(change *musterv1.NodeChange) {
 
 // SeeUsage applies a usage report, unless it is stale.
 func (e *Engine) SeeUsage(backend string, stamp report.Stamp, usage *operatorpb.UpdateNodeUsageBody) {
-	n := e.node(record.NodeKey{Backend: backend, Hostname: usage.GetHostname()})
+	n := e.node(fleet.NodeKey{Backend: backend, Hostname: usage.GetHostname()})
 	if stamp.Compare(n.Reported) < 0 {
 		return
 	}
-	others := jobs.Amounts{}
+	others := resources.Amounts{}
 	for resource, text := range usage.GetUsageFields() {
-		used, readable := jobs.Amount(resource, text)
-		leased, _ := jobs.Amount(resource, usage.GetLeasedUsageFields()[resource])
+		used, readable := resources.Amount(resource, text)
+		leased, _ := resources.Amount(resource, usage.GetLeasedUsageFields()[resource])
 		if !readable {
 			// None of it can be counted on.
 			others[resource] = math.MaxInt64 / 4
@@ -132,12 +134,12 @@ func (e *Engine) SetPools(pools []*musterv1.Pool) {
 
 // describe works out what follows from a node's state.
 func (e *Engine) describe(n *node) {
-	allocatable := jobs.AmountsOf(n.State.GetAllocatable())
+	allocatable := resources.AmountsOf(n.State.GetAllocatable())
 	if !maps.Equal(allocatable, n.allocatable) || !n.State.GetExists() || !n.indexed {
 		e.total = nil
 	}
 	n.allocatable, n.gpu, n.platforms = allocatable, "", nil
-	for _, name := range slices.Backward(jobs.GPUs) {
+	for _, name := range slices.Backward(resources.GPUs) {
 		if allocatable[name] > 0 {
 			n.gpu = name
 		}
@@ -145,7 +147,7 @@ func (e *Engine) describe(n *node) {
 	lasting := slices.DeleteFunc(slices.Clone(n.State.GetTaints()), func(t *operatorpb.Taint) bool { return strings.HasPrefix(t.GetKey(), "node.kubernetes.io/") })
 	for _, platforms := range e.pools {
 		for _, p := range platforms {
-			if (len(p.backends) == 0 || slices.Contains(p.backends, n.Backend)) && pool.Selects(p.selector, n.State.GetLabels()) && pool.Untolerated(lasting, p.tolerations) == nil {
+			if (len(p.backends) == 0 || slices.Contains(p.backends, n.Backend)) && p.selector.Matches(labels.Set(n.State.GetLabels())) && pool.Untolerated(lasting, p.tolerations) == nil {
 				n.platforms = append(n.platforms, p)
 			}
 		}
@@ -214,7 +216,7 @@ func (n *node) room(gone func(*task) bool) placement.Room {
 // unclaimed is room as if nothing were claimed.
 func (n *node) unclaimed(gone func(*task) bool) placement.Room {
 	r := placement.Room{
-		CPU: n.allocatable[jobs.CPU] - n.Others[jobs.CPU], Memory: n.allocatable[jobs.Memory] - n.Others[jobs.Memory],
+		CPU: n.allocatable[resources.CPU] - n.Others[resources.CPU], Memory: n.allocatable[resources.Memory] - n.Others[resources.Memory],
 		GPUs: slices.Repeat([]int32{placement.Whole}, int(min(n.allocatable[n.gpu]/placement.Whole, jobs.MaxGPUs))),
 	}
 	// Others' GPUs, and tasks' on devices that have since failed, are on no device in particular.
@@ -265,8 +267,8 @@ func (n *node) lacks(s *shape, gone func(*task) bool) string {
 			return resource
 		}
 	}
-	if _, counted := n.allocatable[jobs.Pods]; counted && n.free(jobs.Pods, gone) < 1 {
-		return jobs.Pods
+	if _, counted := n.allocatable[resources.Pods]; counted && n.free(resources.Pods, gone) < 1 {
+		return resources.Pods
 	}
 	return ""
 }
@@ -299,8 +301,8 @@ func (n *node) slots(s *shape, gone func(*task) bool) int {
 	for _, resource := range s.extras {
 		bound(n.free(resource, gone), s.amounts[resource])
 	}
-	if _, counted := n.allocatable[jobs.Pods]; counted {
-		bound(n.free(jobs.Pods, gone), 1)
+	if _, counted := n.allocatable[resources.Pods]; counted {
+		bound(n.free(resources.Pods, gone), 1)
 	}
 	return int(slots)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
 )
@@ -54,7 +54,7 @@ func (e *Engine) SeeTask(news *musterv1.Task) {
 		if news.GetCause() != "reported" {
 			e.revoke(t, message)
 		}
-		e.fail(j, cmp.Or(news.GetFailureClass(), incident.Task), message, news.ExitCode)
+		e.fail(j, cmp.Or(news.GetFailureClass(), failure.Task), message, news.ExitCode)
 	default:
 		e.settle(j)
 	}
@@ -68,7 +68,7 @@ func (e *Engine) complete(j *job, attempt *musterv1.JobAttempt, t *task) {
 	whole := !slices.ContainsFunc(attempt.GetTasks(), func(t *musterv1.JobTask) bool { return t.GetStatus() != report.Completed })
 	switch s := j.status; {
 	case j.shape.service && t != nil:
-		e.fail(j, incident.Task, "it exited with code 0", new(int32(0)))
+		e.fail(j, failure.Task, "it exited with code 0", new(int32(0)))
 		return
 	case !whole || j.shape.service || s.GetEnding() != "" || s.GetState() == jobs.Cancelled || s.GetState() == jobs.Succeeded:
 	case t != nil:

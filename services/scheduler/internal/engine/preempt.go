@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"example.com/muster/services/internal/model/incident"
-	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // triesPerNode bounds the search for the fewest victims. It is exact for up to ten jobs on a node.
@@ -22,19 +22,19 @@ type raid struct {
 	// guaranteed lets it take from other queues what they have beyond their own guarantees.
 	guaranteed bool
 	// leaving is what is already being stopped in each queue.
-	leaving map[*queue]jobs.Amounts
+	leaving map[*queue]resources.Amounts
 	victims map[*job]bool
 }
 
 // preempt stops the fewest tasks that make room for a job, and claims the room. A gang stops whole,
 // so it counts as all its tasks. For a gang, the fewest are found one replica at a time.
 func (e *Engine) preempt(j *job, guaranteed bool) bool {
-	r := raid{job: j, guaranteed: guaranteed, leaving: map[*queue]jobs.Amounts{}}
+	r := raid{job: j, guaranteed: guaranteed, leaving: map[*queue]resources.Amounts{}}
 	for other := range e.active {
 		for _, t := range other.tasks {
 			if isLeaving(t) && t.holds() {
 				if r.leaving[other.queue] == nil {
-					r.leaving[other.queue] = jobs.Amounts{}
+					r.leaving[other.queue] = resources.Amounts{}
 				}
 				r.leaving[other.queue].Add(other.shape.amounts, 1)
 			}
@@ -57,7 +57,7 @@ func (e *Engine) preempt(j *job, guaranteed bool) bool {
 	}
 	e.setClaim(j, places, true)
 	for _, victim := range slices.SortedFunc(maps.Keys(victims), func(a, b *job) int { return cmp.Compare(a.Sequence, b.Sequence) }) {
-		e.fail(victim, incident.Preempted, fmt.Sprintf("preempted by %s of queue %s", j.ID, j.queue.GetName()), nil)
+		e.fail(victim, failure.Preempted, fmt.Sprintf("preempted by %s of queue %s", j.ID, j.queue.GetName()), nil)
 	}
 	return true
 }

@@ -13,23 +13,24 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/server/ownertest"
 )
 
 func TestMain(m *testing.M) { ownertest.Main(m) }
 
 var (
-	fleet = map[string]string{"n1": "gpu=4 cpu=8 fpga=1", "n2": "gpu=2 cpu=4", "n3": "gpu=2 cpu=4"}
-	sizes = []string{"gpu=1 cpu=1", "gpu=2 cpu=3", "gpu=0.3", "gpu=0.6 cpu=1", "cpu=2"}
+	nodeSizes = map[string]string{"n1": "gpu=4 cpu=8 fpga=1", "n2": "gpu=2 cpu=4", "n3": "gpu=2 cpu=4"}
+	sizes     = []string{"gpu=1 cpu=1", "gpu=2 cpu=3", "gpu=0.3", "gpu=0.6 cpu=1", "cpu=2"}
 )
 
 // checkStored recounts from the stored jobs alone.
 func (w *world) checkStored(t *rapid.T) {
-	onNode, inQueue, onDevice := map[string]jobs.Amounts{}, map[string]jobs.Amounts{}, map[string]int64{}
+	onNode, inQueue, onDevice := map[string]resources.Amounts{}, map[string]resources.Amounts{}, map[string]int64{}
 	for _, j := range w.jobs {
 		var spec musterv1.JobSpec
 		ownertest.Must(t, proto.Unmarshal(j.Spec, &spec))
-		size, attempts := jobs.AmountsOf(spec.GetResources()), j.Status.GetAttempts()
+		size, attempts := resources.AmountsOf(spec.GetResources()), j.Status.GetAttempts()
 		for i, a := range attempts {
 			if len(a.GetTasks()) != int(max(1, spec.GetReplicas())) {
 				t.Fatalf("%s has a partial gang: %v", j.Name, a)
@@ -41,9 +42,9 @@ func (w *world) checkStored(t *rapid.T) {
 				if !isLive(task) || task.GetLease() == jobs.Computed {
 					continue
 				}
-				for key, sums := range map[string]map[string]jobs.Amounts{task.GetHostname(): onNode, j.Queue: inQueue} {
+				for key, sums := range map[string]map[string]resources.Amounts{task.GetHostname(): onNode, j.Queue: inQueue} {
 					if sums[key] == nil {
-						sums[key] = jobs.Amounts{}
+						sums[key] = resources.Amounts{}
 					}
 					sums[key].Add(size, 1)
 				}
@@ -58,7 +59,7 @@ func (w *world) checkStored(t *rapid.T) {
 	}
 	for node, sum := range onNode {
 		for resource, amount := range sum {
-			if amount > jobs.AmountsOf(amounts(fleet[node]))[resource] {
+			if amount > resources.AmountsOf(amounts(nodeSizes[node]))[resource] {
 				t.Fatalf("%s is given %d of %s", node, amount, resource)
 			}
 		}
@@ -77,13 +78,13 @@ func (w *world) checkStored(t *rapid.T) {
 }
 
 func TestNothingIsOverAllocatedLeasedTwiceOrLeftWaiting(t *testing.T) {
-	nodes := slices.Sorted(maps.Keys(fleet))
+	nodes := slices.Sorted(maps.Keys(nodeSizes))
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		w.addQueue(&musterv1.Queue{Name: "capped", Weight: 2, Limit: amounts("gpu=5")})
 		w.addQueue(&musterv1.Queue{Name: "assured", Guarantee: amounts("gpu=4")})
 		for _, node := range nodes {
-			w.addNode(node, fleet[node])
+			w.addNode(node, nodeSizes[node])
 		}
 		job := func() string { return fmt.Sprint("j", rapid.IntRange(0, len(w.jobs)).Draw(t, "job")) }
 		node := func() string { return rapid.SampledFrom(nodes).Draw(t, "node") }

@@ -13,12 +13,13 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/resources"
 )
 
 type queue struct {
 	*musterv1.Queue
-	guarantee, limit jobs.Amounts
-	used             jobs.Amounts
+	guarantee, limit resources.Amounts
+	used             resources.Amounts
 	lines            map[lineKey]*line
 	// unfinished counts its jobs, and activeAt those with leases, by priority.
 	unfinished int
@@ -68,7 +69,7 @@ func (e *Engine) enqueue(j *job) {
 }
 
 // exceeds names a resource of which the queue would hold more than bounds, given more as well.
-func (q *queue) exceeds(bounds jobs.Amounts, s *shape, more jobs.Amounts) string {
+func (q *queue) exceeds(bounds resources.Amounts, s *shape, more resources.Amounts) string {
 	for resource, bound := range bounds {
 		if need := s.amounts[resource]; need > 0 && q.used[resource]+more[resource]+need*int64(s.replicas) > bound {
 			return resource
@@ -78,7 +79,7 @@ func (q *queue) exceeds(bounds jobs.Amounts, s *shape, more jobs.Amounts) string
 }
 
 // guarantees says whether a job of the shape is within the guarantee.
-func (q *queue) guarantees(s *shape, more jobs.Amounts) bool {
+func (q *queue) guarantees(s *shape, more resources.Amounts) bool {
 	for resource := range q.guarantee {
 		if s.amounts[resource] > 0 {
 			return q.exceeds(q.guarantee, s, more) == ""
@@ -101,10 +102,10 @@ func (e *Engine) dominantShare(q *queue) (share float64) {
 func (e *Engine) setQueue(config *musterv1.Queue) {
 	q := e.queues[config.GetName()]
 	if q == nil {
-		q = &queue{used: jobs.Amounts{}, lines: map[lineKey]*line{}, activeAt: map[int32]int{}}
+		q = &queue{used: resources.Amounts{}, lines: map[lineKey]*line{}, activeAt: map[int32]int{}}
 		e.queues[config.GetName()] = q
 	}
-	q.Queue, q.guarantee, q.limit = config, jobs.AmountsOf(config.GetGuarantee()), jobs.AmountsOf(config.GetLimit())
+	q.Queue, q.guarantee, q.limit = config, resources.AmountsOf(config.GetGuarantee()), resources.AmountsOf(config.GetLimit())
 	e.stirred, e.reconsider = true, true
 }
 

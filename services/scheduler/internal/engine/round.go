@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // These keep a round short, so that executors and people are heard between rounds.
@@ -125,7 +125,7 @@ func (e *Engine) mayHaveGained(l *line) bool {
 }
 
 func (e *Engine) named(s *shape) *node {
-	return e.nodes[record.NodeKey{Backend: s.backend, Hostname: s.hostname}]
+	return e.nodes[fleet.NodeKey{Backend: s.backend, Hostname: s.hostname}]
 }
 
 func noteOvertaking(winner *contender, waiting []*contender) {

@@ -9,9 +9,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // A Peer is the way to an executor. Its methods must not block.
@@ -25,7 +26,7 @@ type Session struct {
 	*musterv1.Registration
 	peer     Peer
 	executor *executor
-	smallest jobs.Amounts
+	smallest resources.Amounts
 	// These are nil unless there is one in force.
 	paused  *musterv1.Pause
 	request *musterv1.LeaseRequest
@@ -66,7 +67,7 @@ func (e *Engine) Register(backend string, r *musterv1.Registration, peer Peer, s
 	if row := (ExecutorRow{Backend: backend, Name: x.Name, Hostname: r.GetHostname(), Runs: r.GetRuns(), Drained: x.Drained}); row != x.ExecutorRow {
 		x.ExecutorRow, e.changedExecutors[x], e.total = row, true, nil
 	}
-	x.session = &Session{Registration: r, peer: peer, executor: x, smallest: jobs.AmountsOf(r.GetSmallest())}
+	x.session = &Session{Registration: r, peer: peer, executor: x, smallest: resources.AmountsOf(r.GetSmallest())}
 	b.serving[x.Hostname], x.heardAt, x.strays, x.unsent, x.orders = x, e.Now, map[ref]bool{}, nil, nil
 
 	held := map[ref]bool{}
@@ -151,7 +152,7 @@ func (e *Engine) update(x *executor, u *musterv1.LeaseUpdate) {
 	case u.GetState() == jobs.Released:
 		e.setLease(t, jobs.Released)
 		if t.presumedLost {
-			e.fail(t.job, incident.NodeLost, "it ended after its worker had been silent", nil)
+			e.fail(t.job, failure.NodeLost, "it ended after its worker had been silent", nil)
 		}
 		e.settle(t.job)
 	case u.GetState() == jobs.Returned:

@@ -11,6 +11,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/pool"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 
@@ -18,7 +19,7 @@ import (
 type shape struct {
 	placement.Kind[*node]
 	constraint
-	amounts jobs.Amounts
+	amounts resources.Amounts
 	// extras are the resources that placement does not weigh.
 	extras   []string
 	runs     string
@@ -30,7 +31,7 @@ type shape struct {
 // A constraint is the part that looks only at what a node is.
 type constraint struct {
 	backend, hostname, pool, gpu string
-	selector                     labels.Requirements
+	selector                     labels.Selector
 	tolerations                  []*musterv1.Toleration
 }
 
@@ -38,20 +39,20 @@ type constraint struct {
 func (e *Engine) shapeOf(spec *musterv1.JobSpec) *shape {
 	s := &shape{
 		constraint: constraint{backend: spec.GetBackend(), hostname: spec.GetHostname(), pool: spec.GetPool(), tolerations: spec.GetTolerations()},
-		amounts:    jobs.AmountsOf(spec.GetResources()), runs: jobs.Runs(spec.GetRun()), replicas: int(max(1, spec.GetReplicas())), service: spec.GetService(),
+		amounts:    resources.AmountsOf(spec.GetResources()), runs: jobs.Runs(spec.GetRun()), replicas: int(max(1, spec.GetReplicas())), service: spec.GetService(),
 	}
 	var sized []byte
 	for _, resource := range s.amounts.Names() {
 		amount := s.amounts[resource]
 		switch {
-		case amount == 0 || resource == jobs.Pods:
+		case amount == 0 || resource == resources.Pods:
 			delete(s.amounts, resource)
 			continue
-		case resource == jobs.CPU:
+		case resource == resources.CPU:
 			s.CPU = amount
-		case resource == jobs.Memory:
+		case resource == resources.Memory:
 			s.Memory = amount
-		case slices.Contains(jobs.GPUs, resource):
+		case slices.Contains(resources.GPUs, resource):
 			s.gpu, s.GPUs, s.Share = resource, int32(max(1, amount/placement.Whole)), int32(min(amount, placement.Whole))
 		default:
 			s.extras = append(s.extras, resource)
@@ -96,7 +97,7 @@ func (e *Engine) forgetShapes() {
 }
 
 func (s *shape) takes(resource string) int64 {
-	if resource == jobs.Pods {
+	if resource == resources.Pods {
 		return 1
 	}
 	return s.amounts[resource]
@@ -113,7 +114,7 @@ func (c *constraint) bars(n *node) string {
 		return "not the named node"
 	case c.pool != "" && !slices.ContainsFunc(n.platforms, func(p *platform) bool { return p.pool == c.pool }):
 		return "not in the pool"
-	case !pool.Selects(c.selector, n.State.GetLabels()):
+	case !c.selector.Matches(labels.Set(n.State.GetLabels())):
 		return "not selected"
 	case c.gpu != "" && c.gpu != n.gpu:
 		return withoutGPU + c.gpu

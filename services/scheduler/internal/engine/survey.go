@@ -5,9 +5,8 @@ import (
 	"strings"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Brief says how a job is. It is nil for one that the engine does not hold.
@@ -24,7 +23,7 @@ func (e *Engine) Places(search *musterv1.Search) *musterv1.Places {
 	j, found, named := &job{shape: e.shapeOf(search.GetJob()), priority: search.GetJob().GetPriority()}, &musterv1.Places{}, map[*node]bool{}
 	for _, name := range search.GetNodes() {
 		backend, hostname, _ := strings.Cut(name, "/")
-		n := e.nodes[record.NodeKey{Backend: backend, Hostname: hostname}]
+		n := e.nodes[fleet.NodeKey{Backend: backend, Hostname: hostname}]
 		if named[n] = true; n == nil || n.State == nil {
 			found.Places = append(found.Places, &musterv1.Place{Node: name, Standing: jobs.Unknown, Obstacle: "there is no such node"})
 		} else {
@@ -48,7 +47,7 @@ func (e *Engine) placeOn(n *node, j *job) *musterv1.Place {
 		p.Runs = x.Runs
 	}
 	switch {
-	case !n.State.GetExists() && n.State.GetRemoval().GetReason() == report.RemovedBySilence:
+	case !n.State.GetExists() && n.State.GetRemoval().GetReason() == fleet.RemovedBySilence:
 		p.Standing, p.Obstacle = jobs.Silent, "its worker is silent"
 	case !n.State.GetExists():
 		p.Standing, p.Obstacle = jobs.Lost, "the node is gone"

@@ -5,10 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // A Window is an unbroken time in which executors could be heard, and all that they had reported by
@@ -16,12 +17,12 @@ import (
 type Window struct{ Since, Through time.Time }
 
 func (w Window) outlasts(from time.Time, period time.Duration) bool {
-	return w.Through.Sub(report.Latest(from, w.Since)) >= period
+	return w.Through.Sub(times.Latest(from, w.Since)) >= period
 }
 
 // Expire ends the leases that have run out within a window. It returns the nodes of silent workers,
 // again and again until Lose has been called for them.
-func (e *Engine) Expire(w Window) (silent []record.NodeKey) {
+func (e *Engine) Expire(w Window) (silent []fleet.NodeKey) {
 	for _, b := range e.backends {
 		for _, x := range b.executors {
 			e.claimStrays(x)
@@ -38,7 +39,7 @@ func (e *Engine) Expire(w Window) (silent []record.NodeKey) {
 				}
 			}
 			if x.Hostname != "" && b.serving[x.Hostname] == x {
-				silent = append(silent, record.NodeKey{Backend: x.Backend, Hostname: x.Hostname})
+				silent = append(silent, fleet.NodeKey{Backend: x.Backend, Hostname: x.Hostname})
 			} else {
 				x.Lost, e.changedExecutors[x] = true, true
 			}
@@ -51,7 +52,7 @@ func (e *Engine) Expire(w Window) (silent []record.NodeKey) {
 }
 
 // Lose notes that the silent workers' nodes have been removed, as of a time.
-func (e *Engine) Lose(nodes []record.NodeKey, at time.Time) {
+func (e *Engine) Lose(nodes []fleet.NodeKey, at time.Time) {
 	for _, key := range nodes {
 		if x := e.backend(key.Backend).serving[key.Hostname]; x != nil && x.heardAt.Before(at) {
 			x.Lost, e.changedExecutors[x] = true, true
@@ -82,7 +83,7 @@ func (e *Engine) expireWaits(j *job, w Window) {
 			// A service that has been cancelled. Its worker is told if it ever returns.
 			e.expire(t, "its executor is gone")
 		case !t.live() && !report.IsFinished(t.GetStatus()) && w.outlasts(t.GetLeaseEndedAt().AsTime(), period):
-			e.fail(j, incident.Backend, fmt.Sprintf("executor %s/%s released the task, and never reported how it ended", t.GetBackend(), t.GetExecutor()), nil)
+			e.fail(j, failure.Backend, fmt.Sprintf("executor %s/%s released the task, and never reported how it ended", t.GetBackend(), t.GetExecutor()), nil)
 		}
 	}
 }
@@ -115,7 +116,7 @@ func (e *Engine) Tick() {
 func (e *Engine) Forget(before time.Time) {
 	for key, n := range e.nodes {
 		x := n.backend.serving[key.Hostname]
-		gone := !n.State.GetExists() && report.Latest(n.RemovedAt, n.Reported.Received).Before(before) && len(n.tasks)+len(n.claims) == 0
+		gone := !n.State.GetExists() && times.Latest(n.RemovedAt, n.Reported.Received).Before(before) && len(n.tasks)+len(n.claims) == 0
 		if !gone || e.changedNodes[n] || (x != nil && (!x.Lost || len(x.tasks) > 0)) {
 			continue
 		}

@@ -13,10 +13,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/ownertest"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/placement"
 )
@@ -172,7 +172,7 @@ func (w *world) failOver() {
 }
 
 // pass lets time go by, in which connected workers are heard.
-func (w *world) pass(d time.Duration) (silent []record.NodeKey) {
+func (w *world) pass(d time.Duration) (silent []fleet.NodeKey) {
 	w.Now = w.Now.Add(d)
 	for _, x := range w.workers {
 		w.say(x, &musterv1.ExecuteRequest{})

@@ -11,10 +11,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/leader"
 )
@@ -32,7 +33,7 @@ func (a *attendance) note(at time.Time, longestGap time.Duration) engine.Window 
 	if at.Sub(a.window.Through) > longestGap {
 		a.window.Since = at
 	}
-	a.window.Through = report.Latest(a.window.Through, at)
+	a.window.Through = times.Latest(a.window.Through, at)
 	return a.window
 }
 
@@ -68,8 +69,8 @@ func (c *clock) pass(ctx context.Context) (bool, error) {
 	if reachable.Through.IsZero() || time.Since(asked) > c.longestGap() {
 		return false, nil
 	}
-	window := engine.Window{Since: report.Latest(read.Since, reachable.Since), Through: report.Earliest(read.Through, reachable.Through)}
-	var silent []record.NodeKey
+	window := engine.Window{Since: times.Latest(read.Since, reachable.Since), Through: times.Earliest(read.Through, reachable.Through)}
+	var silent []fleet.NodeKey
 	if err := c.term.Do(ctx, func(e *engine.Engine) error {
 		silent = e.Expire(window)
 		return nil
@@ -77,7 +78,7 @@ func (c *clock) pass(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	c.log.Warn("workers are silent, so their nodes are lost", "count", len(silent), "first", silent[0].String())
-	req := &musterv1.RemoveSilentNodesRequest{Nodes: database.Column(silent, report.RefOf), Time: timestamppb.New(window.Through)}
+	req := &musterv1.RemoveSilentNodesRequest{Nodes: xslices.Map(silent, fleet.RefOf), Time: timestamppb.New(window.Through)}
 	if _, err := c.nodeState.RemoveSilentNodes(ctx, req); err != nil {
 		return false, fmt.Errorf("ask node-state: %w", err)
 	}
@@ -90,7 +91,7 @@ func (c *clock) awaitOutcomes(ctx context.Context) error {
 	if _, err := c.taskFailure.AwaitOutcomes(ctx, &musterv1.AwaitOutcomesRequest{}, grpc.WaitForReady(true)); err != nil {
 		return fmt.Errorf("ask task-failure: %w", err)
 	}
-	if err := c.Consumer.CatchUp(ctx, kafka.TaskChanges); err != nil {
+	if err := c.Consumer.CatchUp(ctx, registry.TaskChangesTopic); err != nil {
 		return err
 	}
 	return database.AwaitTaken(ctx, c.Outbox.DB, "inbox")

@@ -15,11 +15,11 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/leader"
 	"example.com/muster/services/scheduler/internal/store"
@@ -87,7 +87,7 @@ func (s *Server) listen(stream musterv1.ExecutorService_ExecuteServer, term *lea
 			return status.Errorf(codes.InvalidArgument, "a lease's state is accepted, computed, released or returned, not %.64q", update.GetState())
 		default:
 			if update != nil {
-				update.Reason = record.CleanText(update.GetReason())
+				update.Reason = safetext.Clean(update.GetReason())
 			}
 			term.Post(func(e *engine.Engine) { e.Hear(session, m) })
 		}
@@ -97,13 +97,13 @@ func (s *Server) listen(stream musterv1.ExecutorService_ExecuteServer, term *lea
 func checkRegistration(backend string, r *musterv1.Registration) error {
 	switch {
 	case r.GetRuns() != jobs.Process && r.GetRuns() != jobs.Pod:
-		return pool.Wrong("runs", "must be %s or %s", jobs.Process, jobs.Pod)
+		return fielderr.New("runs", "must be %s or %s", jobs.Process, jobs.Pod)
 	case r.GetMaxTasks() < 0 || len(r.GetPriorities()) > maxPriorities:
-		return pool.Wrong("max_tasks", "cannot be negative, and at most %d priorities can be listed", maxPriorities)
+		return fielderr.New("max_tasks", "cannot be negative, and at most %d priorities can be listed", maxPriorities)
 	case slices.ContainsFunc(r.GetHeld(), func(u *musterv1.LeaseUpdate) bool {
 		return u.GetState() != jobs.Accepted && u.GetState() != jobs.Computed
 	}):
-		return pool.Wrong("held", "each must be accepted or computed")
+		return fielderr.New("held", "each must be accepted or computed")
 	}
 	return cmp.Or(report.CheckName("the backend's name", backend), report.CheckName("the executor's name", r.GetName()),
 		report.CheckName("hostname", cmp.Or(r.GetHostname(), "any")), jobs.CheckQuantities("smallest", r.GetSmallest()), jobs.CheckText("version", r.GetVersion()))

@@ -21,8 +21,7 @@ import (
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/leader"
 	"example.com/muster/services/scheduler/internal/placement"
@@ -74,12 +73,11 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if err != nil {
 		return err
 	}
-	o.Consumer.NodeChanges = record.Whole
 	server := &Server{
-		Owner: o, settings: s, log: env.Log, feed: watch.NewFeed(ctx, env.Kafka, kafka.JobChanges), metrics: newMetrics(env.Metrics),
-		fleet:       musterv1.NewFleetServiceClient(env.Peers[service.NodeState]),
-		nodeState:   musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState]),
-		taskFailure: musterv1.NewTaskFailureServiceClient(env.Peers[service.TaskFailure]),
+		Owner: o, settings: s, log: env.Log, feed: watch.NewFeed(ctx, env.Kafka, registry.JobChangesTopic), metrics: newMetrics(env.Metrics),
+		fleet:       musterv1.NewFleetServiceClient(env.Peers[registry.NodeState]),
+		nodeState:   musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState]),
+		taskFailure: musterv1.NewTaskFailureServiceClient(env.Peers[registry.TaskFailure]),
 	}
 	server.leader = &leader.Leader{
 		Outbox: o.Outbox, Log: env.Log, TakeOverAfter: s.TakeOverAfter, Inbox: loop.NewSignal(),

@@ -15,10 +15,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/admission"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/store"
@@ -69,7 +69,7 @@ func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest
 		resp.Submissions[i] = &musterv1.Submission{Id: jobs.ID(spec.GetQueue(), spec.GetJobSet(), spec.GetName()), Outcome: jobs.WasAccepted}
 		ids = append(ids, resp.GetSubmissions()[i].GetId())
 	}
-	user := record.CleanText(caller.Name)
+	user := safetext.Clean(caller.Name)
 	return resp, s.leader.Do(ctx, func(e *engine.Engine) error {
 		// Only within a turn can a job not be between the engine and the table.
 		stored, err := store.Jobs(ctx, s.Outbox.DB, ids)
@@ -87,7 +87,7 @@ func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest
 			case known != nil && bytes.Equal(known, encoded[i]):
 				resp.Submissions[i].Outcome = jobs.Exists
 			case known != nil:
-				resp.Submissions[i] = rejection(pool.Wrong("name", "%s is the name of %s, whose spec differs; choose another name or job set", spec.GetName(), id))
+				resp.Submissions[i] = rejection(fielderr.New("name", "%s is the name of %s, whose spec differs; choose another name or job set", spec.GetName(), id))
 			case cmp.Or(assumed[spec.GetQueue()], e.Queue(spec.GetQueue())) == nil:
 				resp.Submissions[i] = rejection(noQueue(spec))
 			case e.Unfinished() >= s.settings.MaxJobs:
@@ -101,11 +101,11 @@ func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest
 }
 
 func rejection(err error) *musterv1.Submission {
-	return &musterv1.Submission{Outcome: jobs.Rejected, Reason: record.CleanText(status.Convert(err).Message())}
+	return &musterv1.Submission{Outcome: jobs.Rejected, Reason: safetext.Clean(status.Convert(err).Message())}
 }
 
 func noQueue(spec *musterv1.JobSpec) error {
-	return pool.Wrong("queue", "there is none named %s; `muster queues` lists them", spec.GetQueue())
+	return fielderr.New("queue", "there is none named %s; `muster queues` lists them", spec.GetQueue())
 }
 
 // prepare completes a spec, and encodes it so that equal ones give equal bytes.
@@ -127,7 +127,7 @@ func prepare(spec *musterv1.JobSpec, queue *musterv1.Queue, caller auth.Caller) 
 			return nil, err
 		}
 		if proto.Size(spec) > jobs.MaxSpecBytes+jobs.MaxSpecBytes/4 {
-			return nil, pool.Wrong("run", "with the pod that is made of it, the job has %d bytes; the limit is %d (256 KiB)", proto.Size(spec), jobs.MaxSpecBytes)
+			return nil, fielderr.New("run", "with the pod that is made of it, the job has %d bytes; the limit is %d (256 KiB)", proto.Size(spec), jobs.MaxSpecBytes)
 		}
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(spec)

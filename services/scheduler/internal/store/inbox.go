@@ -31,7 +31,11 @@ func SetAside(ctx context.Context, q database.Querier, batch consume.Batch) (boo
 		encoded, err := proto.Marshal(m)
 		columns[column], failure = append(columns[column], encoded), cmp.Or(failure, err)
 	}
-	for _, change := range batch.NodeChanges {
+	for _, brief := range batch.NodeChanges {
+		change, err := brief.Whole()
+		if err != nil {
+			return false, err
+		}
 		add(0, change)
 	}
 	for _, r := range batch.Reports {
@@ -71,7 +75,7 @@ func decodeAll[M any, P interface {
 }](into *[]P, encoded [][]byte) error {
 	for _, wire := range encoded {
 		m := P(new(M))
-		if err := record.Decode(wire, m, record.Whole); err != nil {
+		if err := record.Decode(wire, m); err != nil {
 			return err
 		}
 		*into = append(*into, m)

@@ -7,6 +7,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/scheduler/internal/engine"
@@ -36,7 +39,7 @@ func Load(ctx context.Context, q database.Querier, e *engine.Engine) error {
 		[]any{&n.Backend, &n.Hostname, &n.Revision, database.TimeInto(&n.RemovedAt), database.TimeInto(&n.Reported.Time), database.TimeInto(&n.Reported.Received), &n.Others, &encoded},
 		func() error {
 			n.State = &musterv1.NodeState{}
-			err := record.Decode(encoded, n.State, record.Whole)
+			err := record.Decode(encoded, n.State)
 			e.LoadNode(n)
 			n.Others = nil
 			return err
@@ -72,7 +75,7 @@ func Jobs(ctx context.Context, q database.Querier, ids []string) (map[string]eng
 	if len(ids) == 0 {
 		return found, nil
 	}
-	return found, eachJob(ctx, q, "id = ANY ($1)", []any{database.Column(ids, record.CleanText)}, func(j engine.JobRow) error {
+	return found, eachJob(ctx, q, "id = ANY ($1)", []any{xslices.Map(ids, safetext.Clean)}, func(j engine.JobRow) error {
 		found[j.ID] = j
 		return nil
 	})
@@ -80,7 +83,7 @@ func Jobs(ctx context.Context, q database.Querier, ids []string) (map[string]eng
 
 // Whole is a job as the API gives it.
 func Whole(j engine.JobRow) (*musterv1.Job, error) {
-	job := &musterv1.Job{Id: j.ID, Spec: &musterv1.JobSpec{}, User: j.User, Groups: j.Groups, SubmittedAt: record.Timestamp(j.SubmittedAt), Status: j.Status}
+	job := &musterv1.Job{Id: j.ID, Spec: &musterv1.JobSpec{}, User: j.User, Groups: j.Groups, SubmittedAt: times.ToProto(j.SubmittedAt), Status: j.Status}
 	return job, proto.Unmarshal(j.Spec, job.Spec)
 }
 
@@ -93,7 +96,7 @@ func Known(ctx context.Context, q database.Querier, ids []string) (map[string]bo
 	if len(ids) == 0 {
 		return known, nil
 	}
-	return known, database.Each(ctx, q, `SELECT id FROM scheduler.jobs WHERE id = ANY ($1)`, []any{database.Column(ids, record.CleanText)}, []any{&id}, func() error {
+	return known, database.Each(ctx, q, `SELECT id FROM scheduler.jobs WHERE id = ANY ($1)`, []any{xslices.Map(ids, safetext.Clean)}, []any{&id}, func() error {
 		known[id] = true
 		return nil
 	})

@@ -11,10 +11,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/scheduler/internal/engine"
 )
 
@@ -93,13 +95,13 @@ func (w *writes) nodes(rows []engine.NodeRow) {
 		SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[], $7::jsonb[], $8::bytea[])
 		ON CONFLICT (backend, hostname) DO UPDATE SET revision = excluded.revision, removed_at = excluded.removed_at,
 			reported_at = excluded.reported_at, received_at = excluded.received_at, others = excluded.others, state = coalesce(excluded.state, n.state)`,
-		database.Column(rows, func(n row) string { return n.Backend }), database.Column(rows, func(n row) string { return n.Hostname }),
-		database.Column(rows, func(n row) int64 { return n.Revision }),
-		database.Column(rows, func(n row) database.Time { return database.Time(n.RemovedAt) }),
-		database.Column(rows, func(n row) database.Time { return database.Time(n.Reported.Time) }),
-		database.Column(rows, func(n row) database.Time { return database.Time(n.Reported.Received) }),
-		database.Column(rows, func(n row) []byte { return w.keep(json.Marshal(n.Others)) }),
-		database.Column(rows, func(n row) []byte { return w.keep(proto.Marshal(n.State)) }))
+		xslices.Map(rows, func(n row) string { return n.Backend }), xslices.Map(rows, func(n row) string { return n.Hostname }),
+		xslices.Map(rows, func(n row) int64 { return n.Revision }),
+		xslices.Map(rows, func(n row) database.Time { return database.Time(n.RemovedAt) }),
+		xslices.Map(rows, func(n row) database.Time { return database.Time(n.Reported.Time) }),
+		xslices.Map(rows, func(n row) database.Time { return database.Time(n.Reported.Received) }),
+		xslices.Map(rows, func(n row) []byte { return w.keep(json.Marshal(n.Others)) }),
+		xslices.Map(rows, func(n row) []byte { return w.keep(proto.Marshal(n.State)) }))
 }
 
 func (w *writes) executors(rows []engine.ExecutorRow) {
@@ -111,9 +113,9 @@ func (w *writes) executors(rows []engine.ExecutorRow) {
 		INSERT INTO scheduler.executors (backend, name, hostname, runs, drained, lost)
 		SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::bool[], $6::bool[])
 		ON CONFLICT (backend, name) DO UPDATE SET hostname = excluded.hostname, runs = excluded.runs, drained = excluded.drained, lost = excluded.lost`,
-		database.Column(rows, func(x row) string { return x.Backend }), database.Column(rows, func(x row) string { return x.Name }),
-		database.Column(rows, func(x row) string { return x.Hostname }), database.Column(rows, func(x row) string { return x.Runs }),
-		database.Column(rows, func(x row) bool { return x.Drained }), database.Column(rows, func(x row) bool { return x.Lost }))
+		xslices.Map(rows, func(x row) string { return x.Backend }), xslices.Map(rows, func(x row) string { return x.Name }),
+		xslices.Map(rows, func(x row) string { return x.Hostname }), xslices.Map(rows, func(x row) string { return x.Runs }),
+		xslices.Map(rows, func(x row) bool { return x.Drained }), xslices.Map(rows, func(x row) bool { return x.Lost }))
 }
 
 func (w *writes) jobs(tx *outbox.Tx, rows []engine.JobRow) {
@@ -126,15 +128,15 @@ func (w *writes) jobs(tx *outbox.Tx, rows []engine.JobRow) {
 			known = append(known, j)
 		}
 		if j.Moved {
-			w.err = cmp.Or(w.err, tx.Publish(kafka.JobChanges, j.ID, changeOf(j)))
+			w.err = cmp.Or(w.err, tx.Publish(registry.JobChangesTopic, j.ID, changeOf(j)))
 		}
 	}
 	changing := func(rows []row) []any {
 		return []any{
-			database.Column(rows, func(j row) string { return j.ID }), database.Column(rows, func(j row) string { return j.Status.GetState() }),
-			database.Column(rows, func(j row) database.Time { return database.Time(record.TimeOf(j.Status.GetFinishedAt())) }),
-			database.Column(rows, func(j row) int64 { return j.Revision }),
-			database.Column(rows, func(j row) []byte { return w.keep(proto.Marshal(j.Status)) }),
+			xslices.Map(rows, func(j row) string { return j.ID }), xslices.Map(rows, func(j row) string { return j.Status.GetState() }),
+			xslices.Map(rows, func(j row) database.Time { return database.Time(times.FromProto(j.Status.GetFinishedAt())) }),
+			xslices.Map(rows, func(j row) int64 { return j.Revision }),
+			xslices.Map(rows, func(j row) []byte { return w.keep(proto.Marshal(j.Status)) }),
 		}
 	}
 	if len(known) > 0 {
@@ -149,13 +151,13 @@ func (w *writes) jobs(tx *outbox.Tx, rows []engine.JobRow) {
 			SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bigint[], $5::bytea[], $6::bigint[], $7::text[], $8::text[],
 				$9::text[], $10::text[], $11::jsonb[], $12::timestamptz[], $13::bytea[], $14::bytea[])`,
 			append(changing(fresh),
-				database.Column(fresh, func(j row) int64 { return j.Sequence }), database.Column(fresh, func(j row) string { return j.Queue }),
-				database.Column(fresh, func(j row) string { return j.Set }), database.Column(fresh, func(j row) string { return j.Name }),
-				database.Column(fresh, func(j row) string { return j.User }),
-				database.Column(fresh, func(j row) []byte { return w.keep(json.Marshal(append([]string{}, j.Groups...))) }),
-				database.Column(fresh, func(j row) database.Time { return database.Time(j.SubmittedAt) }),
-				database.Column(fresh, func(j row) []byte { return j.Spec }),
-				database.Column(fresh, func(j row) []byte { return w.keep(publicSpec(j.Spec)) }))...)
+				xslices.Map(fresh, func(j row) int64 { return j.Sequence }), xslices.Map(fresh, func(j row) string { return j.Queue }),
+				xslices.Map(fresh, func(j row) string { return j.Set }), xslices.Map(fresh, func(j row) string { return j.Name }),
+				xslices.Map(fresh, func(j row) string { return j.User }),
+				xslices.Map(fresh, func(j row) []byte { return w.keep(json.Marshal(append([]string{}, j.Groups...))) }),
+				xslices.Map(fresh, func(j row) database.Time { return database.Time(j.SubmittedAt) }),
+				xslices.Map(fresh, func(j row) []byte { return j.Spec }),
+				xslices.Map(fresh, func(j row) []byte { return w.keep(publicSpec(j.Spec)) }))...)
 	}
 }
 
@@ -176,8 +178,8 @@ func changeOf(j engine.JobRow) *musterv1.JobChange {
 	for _, a := range attempts {
 		number = a.GetNumber()
 	}
-	return &musterv1.JobChange{Id: record.ChangeID(j.ID, s.GetState(), len(attempts), number), Revision: j.Revision, Kind: "state", Job: &musterv1.Job{
-		Id: j.ID, Spec: &musterv1.JobSpec{Name: j.Name, Queue: j.Queue, JobSet: j.Set}, User: j.User, SubmittedAt: record.Timestamp(j.SubmittedAt),
+	return &musterv1.JobChange{Id: fleet.ChangeID(j.ID, s.GetState(), len(attempts), number), Revision: j.Revision, Kind: "state", Job: &musterv1.Job{
+		Id: j.ID, Spec: &musterv1.JobSpec{Name: j.Name, Queue: j.Queue, JobSet: j.Set}, User: j.User, SubmittedAt: times.ToProto(j.SubmittedAt),
 		Status: &musterv1.JobStatus{
 			State: s.GetState(), Reason: s.GetReason(), Priority: s.GetPriority(), ExitCode: s.ExitCode, QueuedAt: s.GetQueuedAt(), NotBefore: s.GetNotBefore(),
 			FinishedAt: s.GetFinishedAt(), Attempts: attempts, Failures: s.GetFailures(), Returns: s.GetReturns(), Ending: s.GetEnding(),

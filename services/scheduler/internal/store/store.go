@@ -3,9 +3,7 @@ package store
 
 import (
 	"context"
-	"embed"
 	"errors"
-	"io/fs"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,12 +11,6 @@ import (
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// Migrations returns the schema's migrations.
-func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 
 // Sweeps say what is pruned.
 var Sweeps = []owner.Sweep{{Table: "jobs", Expired: "finished_at < cutoff"}}

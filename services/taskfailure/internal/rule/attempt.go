@@ -14,8 +14,9 @@ import (
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // MaxTextBytes is where a report's message is cut. Kubernetes stops a termination message at 4 KiB.
@@ -101,7 +102,7 @@ func podTime(text string, stamp report.Stamp) time.Time {
 		return time.Time{}
 	}
 	if t, ok := report.ParseTime(text); ok && t.Unix() > 0 {
-		return report.Earliest(t, stamp.Time)
+		return times.Earliest(t, stamp.Time)
 	}
 	return time.Time{}
 }
@@ -111,15 +112,15 @@ func (a *Attempt) Started() time.Time { return cmp.Or(a.RanAt, a.StartedAt) }
 
 // Observe adds a report to the evidence.
 func (a *Attempt) Observe(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
-	a.FirstAt, a.LastAt = report.Earliest(a.FirstAt, stamp.Time), report.Latest(a.LastAt, stamp.Time)
+	a.FirstAt, a.LastAt = times.Earliest(a.FirstAt, stamp.Time), times.Latest(a.LastAt, stamp.Time)
 	if pod.GetStatus() == report.Running {
-		a.StartedAt = report.Earliest(a.StartedAt, stamp.Time)
+		a.StartedAt = times.Earliest(a.StartedAt, stamp.Time)
 	}
 	if ran := podTime(pod.GetStartedAt(), stamp); !ran.IsZero() && (a.RanAt.IsZero() || cmp.Or(stamp.Time.Compare(a.RanSeenAt), ran.Compare(a.RanAt)) < 0) {
 		a.RanAt, a.RanSeenAt = ran, stamp.Time
 	}
-	a.HeldAt = report.Earliest(a.HeldAt, podTime(pod.GetPlacedAt(), stamp))
-	a.DeletedAt = report.Earliest(a.DeletedAt, podTime(pod.GetDeletionBeganAt(), stamp))
+	a.HeldAt = times.Earliest(a.HeldAt, podTime(pod.GetPlacedAt(), stamp))
+	a.DeletedAt = times.Earliest(a.DeletedAt, podTime(pod.GetDeletionBeganAt(), stamp))
 	a.Restarts = max(a.Restarts, pod.GetRestarts())
 	if node := pod.GetNode(); node != "" && (a.Node == "" || cmp.Or(stamp.Time.Compare(a.PlacedAt), cmp.Compare(node, a.Node)) < 0) {
 		a.Node, a.PlacedAt = node, stamp.Time
@@ -138,9 +139,9 @@ func (a *Attempt) Observe(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
 }
 
 func sighting(stamp report.Stamp, pod *operatorpb.UpdatePodBody) *Sighting {
-	name := func(s string) string { return record.Shorten(s, report.MaxNameBytes) }
+	name := func(s string) string { return safetext.Shorten(s, report.MaxNameBytes) }
 	s := &Sighting{
-		Stamp: stamp, Status: name(pod.GetStatus()), ExitCode: pod.GetExitCode(), Message: record.Shorten(pod.GetMessage(), MaxTextBytes),
+		Stamp: stamp, Status: name(pod.GetStatus()), ExitCode: pod.GetExitCode(), Message: safetext.Shorten(pod.GetMessage(), MaxTextBytes),
 		Workflow: name(pod.GetWorkflowUuid()), Container: name(pod.GetContainer()), PodIP: name(pod.GetPodIp()),
 		Namespace: name(pod.GetNamespace()), PodName: name(pod.GetPodName()),
 		OwnerKind: name(pod.GetOwnerKind()), OwnerName: name(pod.GetOwnerName()), Team: name(pod.GetTeam()),

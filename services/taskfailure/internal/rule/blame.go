@@ -4,8 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/model/timeline"
 )
 
@@ -25,7 +27,7 @@ type Blame struct {
 	// GroupedAt is zero for a failure that belongs in no incident.
 	GroupedAt time.Time `json:"grouped_at,omitzero"`
 	// Counts is how it counts against its node. An outage is counted once, and not again for each task.
-	Counts incident.When `json:"counts,omitempty"`
+	Counts failure.When `json:"counts,omitempty"`
 }
 
 // Failed says whether the attempt needs its node's episodes to be judged.
@@ -54,22 +56,22 @@ func (a *Attempt) Judge(episodes []timeline.Episode) {
 		a.Blame.Event, a.Blame.EventAt = timeline.NodeRemoved, at
 	}
 
-	class := incident.ClassOf(end.class)
-	holds := func(w incident.When) bool {
-		return w == incident.Always || (w == incident.IfNodeAtFault && end.nodeAtFault)
+	class := failure.ClassOf(end.class)
+	holds := func(w failure.When) bool {
+		return w == failure.Always || (w == failure.IfNodeAtFault && end.nodeAtFault)
 	}
 	if a.Blame.Class = class.Name; holds(class.Incident) {
 		a.Blame.GroupedAt = at
 		if outage && at.Sub(a.Blame.EventAt) < longestGiveUp {
-			a.Blame.GroupedAt = report.Earliest(at, a.Blame.EventAt)
+			a.Blame.GroupedAt = times.Earliest(at, a.Blame.EventAt)
 		}
 	}
 	switch {
 	case outage || end.ownLimit:
 	case holds(class.CountsAgainstNode):
-		a.Blame.Counts = incident.Always
-	case class.CountsAgainstNode == incident.IfWidespread:
-		a.Blame.Counts = incident.IfWidespread
+		a.Blame.Counts = failure.Always
+	case class.CountsAgainstNode == failure.IfWidespread:
+		a.Blame.Counts = failure.IfWidespread
 	}
 }
 
@@ -93,32 +95,32 @@ func within(at, from, until time.Time, slack time.Duration) bool {
 // owner did is put down to the node only if that was in trouble at the very time.
 func (a *Attempt) explain(end ending, e timeline.Episode) (ending, bool) {
 	at := a.Outcome.FinishedAt
-	byCluster := end.class == incident.NodeLost || end.class == incident.Evicted || end.class == incident.Backend
+	byCluster := end.class == failure.NodeLost || end.class == failure.Evicted || end.class == failure.Backend
 	down, aboutDown := within(at, e.DownAt, e.ReadyAt, 0), within(at, e.DownAt, e.ReadyAt, Slack)
 	during, about := within(at, e.BeganAt, e.EndedAt, 0), within(at, e.BeganAt, e.EndedAt, Slack)
 	switch {
 	case end.ownLimit:
 		return end, false
 	case e.Kind == timeline.Spot:
-		return ending{class: incident.Preempted}, (byCluster && about) || (end.class == incident.Stopped && during) || (end.class == incident.Task && down)
+		return ending{class: failure.Preempted}, (byCluster && about) || (end.class == failure.Stopped && during) || (end.class == failure.Task && down)
 	case e.Kind == timeline.Planned:
-		return ending{class: incident.Evicted}, (byCluster && aboutDown) || (end.class == incident.Task && down)
-	case e.Kind == timeline.Pressure && end.class == incident.OutOfMemory:
+		return ending{class: failure.Evicted}, (byCluster && aboutDown) || (end.class == failure.Task && down)
+	case e.Kind == timeline.Pressure && end.class == failure.OutOfMemory:
 		return ending{class: end.class, nodeAtFault: true}, during && e.Condition == "MemoryPressure"
 	case e.Kind == timeline.Pressure:
 		return end, end.nodeAtFault && about
-	case end.class == incident.Stopped:
-		return ending{class: incident.NodeLost}, down && !a.deletedBefore(e.DownAt)
-	case end.class == incident.Backend && a.ranBefore(e.DownAt):
+	case end.class == failure.Stopped:
+		return ending{class: failure.NodeLost}, down && !a.deletedBefore(e.DownAt)
+	case end.class == failure.Backend && a.ranBefore(e.DownAt):
 		// After a reboot, a kubelet refuses the pods that it had until their devices are back.
-		return ending{class: incident.NodeLost}, aboutDown
-	case end.class == incident.Task && !down:
+		return ending{class: failure.NodeLost}, aboutDown
+	case end.class == failure.Task && !down:
 		lostSome := e.Event == timeline.NodeLostGPUs && e.Grace == 0 && within(at, e.BeganAt, e.BeganAt, Slack)
-		return ending{class: incident.GPUFault}, lostSome && a.requestsGPUs()
-	case end.class == incident.Evicted && !end.nodeAtFault:
+		return ending{class: failure.GPUFault}, lostSome && a.requestsGPUs()
+	case end.class == failure.Evicted && !end.nodeAtFault:
 		return ending{class: end.class, nodeAtFault: true}, down || (aboutDown && a.Outcome.Reason == report.EvictedByTaint)
 	}
-	return ending{class: end.class, nodeAtFault: true}, (byCluster && aboutDown) || end.class == incident.Task
+	return ending{class: end.class, nodeAtFault: true}, (byCluster && aboutDown) || end.class == failure.Task
 }
 
 func (a *Attempt) ranBefore(t time.Time) bool { return !a.Started().IsZero() && a.Started().Before(t) }
@@ -128,7 +130,7 @@ func (a *Attempt) deletedBefore(t time.Time) bool {
 }
 
 func (a *Attempt) requestsGPUs() bool {
-	gpus, _ := timeline.GPUsIn(a.Task().GetRequests())
+	gpus, _ := resources.GPUsIn(a.Task().GetRequests())
 	return gpus > 0
 }
 
@@ -137,10 +139,10 @@ func BlameOf(e timeline.Episode) Blame {
 	if e.Kind != timeline.Fault || e.Withdrawn {
 		return Blame{}
 	}
-	blame := Blame{Class: incident.NodeLost, Event: e.Event, EventAt: e.BeganAt, GroupedAt: e.BeganAt}
+	blame := Blame{Class: failure.NodeLost, Event: e.Event, EventAt: e.BeganAt, GroupedAt: e.BeganAt}
 	if e.DownAt.IsZero() {
-		blame.Class = incident.GPUFault
+		blame.Class = failure.GPUFault
 	}
-	blame.Counts = incident.ClassOf(blame.Class).CountsAgainstNode
+	blame.Counts = failure.ClassOf(blame.Class).CountsAgainstNode
 	return blame
 }

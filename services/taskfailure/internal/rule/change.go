@@ -6,8 +6,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Kinds of change.
@@ -36,11 +37,11 @@ func (a *Attempt) Task() *musterv1.Task {
 		Team:            cmp.Or(finish.Team, progress.Team),
 		Image:           cmp.Or(finish.Image, progress.Image),
 		Requests:        finish.Requests,
-		FirstReportedAt: record.Timestamp(a.FirstAt),
-		PlacedAt:        record.Timestamp(a.HeldAt),
-		StartedAt:       record.Timestamp(a.Started()),
-		DeletionBeganAt: record.Timestamp(a.DeletedAt),
-		FinishedAt:      record.Timestamp(a.Outcome.FinishedAt),
+		FirstReportedAt: times.ToProto(a.FirstAt),
+		PlacedAt:        times.ToProto(a.HeldAt),
+		StartedAt:       times.ToProto(a.Started()),
+		DeletionBeganAt: times.ToProto(a.DeletedAt),
+		FinishedAt:      times.ToProto(a.Outcome.FinishedAt),
 	}
 	if len(task.Requests) == 0 {
 		task.Requests = progress.Requests
@@ -54,14 +55,14 @@ func (a *Attempt) Task() *musterv1.Task {
 // Announce returns the change since before, without its revision, or nil if readers would see none.
 func (a *Attempt) Announce(before Attempt) *musterv1.TaskChange {
 	a.OutcomeID, a.Reappeared = before.OutcomeID, before.Reappeared
-	key := record.TaskKey(a.Backend, a.TaskUUID)
+	key := fleet.TaskKey(a.Backend, a.TaskUUID)
 	change := &musterv1.TaskChange{Kind: StatusChange, Task: a.Task(), PreviousStatus: before.Outcome.Status}
 	if a.Outcome.sameVerdict(before.Outcome) && a.Blame.Class == before.Blame.Class {
 		if proto.Equal(change.GetTask(), before.Task()) {
 			return nil
 		}
 		content, _ := proto.MarshalOptions{Deterministic: true}.Marshal(change.GetTask()) // Its text has been cleaned.
-		change.Kind, change.Id = DetailChange, record.ChangeID(key, string(content))
+		change.Kind, change.Id = DetailChange, fleet.ChangeID(key, string(content))
 		return change
 	}
 	// A task that has reappeared may finish as it did before, and that is a new change.
@@ -72,13 +73,13 @@ func (a *Attempt) Announce(before Attempt) *musterv1.TaskChange {
 	} else if !a.Reappeared {
 		follows = ""
 	}
-	change.Id = record.ChangeID(key, a.RetryID, a.Outcome.Status, a.Outcome.ExitCode, a.Outcome.Cause, follows)
+	change.Id = fleet.ChangeID(key, a.RetryID, a.Outcome.Status, a.Outcome.ExitCode, a.Outcome.Cause, follows)
 	a.OutcomeID = change.GetId()
 	return change
 }
 
 // Restate returns a change that only repeats the attempt.
 func (a *Attempt) Restate(revision int64) *musterv1.TaskChange {
-	id := record.ChangeID(record.TaskKey(a.Backend, a.TaskUUID), Snapshot, revision)
+	id := fleet.ChangeID(fleet.TaskKey(a.Backend, a.TaskUUID), Snapshot, revision)
 	return &musterv1.TaskChange{Id: id, Kind: Snapshot, Task: a.Task(), PreviousStatus: a.Outcome.Status}
 }

@@ -6,9 +6,10 @@ import (
 	"strings"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // An ending is what an outcome says by itself, before the node's episodes are looked at.
@@ -21,40 +22,40 @@ type ending struct {
 }
 
 var endingsByCause = map[string]ending{
-	NodeRemoved:    {class: incident.NodeLost},
-	NodeAbsent:     {class: incident.NodeLost},
-	NodeNotReady:   {class: incident.NodeLost},
-	PodVanished:    {class: incident.Backend},
-	BackendRetired: {class: incident.Backend, ownLimit: true},
+	NodeRemoved:    {class: failure.NodeLost},
+	NodeAbsent:     {class: failure.NodeLost},
+	NodeNotReady:   {class: failure.NodeLost},
+	PodVanished:    {class: failure.Backend},
+	BackendRetired: {class: failure.Backend, ownLimit: true},
 }
 
 var endingsByReason = map[string]ending{
-	report.Deleted:              {class: incident.Stopped},
-	report.Preempted:            {class: incident.Preempted},
-	report.OOMKilled:            {class: incident.OutOfMemory},
-	report.DeadlineExceeded:     {class: incident.Task, ownLimit: true},
-	report.ConfigError:          {class: incident.Task, ownLimit: true},
-	report.NodePressure:         {class: incident.Evicted, nodeAtFault: true},
-	report.StorageLimitExceeded: {class: incident.Evicted, ownLimit: true},
-	report.EvictedByAPI:         {class: incident.Evicted},
-	report.EvictedByTaint:       {class: incident.Evicted},
-	report.WorkerStopped:        {class: incident.Evicted},
-	report.NodeGone:             {class: incident.NodeLost},
-	report.NodeShutdown:         {class: incident.NodeLost},
-	report.NodeRebooted:         {class: incident.NodeLost},
-	report.Vanished:             {class: incident.Backend},
-	report.Refused:              {class: incident.Backend, nodeAtFault: true},
+	report.Deleted:              {class: failure.Stopped},
+	report.Preempted:            {class: failure.Preempted},
+	report.OOMKilled:            {class: failure.OutOfMemory},
+	report.DeadlineExceeded:     {class: failure.Task, ownLimit: true},
+	report.ConfigError:          {class: failure.Task, ownLimit: true},
+	report.NodePressure:         {class: failure.Evicted, nodeAtFault: true},
+	report.StorageLimitExceeded: {class: failure.Evicted, ownLimit: true},
+	report.EvictedByAPI:         {class: failure.Evicted},
+	report.EvictedByTaint:       {class: failure.Evicted},
+	report.WorkerStopped:        {class: failure.Evicted},
+	report.NodeGone:             {class: failure.NodeLost},
+	report.NodeShutdown:         {class: failure.NodeLost},
+	report.NodeRebooted:         {class: failure.NodeLost},
+	report.Vanished:             {class: failure.Backend},
+	report.Refused:              {class: failure.Backend, nodeAtFault: true},
 }
 
 var endingsByStatus = map[string]ending{
-	report.Failed:             {class: incident.Task},
-	report.FailedStartError:   {class: incident.Task},
-	report.FailedCanceled:     {class: incident.Stopped},
-	report.FailedImagePull:    {class: incident.Image, ownLimit: true},
-	report.FailedPreempted:    {class: incident.Preempted},
-	report.FailedEvicted:      {class: incident.Evicted, nodeAtFault: true},
-	report.FailedServerError:  {class: incident.Backend},
-	report.FailedBackendError: {class: incident.Backend, nodeAtFault: true},
+	report.Failed:             {class: failure.Task},
+	report.FailedStartError:   {class: failure.Task},
+	report.FailedCanceled:     {class: failure.Stopped},
+	report.FailedImagePull:    {class: failure.Image, ownLimit: true},
+	report.FailedPreempted:    {class: failure.Preempted},
+	report.FailedEvicted:      {class: failure.Evicted, nodeAtFault: true},
+	report.FailedServerError:  {class: failure.Backend},
+	report.FailedBackendError: {class: failure.Backend, nodeAtFault: true},
 }
 
 // ending is zero for an attempt that has not failed.
@@ -63,7 +64,7 @@ func (o Outcome) ending() ending {
 		return ending{}
 	}
 	return cmp.Or(endingsByCause[o.Cause], endingsByReason[cmp.Or(o.Reason, o.reasonInWords())], endingsByStatus[o.Status],
-		ending{class: incident.Task, ownLimit: true})
+		ending{class: failure.Task, ownLimit: true})
 }
 
 // reasonInWords is for OSMO's operator, which gives one status to several causes and sends no reason.
@@ -98,9 +99,9 @@ func GPUHours(task *musterv1.Task) *float64 {
 		return nil
 	}
 	var hours float64
-	if since := report.HoldsSince(task); since != nil {
+	if since := fleet.HoldsSince(task); since != nil {
 		hours = max(0, task.GetFinishedAt().AsTime().Sub(since.AsTime()).Hours())
 	}
-	gpus, _ := timeline.GPUsIn(task.GetRequests())
+	gpus, _ := resources.GPUsIn(task.GetRequests())
 	return new(float64(gpus) / 1000 * hours)
 }

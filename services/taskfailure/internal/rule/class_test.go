@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/timeline"
 )
 
@@ -17,7 +17,7 @@ func judged(o Outcome, episodes ...timeline.Episode) string {
 	o.FinishedAt = cmp.Or(o.FinishedAt, second(1000))
 	a := Attempt{Outcome: o, RanAt: second(0), Progress: &Sighting{Requests: map[string]string{"nvidia.com/gpu": "1"}}}
 	a.Judge(episodes)
-	summary := a.Blame.Class + map[incident.When]string{incident.Always: ", counts", incident.IfWidespread: ", counts if widespread"}[a.Blame.Counts]
+	summary := a.Blame.Class + map[failure.When]string{failure.Always: ", counts", failure.IfWidespread: ", counts if widespread"}[a.Blame.Counts]
 	if !a.Blame.GroupedAt.IsZero() {
 		summary += fmt.Sprint(", incident at ", a.Blame.GroupedAt.Sub(second(0)).Seconds())
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/failure"
 )
 
 // widespread is how many teams or images must fail on a node before that points at the node.
@@ -23,7 +23,7 @@ type Mark struct {
 	At               time.Time
 	Fault, Succeeded bool
 	// The rest is for a failure.
-	Counts                incident.When
+	Counts                failure.When
 	Workflow, Team, Image string
 }
 
@@ -46,7 +46,7 @@ type streak struct {
 func newStreak() *streak { return &streak{nil, tally{}, tally{}, tally{}, tally{}} }
 
 func (s *streak) count(m Mark, n int) {
-	if s.workflows.add(m.Workflow, n); m.Counts == incident.Always {
+	if s.workflows.add(m.Workflow, n); m.Counts == failure.Always {
 		s.byNode.add(m.Workflow, n)
 		return
 	}

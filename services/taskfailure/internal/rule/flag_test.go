@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/model/failure"
 )
 
 func TestWhatFlagsANode(t *testing.T) {
@@ -30,9 +30,9 @@ func TestWhatFlagsANode(t *testing.T) {
 	} {
 		var marks []Mark
 		for i, word := range strings.Fields(story) {
-			m := Mark{At: second(i), Fault: word == "fault", Succeeded: word == "ok", Counts: incident.IfWidespread, Workflow: fmt.Sprint(i)}
+			m := Mark{At: second(i), Fault: word == "fault", Succeeded: word == "ok", Counts: failure.IfWidespread, Workflow: fmt.Sprint(i)}
 			if m.Team, m.Image, _ = strings.Cut(word, "="); word == "no" {
-				m.Counts = incident.Always
+				m.Counts = failure.Always
 			}
 			if word != "-" {
 				marks = append(marks, m)

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 )
 
 // LossByRemoval is the loss at the first of the node's removals, given in time order, that is not
 // earlier than the attempt's first report there. It is nil if there is none.
-func (a *Attempt) LossByRemoval(removals []report.Removal) *Loss {
+func (a *Attempt) LossByRemoval(removals []fleet.Removal) *Loss {
 	for _, r := range removals {
 		if r.Time.Before(a.PlacedAt) {
 			continue
@@ -17,11 +18,11 @@ func (a *Attempt) LossByRemoval(removals []report.Removal) *Loss {
 		loss := &Loss{At: r.Time, Cause: NodeRemoved, Node: a.Node}
 		why := "it was deleted"
 		switch r.Reason {
-		case report.RemovedByInventory:
+		case fleet.RemovedByInventory:
 			why = "it is not in the cluster's inventory"
-		case report.RemovedBySilence:
+		case fleet.RemovedBySilence:
 			why = "its worker fell silent"
-		case report.RemovedByRetiring:
+		case fleet.RemovedByRetiring:
 			loss.Cause, why = BackendRetired, "its backend was retired"
 		}
 		loss.Message = fmt.Sprintf("node %s left the cluster while the task was on it: %s", a.Node, why)
@@ -52,10 +53,10 @@ func (a *Attempt) LossByAbsence(removedAt time.Time, waited time.Duration) *Loss
 // LossByDeadNode is the loss of an attempt whose node has stayed unready until now.
 func (a *Attempt) LossByDeadNode(now time.Time, waited time.Duration) *Loss {
 	message := fmt.Sprintf("node %s has not been ready for %s, and is taken to be dead", a.Node, waited)
-	return &Loss{At: report.Latest(now, a.LastAt), Cause: NodeNotReady, Node: a.Node, Message: message}
+	return &Loss{At: times.Latest(now, a.LastAt), Cause: NodeNotReady, Node: a.Node, Message: message}
 }
 
 // LossByRetiring is the loss of an attempt whose backend is retired now.
 func (a *Attempt) LossByRetiring(now time.Time) *Loss {
-	return &Loss{At: report.Latest(now, a.LastAt), Cause: BackendRetired, Message: "the task's backend was retired"}
+	return &Loss{At: times.Latest(now, a.LastAt), Cause: BackendRetired, Message: "the task's backend was retired"}
 }

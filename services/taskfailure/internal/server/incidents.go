@@ -11,6 +11,7 @@ import (
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/taskfailure/internal/store"
 	"example.com/muster/services/taskfailure/internal/webhook"
 )
@@ -56,7 +57,7 @@ type incidentServer struct {
 
 func (s IncidentSettings) newServer(ctx context.Context, env *service.Env, o *owner.Owner) *incidentServer {
 	s.incidents.Outbox = o.Outbox
-	nodeState := env.Peers[service.NodeState]
+	nodeState := env.Peers[registry.NodeState]
 	return &incidentServer{
 		Owner: o, IncidentSettings: s, env: env, stopping: func() bool { return ctx.Err() != nil },
 		cordons: musterv1.NewFleetServiceClient(nodeState), audit: musterv1.NewNodeStateServiceClient(nodeState),

@@ -12,10 +12,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 
@@ -66,12 +66,12 @@ func (s *incidentServer) cordon(ctx context.Context, flag store.Flag) (bool, err
 
 // ClearNodeFlag forgives a node.
 func (s *incidentServer) ClearNodeFlag(ctx context.Context, req *musterv1.ClearNodeFlagRequest) (*musterv1.ClearNodeFlagResponse, error) {
-	node := record.NodeKey{Backend: req.GetBackend(), Hostname: req.GetHostname()}
+	node := fleet.NodeKey{Backend: req.GetBackend(), Hostname: req.GetHostname()}
 	if err := cmp.Or(report.CheckName("backend", node.Backend), report.CheckName("hostname", node.Hostname)); err != nil {
 		return nil, service.Invalid(err)
 	}
 	// A person may have put a cordon of their own in place of Muster's, and that is to stay.
-	if err := s.Consumer.CatchUp(ctx, kafka.NodeChanges); err != nil {
+	if err := s.Consumer.CatchUp(ctx, registry.NodeChangesTopic); err != nil {
 		return nil, service.Unavailable(err)
 	}
 	var uncordoned bool

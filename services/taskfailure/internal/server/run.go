@@ -16,7 +16,7 @@ import (
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 
@@ -46,7 +46,9 @@ type Server struct {
 	feed *watch.Feed
 }
 
-func (s *Server) catchUp(ctx context.Context) error { return s.Consumer.CatchUp(ctx, kafka.Tasks) }
+func (s *Server) catchUp(ctx context.Context) error {
+	return s.Consumer.CatchUp(ctx, registry.TasksTopic)
+}
 
 // AwaitOutcomes lets the scheduler tell a task whose outcome is on its way from one that has none.
 func (s *Server) AwaitOutcomes(ctx context.Context, _ *musterv1.AwaitOutcomesRequest) (*musterv1.AwaitOutcomesResponse, error) {
@@ -63,7 +65,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if err != nil {
 		return err
 	}
-	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, kafka.TaskChanges)}
+	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, registry.TaskChangesTopic)}
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterFleetServiceServer(rpcs, server)
 	musterv1.RegisterTaskFailureServiceServer(rpcs, server)
@@ -73,10 +75,10 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 
 	tables := store.Store{Doubts: loop.NewSignal(), Inventories: loop.NewSignal()}
 	judgeDoubts := func(ctx context.Context) (bool, error) { return store.Judge(ctx, o.Outbox, server.catchUp) }
-	inventories := inventory.Judge{Outbox: o.Outbox, Log: env.Log, CatchUp: server.catchUp, Apply: store.JudgeInventory}
+	inventories := inventory.Reconciler{Outbox: o.Outbox, Log: env.Log, CatchUp: server.catchUp, Apply: store.JudgeInventory}
 	timers := store.Timers{
 		ReturnWithin: s.ReturnWithin, DeadAfter: s.DeadAfter, Outbox: o.Outbox, CatchUp: server.catchUp,
-		NodeState: musterv1.NewNodeStateServiceClient(env.Peers[service.NodeState]),
+		NodeState: musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState]),
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

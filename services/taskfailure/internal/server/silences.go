@@ -13,10 +13,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 
@@ -27,7 +27,7 @@ const (
 
 // CreateSilence declares a time of maintenance.
 func (s *incidentServer) CreateSilence(ctx context.Context, req *musterv1.CreateSilenceRequest) (*musterv1.CreateSilenceResponse, error) {
-	req.Reason = strings.TrimSpace(record.CleanText(req.GetReason()))
+	req.Reason = strings.TrimSpace(safetext.Clean(req.GetReason()))
 	starts := time.Now()
 	if req.GetStartsAt() != nil {
 		starts = req.GetStartsAt().AsTime()
@@ -35,7 +35,7 @@ func (s *incidentServer) CreateSilence(ctx context.Context, req *musterv1.Create
 	if err := checkSilence(req, starts); err != nil {
 		return nil, service.Invalid(err)
 	}
-	silence, err := store.AddSilence(ctx, s.Outbox.DB, req, starts, record.CleanText(auth.CallerOf(ctx).Name))
+	silence, err := store.AddSilence(ctx, s.Outbox.DB, req, starts, safetext.Clean(auth.CallerOf(ctx).Name))
 	return &musterv1.CreateSilenceResponse{Silence: silence}, service.Unavailable(err)
 }
 
@@ -60,7 +60,7 @@ func checkSilence(req *musterv1.CreateSilenceRequest, starts time.Time) error {
 
 // EndSilence ends a silence early. What it has covered stays covered.
 func (s *incidentServer) EndSilence(ctx context.Context, req *musterv1.EndSilenceRequest) (*musterv1.EndSilenceResponse, error) {
-	silence, err := store.EndSilence(ctx, s.Outbox.DB, record.CleanText(req.GetId()))
+	silence, err := store.EndSilence(ctx, s.Outbox.DB, safetext.Clean(req.GetId()))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, status.Errorf(codes.NotFound, "there is no silence %.64q; 'muster silences' lists them", req.GetId())
 	}

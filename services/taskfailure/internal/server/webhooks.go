@@ -16,10 +16,10 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/service"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/store"
 	"example.com/muster/services/taskfailure/internal/webhook"
 )
@@ -42,7 +42,7 @@ func (s *incidentServer) CreateWebhook(ctx context.Context, req *musterv1.Create
 		return nil, service.Invalid(err)
 	}
 	created := &musterv1.Webhook{
-		Name: req.GetName(), Origin: origin, Format: to.Format, Filter: req.GetFilter(), CreatedBy: record.CleanText(auth.CallerOf(ctx).Name),
+		Name: req.GetName(), Origin: origin, Format: to.Format, Filter: req.GetFilter(), CreatedBy: safetext.Clean(auth.CallerOf(ctx).Name),
 	}
 	switch err := store.AddWebhook(ctx, s.Outbox, created, to); {
 	case errors.Is(err, store.ErrNameTaken):
@@ -76,11 +76,11 @@ func checkWebhook(name string, to webhook.Endpoint, filter *musterv1.WebhookFilt
 		}
 	}
 	for _, team := range filter.GetTeams() {
-		if team == "" || len(team) > report.MaxNameBytes || team != record.CleanText(team) {
+		if team == "" || len(team) > report.MaxNameBytes || team != safetext.Clean(team) {
 			return fmt.Errorf("team %.64q is not text of 1 to %d bytes", team, report.MaxNameBytes)
 		}
 	}
-	return incident.CheckClasses(filter.GetFailureClasses()...)
+	return failure.CheckClasses(filter.GetFailureClasses()...)
 }
 
 func noWebhook(name string) error {
@@ -89,7 +89,7 @@ func noWebhook(name string) error {
 
 // DeleteWebhook removes a webhook.
 func (s *incidentServer) DeleteWebhook(ctx context.Context, req *musterv1.DeleteWebhookRequest) (*musterv1.DeleteWebhookResponse, error) {
-	found, err := store.DeleteWebhook(ctx, s.Outbox.DB, record.CleanText(req.GetName()))
+	found, err := store.DeleteWebhook(ctx, s.Outbox.DB, safetext.Clean(req.GetName()))
 	if err == nil && !found {
 		return nil, noWebhook(req.GetName())
 	}
@@ -98,7 +98,7 @@ func (s *incidentServer) DeleteWebhook(ctx context.Context, req *musterv1.Delete
 
 // TestWebhook sends from here, as real messages are, so that it tests the same path through the network.
 func (s *incidentServer) TestWebhook(ctx context.Context, req *musterv1.TestWebhookRequest) (*musterv1.TestWebhookResponse, error) {
-	to, err := store.EndpointOf(ctx, s.Outbox.DB, record.CleanText(req.GetName()))
+	to, err := store.EndpointOf(ctx, s.Outbox.DB, safetext.Clean(req.GetName()))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, noWebhook(req.GetName())
 	} else if err != nil {
@@ -114,5 +114,5 @@ func problemOf(err error) string {
 	if err == nil {
 		return ""
 	}
-	return record.Shorten(record.CleanText(err.Error()), 1<<10)
+	return safetext.Shorten(safetext.Clean(err.Error()), 1<<10)
 }

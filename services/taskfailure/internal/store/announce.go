@@ -9,10 +9,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/storage/views"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -74,10 +74,10 @@ func (in Incidents) openThreads(ctx context.Context) (more bool, err error) {
 
 func (in Incidents) continueThread(ctx context.Context, tx *outbox.Tx, t thread) error {
 	var now rule.Extent
-	subject, err := incident.Scan(func(targets ...any) error {
+	subject, err := views.ScanIncident(func(targets ...any) error {
 		// Growth that a silence covers is no news.
 		return tx.QueryRow(ctx, `
-			SELECT `+incident.Columns+`, loud.* FROM taskfailure.v1_incidents i, LATERAL (
+			SELECT `+views.IncidentColumns+`, loud.* FROM taskfailure.v1_incidents i, LATERAL (
 				SELECT array_agg(DISTINCT node) FILTER (WHERE node <> '') AS loud_nodes,
 					array_agg(DISTINCT team COLLATE "C") FILTER (WHERE team <> '') AS loud_teams
 				FROM taskfailure.unsilenced_failures WHERE incident_id = i.id) loud
@@ -124,7 +124,7 @@ func (t thread) withdraw(ctx context.Context, tx *outbox.Tx) error {
 }
 
 func (t thread) queue(tx *outbox.Tx, payload *musterv1.WebhookPayload) error {
-	payload.Timestamp = record.Timestamp(time.Now())
+	payload.Timestamp = times.ToProto(time.Now())
 	encoded, err := proto.Marshal(payload)
 	tx.Last.Queue(`INSERT INTO taskfailure.deliveries (webhook, incident_id, type, payload) VALUES ($1, $2, $3, $4)`,
 		t.Webhook, t.IncidentID, payload.GetType(), encoded)

@@ -10,11 +10,13 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/kafka"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/registry"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -30,10 +32,10 @@ type attempt struct {
 	failureChanged bool
 }
 
-func (a *attempt) recordKey() string { return record.TaskKey(a.Backend, a.TaskUUID) }
+func (a *attempt) recordKey() string { return fleet.TaskKey(a.Backend, a.TaskUUID) }
 
-func (a *attempt) nodeKey() record.NodeKey {
-	return record.NodeKey{Backend: a.Backend, Hostname: a.Node}
+func (a *attempt) nodeKey() fleet.NodeKey {
+	return fleet.NodeKey{Backend: a.Backend, Hostname: a.Node}
 }
 
 // An attemptSet is the attempts of one transaction, with what could suggest their loss.
@@ -41,7 +43,7 @@ type attemptSet struct {
 	attempts map[rule.Key]*attempt
 	// revisions is by record key, which all attempts at a task share.
 	revisions map[string]int64
-	removals  map[record.NodeKey][]report.Removal
+	removals  map[fleet.NodeKey][]fleet.Removal
 	// unlisted holds the time of the backend's inventory, for attempts that it lacks.
 	unlisted map[rule.Key]time.Time
 	// steps are the states that the attempts have been through, in order, and are yet to be announced.
@@ -56,7 +58,7 @@ func retryOf(k rule.Key) int32    { return k.RetryID }
 func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []report.Report) (*attemptSet, error) {
 	s := &attemptSet{
 		attempts: map[rule.Key]*attempt{}, revisions: map[string]int64{},
-		removals: map[record.NodeKey][]report.Removal{}, unlisted: map[rule.Key]time.Time{},
+		removals: map[fleet.NodeKey][]fleet.Removal{}, unlisted: map[rule.Key]time.Time{},
 	}
 	for _, key := range keys {
 		s.attempts[key] = &attempt{Attempt: rule.Attempt{Key: key}}
@@ -71,7 +73,7 @@ func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []re
 			CASE WHEN a.retry_id = k.retry_id THEN a.evidence END
 		FROM unnest($1::text[], $2::text[], $3::int[]) k (backend, task_uuid, retry_id)
 		JOIN taskfailure.attempts a USING (backend, task_uuid)`,
-		[]any{database.Column(keys, backendOf), database.Column(keys, taskOf), database.Column(keys, retryOf)},
+		[]any{xslices.Map(keys, backendOf), xslices.Map(keys, taskOf), xslices.Map(keys, retryOf)},
 		[]any{&row.Backend, &row.TaskUUID, &row.RetryID, &row.revision, database.TimeInto(&row.lastReceived), &row.inDoubt, &evidence},
 		func() error {
 			s.revisions[row.recordKey()] = max(s.revisions[row.recordKey()], row.revision)
@@ -89,10 +91,10 @@ func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []re
 	}
 
 	// The earliest time at which each node matters.
-	nodes := map[record.NodeKey]time.Time{}
+	nodes := map[fleet.NodeKey]time.Time{}
 	need := func(backend, node string, since time.Time) {
-		if key := (record.NodeKey{Backend: backend, Hostname: node}); node != "" {
-			nodes[key] = report.Earliest(nodes[key], since)
+		if key := (fleet.NodeKey{Backend: backend, Hostname: node}); node != "" {
+			nodes[key] = times.Earliest(nodes[key], since)
 		}
 	}
 	for _, a := range s.attempts {
@@ -107,14 +109,14 @@ func load(ctx context.Context, q database.Querier, keys []rule.Key, updates []re
 	return s, s.loadUnlisted(ctx, q, updates)
 }
 
-func (s *attemptSet) loadRemovals(ctx context.Context, q database.Querier, since map[record.NodeKey]time.Time) error {
+func (s *attemptSet) loadRemovals(ctx context.Context, q database.Querier, since map[fleet.NodeKey]time.Time) error {
 	nodes := slices.Collect(maps.Keys(since))
-	var r report.Removal
+	var r fleet.Removal
 	return database.Each(ctx, q, `
 		SELECT r.backend, r.hostname, r.removed_at, r.reason
 		FROM unnest($1::text[], $2::text[], $3::timestamptz[]) k (backend, hostname, since)
 		JOIN taskfailure.removals r USING (backend, hostname) WHERE r.removed_at >= k.since ORDER BY r.removed_at`,
-		append(nodeColumns(nodes), database.Column(nodes, func(k record.NodeKey) time.Time { return since[k] })),
+		append(nodeColumns(nodes), xslices.Map(nodes, func(k fleet.NodeKey) time.Time { return since[k] })),
 		[]any{&r.Backend, &r.Hostname, database.TimeInto(&r.Time), &r.Reason},
 		func() error {
 			s.removals[r.NodeKey] = append(s.removals[r.NodeKey], r)
@@ -134,7 +136,7 @@ func (s *attemptSet) settle(a *attempt) {
 }
 
 func momentOf(a rule.Attempt) moment {
-	return moment{record.NodeKey{Backend: a.Backend, Hostname: a.Node}, a.Outcome.FinishedAt}
+	return moment{fleet.NodeKey{Backend: a.Backend, Hostname: a.Node}, a.Outcome.FinishedAt}
 }
 
 // announce holds each step that is a failure against its node's episodes, and publishes the steps.
@@ -167,9 +169,9 @@ func (s *attemptSet) announce(ctx context.Context, tx *outbox.Tx) error {
 
 func (s *attemptSet) publish(tx *outbox.Tx, a *attempt, change *musterv1.TaskChange) error {
 	key := a.recordKey()
-	a.revision = record.NextRevision(s.revisions[key])
+	a.revision = fleet.NextRevision(s.revisions[key])
 	s.revisions[key], change.Revision = a.revision, a.revision
-	return tx.Publish(kafka.TaskChanges, key, change)
+	return tx.Publish(registry.TaskChangesTopic, key, change)
 }
 
 // existing returns the attempts that have had a report, in key order.
@@ -200,7 +202,7 @@ func (s *attemptSet) save(ctx context.Context, tx *outbox.Tx) error {
 		return err
 	}
 	attempts := s.existing()
-	tasks := database.Column(attempts, (*attempt).Task)
+	tasks := xslices.Map(attempts, (*attempt).Task)
 	evidence, described := make([][]byte, len(attempts)), make([][]byte, len(attempts))
 	for i, t := range tasks {
 		var err error
@@ -217,7 +219,7 @@ func (s *attemptSet) save(ctx context.Context, tx *outbox.Tx) error {
 		}
 	}
 	times := func(pick func(*attempt) time.Time) []database.Time {
-		return database.Column(attempts, func(a *attempt) database.Time { return database.Time(pick(a)) })
+		return xslices.Map(attempts, func(a *attempt) database.Time { return database.Time(pick(a)) })
 	}
 	var statements pgx.Batch
 	statements.Queue(`
@@ -243,16 +245,16 @@ func (s *attemptSet) save(ctx context.Context, tx *outbox.Tx) error {
 			placed_seen_at = CASE WHEN a.node = excluded.node THEN a.placed_seen_at ELSE excluded.placed_seen_at END,
 			awaiting_node_since = CASE WHEN a.node = excluded.node THEN a.awaiting_node_since ELSE excluded.awaiting_node_since END,
 			doubted_at = CASE WHEN excluded.doubted_at IS NOT NULL THEN coalesce(a.doubted_at, excluded.doubted_at) END`,
-		database.Column(tasks, (*musterv1.Task).GetBackend), database.Column(tasks, (*musterv1.Task).GetTaskUuid),
-		database.Column(tasks, (*musterv1.Task).GetRetryId), database.Column(tasks, (*musterv1.Task).GetWorkflowUuid),
-		database.Column(tasks, (*musterv1.Task).GetNode), database.Column(tasks, (*musterv1.Task).GetStatus),
-		database.Column(tasks, func(t *musterv1.Task) *int32 { return t.ExitCode }),
-		database.Column(tasks, (*musterv1.Task).GetCause), database.Column(tasks, (*musterv1.Task).GetMessage), described,
+		xslices.Map(tasks, (*musterv1.Task).GetBackend), xslices.Map(tasks, (*musterv1.Task).GetTaskUuid),
+		xslices.Map(tasks, (*musterv1.Task).GetRetryId), xslices.Map(tasks, (*musterv1.Task).GetWorkflowUuid),
+		xslices.Map(tasks, (*musterv1.Task).GetNode), xslices.Map(tasks, (*musterv1.Task).GetStatus),
+		xslices.Map(tasks, func(t *musterv1.Task) *int32 { return t.ExitCode }),
+		xslices.Map(tasks, (*musterv1.Task).GetCause), xslices.Map(tasks, (*musterv1.Task).GetMessage), described,
 		times(func(a *attempt) time.Time { return a.FirstAt }), times(func(a *attempt) time.Time { return a.PlacedAt }),
 		times(func(a *attempt) time.Time { return a.Started() }), times(func(a *attempt) time.Time { return a.LastAt }),
 		times(func(a *attempt) time.Time { return a.Outcome.FinishedAt }), times(func(a *attempt) time.Time { return a.lastReceived }),
-		database.Column(attempts, func(a *attempt) int64 { return a.revision }), evidence,
-		database.Column(attempts, func(a *attempt) bool { return a.inDoubt }))
+		xslices.Map(attempts, func(a *attempt) int64 { return a.revision }), evidence,
+		xslices.Map(attempts, func(a *attempt) bool { return a.inDoubt }))
 	queueTaskFailures(&statements, attempts)
 	return tx.SendBatch(ctx, &statements).Close()
 }

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/incident"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/internal/storage/views"
 	"example.com/muster/services/taskfailure/internal/rule"
 	"example.com/muster/services/taskfailure/internal/webhook"
 )
@@ -58,7 +58,7 @@ func (d Delivery) Payload(ctx context.Context, q database.Querier) (*musterv1.We
 	if err := proto.Unmarshal(d.Queued, payload); err != nil {
 		return nil, err
 	}
-	subject, err := incident.Scan(q.QueryRow(ctx, `SELECT `+incident.Columns+` FROM taskfailure.v1_incidents WHERE id = $1`, d.IncidentID).Scan)
+	subject, err := views.ScanIncident(q.QueryRow(ctx, `SELECT `+views.IncidentColumns+` FROM taskfailure.v1_incidents WHERE id = $1`, d.IncidentID).Scan)
 	if err == nil {
 		payload.Data = subject
 	} else if !errors.Is(err, pgx.ErrNoRows) {

@@ -5,12 +5,11 @@ import (
 	"slices"
 	"time"
 
-	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -22,12 +21,12 @@ type episodeRow struct {
 	timeline.Episode
 }
 
-func episodesIn(changes []*musterv1.NodeChange) (rows []episodeRow) {
+func episodesIn(changes []fleet.NodeChange) (rows []episodeRow) {
 	for _, change := range changes {
-		key := report.KeyOf(change)
-		for _, e := range change.GetEpisodes() {
+		key := change.NodeKey
+		for _, e := range change.Episodes {
 			if episode := timeline.EpisodeOf(e); !episode.BeganAt.IsZero() {
-				rows = append(rows, episodeRow{key.Backend, key.Hostname, change.GetRevision(), episode})
+				rows = append(rows, episodeRow{key.Backend, key.Hostname, change.Revision, episode})
 			}
 		}
 	}
@@ -78,13 +77,13 @@ func judgeAgain(ctx context.Context, tx *outbox.Tx, since []moment) error {
 
 // A moment is a time on a node.
 type moment struct {
-	record.NodeKey
+	fleet.NodeKey
 	At time.Time
 }
 
 func momentColumns(moments []moment) []any {
-	return append(nodeColumns(database.Column(moments, func(m moment) record.NodeKey { return m.NodeKey })),
-		database.Column(moments, func(m moment) time.Time { return m.At }))
+	return append(nodeColumns(xslices.Map(moments, func(m moment) fleet.NodeKey { return m.NodeKey })),
+		xslices.Map(moments, func(m moment) time.Time { return m.At }))
 }
 
 // episodesAround reads what Judge needs for each moment: a few rows, however long the node's history.

@@ -7,10 +7,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Limits on pod events and conditions.
@@ -34,9 +35,9 @@ func newEvent(r report.Report, subject, timestamp, condition, reason, message st
 	}
 	return event{
 		backend: r.Backend, subject: subject, at: at,
-		identity:  record.ChangeID(fmt.Sprintf("%q", []string{timestamp, condition, reason, message})),
-		condition: record.Shorten(condition, report.MaxNameBytes), reason: record.Shorten(reason, report.MaxNameBytes),
-		message: record.Shorten(message, maxEventBytes),
+		identity:  fleet.ChangeID(fmt.Sprintf("%q", []string{timestamp, condition, reason, message})),
+		condition: safetext.Shorten(condition, report.MaxNameBytes), reason: safetext.Shorten(reason, report.MaxNameBytes),
+		message: safetext.Shorten(message, maxEventBytes),
 	}
 }
 
@@ -67,8 +68,8 @@ func saveEvents(ctx context.Context, tx *outbox.Tx, reports []report.Report) err
 	if len(events) == 0 {
 		return nil
 	}
-	backends := database.Column(events, func(e event) string { return e.backend })
-	subjects := database.Column(events, func(e event) string { return e.subject })
+	backends := xslices.Map(events, func(e event) string { return e.backend })
+	subjects := xslices.Map(events, func(e event) string { return e.subject })
 	var statements pgx.Batch
 	statements.Queue(`
 		INSERT INTO taskfailure.events AS e (backend, subject, identity, happened_at, condition, reason, message)
@@ -76,11 +77,11 @@ func saveEvents(ctx context.Context, tx *outbox.Tx, reports []report.Report) err
 		ORDER BY 1, 2, 3, 4
 		ON CONFLICT (backend, subject, identity) DO UPDATE SET happened_at = excluded.happened_at WHERE excluded.happened_at < e.happened_at`,
 		backends, subjects,
-		database.Column(events, func(e event) string { return e.identity }),
-		database.Column(events, func(e event) time.Time { return e.at }),
-		database.Column(events, func(e event) string { return e.condition }),
-		database.Column(events, func(e event) string { return e.reason }),
-		database.Column(events, func(e event) string { return e.message }))
+		xslices.Map(events, func(e event) string { return e.identity }),
+		xslices.Map(events, func(e event) time.Time { return e.at }),
+		xslices.Map(events, func(e event) string { return e.condition }),
+		xslices.Map(events, func(e event) string { return e.reason }),
+		xslices.Map(events, func(e event) string { return e.message }))
 	statements.Queue(`
 		DELETE FROM taskfailure.events WHERE ctid = ANY(ARRAY(
 			SELECT old.ctid FROM (SELECT DISTINCT * FROM unnest($1::text[], $2::text[])) k (backend, subject), LATERAL (

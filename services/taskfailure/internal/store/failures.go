@@ -6,11 +6,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/muster/services/internal/model/incident"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -19,22 +21,22 @@ const maxFailureMessage = 1 << 10
 
 // A failureRow's JSON names are the columns of its table. With no class, it withdraws a failure.
 type failureRow struct {
-	Backend   string        `json:"backend"`
-	Node      string        `json:"node"`
-	TaskUUID  string        `json:"task_uuid,omitempty"`
-	RetryID   *int32        `json:"retry_id"`
-	FailedAt  time.Time     `json:"failed_at"`
-	Class     string        `json:"class,omitempty"`
-	Event     string        `json:"node_event,omitempty"`
-	EventAt   time.Time     `json:"node_event_at,omitzero"`
-	GroupedAt time.Time     `json:"grouped_at,omitzero"`
-	Counts    incident.When `json:"counts"`
-	Workflow  string        `json:"workflow_uuid"`
-	Workload  string        `json:"workload"`
-	Team      string        `json:"team"`
-	Image     string        `json:"image"`
-	Message   string        `json:"message"`
-	GPUHours  *float64      `json:"gpu_hours"`
+	Backend   string       `json:"backend"`
+	Node      string       `json:"node"`
+	TaskUUID  string       `json:"task_uuid,omitempty"`
+	RetryID   *int32       `json:"retry_id"`
+	FailedAt  time.Time    `json:"failed_at"`
+	Class     string       `json:"class,omitempty"`
+	Event     string       `json:"node_event,omitempty"`
+	EventAt   time.Time    `json:"node_event_at,omitzero"`
+	GroupedAt time.Time    `json:"grouped_at,omitzero"`
+	Counts    failure.When `json:"counts"`
+	Workflow  string       `json:"workflow_uuid"`
+	Workload  string       `json:"workload"`
+	Team      string       `json:"team"`
+	Image     string       `json:"image"`
+	Message   string       `json:"message"`
+	GPUHours  *float64     `json:"gpu_hours"`
 }
 
 func (r *failureRow) blame(b rule.Blame) {
@@ -62,7 +64,7 @@ func queueFailures(statements *pgx.Batch, key string, rows []failureRow) {
 func queueTaskFailures(statements *pgx.Batch, attempts []*attempt) {
 	var (
 		rows      []failureRow
-		succeeded []record.NodeKey
+		succeeded []fleet.NodeKey
 	)
 	for _, a := range attempts {
 		if a.Outcome.Status == report.Completed {
@@ -74,8 +76,8 @@ func queueTaskFailures(statements *pgx.Batch, attempts []*attempt) {
 		task := a.Task()
 		row := failureRow{
 			Backend: a.Backend, Node: a.Node, TaskUUID: a.TaskUUID, RetryID: &a.RetryID, FailedAt: a.Outcome.FinishedAt,
-			Workflow: task.GetWorkflowUuid(), Workload: incident.WorkloadOf(task), Team: task.GetTeam(), Image: task.GetImage(),
-			Message: record.Shorten(task.GetMessage(), maxFailureMessage), GPUHours: rule.GPUHours(task),
+			Workflow: task.GetWorkflowUuid(), Workload: fleet.WorkloadOf(task), Team: task.GetTeam(), Image: task.GetImage(),
+			Message: safetext.Shorten(task.GetMessage(), maxFailureMessage), GPUHours: rule.GPUHours(task),
 		}
 		row.blame(a.Blame)
 		rows = append(rows, row)
@@ -90,10 +92,10 @@ func queueTaskFailures(statements *pgx.Batch, attempts []*attempt) {
 	}
 }
 
-func nodeColumns(nodes []record.NodeKey) []any {
+func nodeColumns(nodes []fleet.NodeKey) []any {
 	return []any{
-		database.Column(nodes, func(k record.NodeKey) string { return k.Backend }),
-		database.Column(nodes, func(k record.NodeKey) string { return k.Hostname }),
+		xslices.Map(nodes, func(k fleet.NodeKey) string { return k.Backend }),
+		xslices.Map(nodes, func(k fleet.NodeKey) string { return k.Hostname }),
 	}
 }
 
@@ -120,7 +122,7 @@ func saveNodeFailures(ctx context.Context, tx *outbox.Tx, backend string) (more 
 	)
 	for _, e := range episodes {
 		if e.Row.Grace > 0 {
-			outOfGrace = append(outOfGrace, moment{record.NodeKey{Backend: backend, Hostname: e.Row.Hostname}, e.Row.BeganAt})
+			outOfGrace = append(outOfGrace, moment{fleet.NodeKey{Backend: backend, Hostname: e.Row.Hostname}, e.Row.BeganAt})
 		}
 		row := failureRow{Backend: backend, Node: e.Row.Hostname, FailedAt: e.Row.BeganAt}
 		if row.blame(rule.BlameOf(e.Row.Episode)); row.Class != "" || e.HasEntry {
@@ -137,7 +139,7 @@ func saveNodeFailures(ctx context.Context, tx *outbox.Tx, backend string) (more 
 				SELECT id FROM taskfailure.failures
 				WHERE (backend, node, node_event_at) = (e.backend, e.hostname, e.began_at) AND task_uuid IS NOT NULL AND incident_id IS NOT NULL
 				OFFSET 0) f))`,
-		database.Column(episodes, func(e due) episodeRow { return e.Row }))
+		xslices.Map(episodes, func(e due) episodeRow { return e.Row }))
 	queueFailures(&statements, "(backend, node, failed_at) WHERE task_uuid IS NULL", rows)
 	// An outage that turns out to have begun at another moment keeps its incident, and so is not told twice.
 	statements.Queue(`

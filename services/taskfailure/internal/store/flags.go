@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -27,7 +27,7 @@ type Flags struct {
 
 // A suspect is a node whose record has changed.
 type suspect struct {
-	record.NodeKey
+	fleet.NodeKey
 	Flagged              bool
 	EarnedAt, ForgivenAt database.Time
 	Now                  time.Time
@@ -66,7 +66,7 @@ func (in Incidents) ReviewFlags(ctx context.Context, f Flags) (more bool, err er
 func (f Flags) review(ctx context.Context, tx *outbox.Tx, node suspect, fresh time.Duration) error {
 	earliest, earned := node.Now.Add(-fresh), time.Time(node.EarnedAt)
 	if node.Flagged {
-		earliest = report.Earliest(earliest, earned)
+		earliest = times.Earliest(earliest, earned)
 	}
 	limit := max(marksPerReview, 2*f.Dropouts, 2*f.Workflows)
 	marks, err := database.Collect[rule.Mark](ctx, tx, `
@@ -78,7 +78,7 @@ func (f Flags) review(ctx context.Context, tx *outbox.Tx, node suspect, fresh ti
 				WHERE (backend, node) = ($1, $2) AND finished_at > $3 AND status = 'COMPLETED')
 			ORDER BY 1 DESC LIMIT $4
 		) marks ORDER BY at, succeeded, workflow_uuid`,
-		node.Backend, node.Hostname, report.Latest(earliest.Add(-f.Within), time.Time(node.ForgivenAt)), limit)
+		node.Backend, node.Hostname, times.Latest(earliest.Add(-f.Within), time.Time(node.ForgivenAt)), limit)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (f Flags) review(ctx context.Context, tx *outbox.Tx, node suspect, fresh ti
 }
 
 // ClearFlag forgives a node, calling uncordon first if it is in quarantine. It says whether it was flagged.
-func ClearFlag(ctx context.Context, box *outbox.Outbox, node record.NodeKey, uncordon func() error) (flagged bool, err error) {
+func ClearFlag(ctx context.Context, box *outbox.Outbox, node fleet.NodeKey, uncordon func() error) (flagged bool, err error) {
 	err = box.InTx(ctx, func(tx *outbox.Tx) error {
 		if err := tx.Lock(ctx, []string{node.Backend}); err != nil {
 			return err

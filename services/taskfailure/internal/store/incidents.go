@@ -8,10 +8,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -106,7 +107,7 @@ func (in Incidents) regroup(ctx context.Context, tx *outbox.Tx, backend string, 
 		changedRows[f.Row], stale[f.Was] = true, true
 		for _, t := range []database.Time{f.GroupedAt, f.From, f.To} {
 			if at := time.Time(t); !at.IsZero() {
-				from, to = report.Earliest(from, at), report.Latest(to, at)
+				from, to = times.Earliest(from, at), times.Latest(to, at)
 			}
 		}
 	}
@@ -170,7 +171,7 @@ func (in Incidents) membersAround(ctx context.Context, tx *outbox.Tx, backend st
 // newIncidentID names an incident after its first failure, so that a rebuild is likely to repeat it.
 func newIncidentID(ctx context.Context, q database.Querier, backend string, first rule.Member) (string, error) {
 	for salt := 0; ; salt++ {
-		id, taken := record.ChangeID(backend, first.Name, first.At.UnixMicro(), salt)[:incidentIDLength], false
+		id, taken := fleet.ChangeID(backend, first.Name, first.At.UnixMicro(), salt)[:incidentIDLength], false
 		if err := q.QueryRow(ctx, `SELECT EXISTS (SELECT FROM taskfailure.incidents WHERE id = $1)`, id).Scan(&taken); err != nil || !taken {
 			return id, err
 		}
@@ -185,7 +186,7 @@ func queueGroup(writes *pgx.Batch, backend string, g rule.Group) {
 		g.ID, backend, g.Members[0].At, g.Members[len(g.Members)-1].At)
 	moved := slices.DeleteFunc(slices.Clone(g.Members), func(m rule.Member) bool { return m.Incident == g.ID })
 	writes.Queue(`UPDATE taskfailure.failures SET incident_id = $1 WHERE id = ANY($2)`,
-		g.ID, database.Column(moved, func(m rule.Member) int64 { return m.Row }))
+		g.ID, xslices.Map(moved, func(m rule.Member) int64 { return m.Row }))
 	if len(g.Absorbs) == 0 {
 		return
 	}

@@ -9,13 +9,13 @@ import (
 	"pgregory.net/rapid"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/inventory"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/ownertest"
-	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/rule"
 	"example.com/muster/services/taskfailure/internal/store"
 )
@@ -80,7 +80,7 @@ func TestIncidents(t *testing.T) {
 		s.tell(s.pod(0, "t", "n", "RUNNING"), s.removal(100, "n"))
 		published(s.t, tables)
 		s.tell(s.node(50, "n", "reclaimed"))
-		s.expect("changes", database.Column(published(s.t, tables), func(c *musterv1.TaskChange) string {
+		s.expect("changes", xslices.Map(published(s.t, tables), func(c *musterv1.TaskChange) string {
 			return fmt.Sprint(c.GetKind(), " ", c.GetTask().GetFailureClass(), " ", c.GetSupersedes() != "")
 		}), "correction preempted true")
 		s.expect("incidents", s.incidents())
@@ -100,7 +100,7 @@ func TestIncidents(t *testing.T) {
 		take(20, "t/0")
 		take(30)
 		ids := map[string]bool{}
-		s.expect("changes", database.Column(published(s.t, tables), func(c *musterv1.TaskChange) string {
+		s.expect("changes", xslices.Map(published(s.t, tables), func(c *musterv1.TaskChange) string {
 			ids[c.GetId()] = true
 			return c.GetKind() + " " + c.GetTask().GetStatus()
 		}), "status RUNNING", "status FAILED_BACKEND_ERROR", "correction RUNNING", "status FAILED_BACKEND_ERROR")
@@ -225,7 +225,7 @@ func TestFlags(t *testing.T) {
 		s.tell(s.dropout(10, "a"), s.removal(20, "a"), s.dropout(10, "b"), s.dropout(20, "b"))
 		s.expect("at first", s.flags(strict), "a dropped out 2 times cordoned", "b dropped out 2 times capped")
 		before, cordoned := s.node(30, "a", "ready"), s.node(40, "a", "ready")
-		cordoned.NodeChanges[0].Node.Cordon = &musterv1.Cordon{By: store.Quarantiner}
+		cordoned.NodeChanges[0].Cordon = &musterv1.Cordon{By: store.Quarantiner}
 		s.tell(before, cordoned, before)
 		s.expect("after a repeat", s.flags(strict), "a dropped out 2 times cordoned", "b dropped out 2 times capped")
 		s.tell(s.node(50, "a", "ready"), s.removal(60, "a"))
@@ -233,7 +233,7 @@ func TestFlags(t *testing.T) {
 
 		var uncordoned []string
 		for _, node := range []string{"a", "b"} {
-			_, err := store.ClearFlag(s.t.Context(), s.Outbox, record.NodeKey{Backend: s.backend, Hostname: node}, func() error {
+			_, err := store.ClearFlag(s.t.Context(), s.Outbox, fleet.NodeKey{Backend: s.backend, Hostname: node}, func() error {
 				uncordoned = append(uncordoned, node)
 				return nil
 			})
@@ -267,7 +267,7 @@ func TestAnyOrderGivesTheSameEpisodesIncidentsAndFlags(t *testing.T) {
 			s := newStory(t, tables)
 			s.Longest = 150 * time.Second
 			for _, round := range rounds {
-				s.tell(database.Column(round, func(h happening) consume.Batch {
+				s.tell(xslices.Map(round, func(h happening) consume.Batch {
 					if _, isNodes := nodeStates[h.What]; isNodes {
 						return s.node(h.At, h.Node, h.What)
 					}

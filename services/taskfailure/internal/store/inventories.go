@@ -7,6 +7,8 @@ import (
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/inventory"
 	"example.com/muster/services/internal/server/outbox"
@@ -28,7 +30,7 @@ func (s *attemptSet) loadUnlisted(ctx context.Context, q database.Querier, updat
 	}
 	for _, r := range updates {
 		if at, unfinished := newest[keyOf(r)]; unfinished {
-			newest[keyOf(r)] = report.Latest(at, r.Time)
+			newest[keyOf(r)] = times.Latest(at, r.Time)
 		}
 	}
 	keys := slices.Collect(maps.Keys(newest))
@@ -47,8 +49,8 @@ func (s *attemptSet) loadUnlisted(ctx context.Context, q database.Querier, updat
 		SELECT backend, split_part(name, '/', 1), split_part(name, '/', 2)::int, i.taken_at
 		FROM unlisted JOIN taskfailure.inventories i USING (backend)`,
 		[]any{
-			database.Column(keys, backendOf), database.Column(keys, taskOf), database.Column(keys, retryOf),
-			database.Column(keys, func(k rule.Key) time.Time { return newest[k] }),
+			xslices.Map(keys, backendOf), xslices.Map(keys, taskOf), xslices.Map(keys, retryOf),
+			xslices.Map(keys, func(k rule.Key) time.Time { return newest[k] }),
 		},
 		[]any{&key.Backend, &key.TaskUUID, &key.RetryID, database.TimeInto(&takenAt)},
 		func() error {

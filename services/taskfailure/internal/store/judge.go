@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/rule"
@@ -84,7 +85,7 @@ func Republish(ctx context.Context, tx *outbox.Tx, cursor []string) ([]string, e
 	if err != nil || len(keys) == 0 {
 		return nil, err
 	}
-	if err := tx.Lock(ctx, database.Column(keys, backendOf)); err != nil {
+	if err := tx.Lock(ctx, xslices.Map(keys, backendOf)); err != nil {
 		return nil, err
 	}
 	set, err := load(ctx, tx, keys, nil)

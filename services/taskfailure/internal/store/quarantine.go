@@ -6,11 +6,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 )
 
 // Quarantiner is the name under which Muster cordons a flagged node.
@@ -18,7 +17,7 @@ const Quarantiner = "muster:quarantine"
 
 // A Flag is a flagged node.
 type Flag struct {
-	record.NodeKey
+	fleet.NodeKey
 	Reason string
 }
 
@@ -53,7 +52,7 @@ func (f Flags) Admit(ctx context.Context, box *outbox.Outbox) ([]Flag, error) {
 
 // Quarantine has cordon act on a node that is still pending, and records whether it did. The row is
 // held meanwhile, so that neither another replica nor a person clearing the flag comes between.
-func Quarantine(ctx context.Context, box *outbox.Outbox, node record.NodeKey, cordon func() (bool, error)) error {
+func Quarantine(ctx context.Context, box *outbox.Outbox, node fleet.NodeKey, cordon func() (bool, error)) error {
 	return box.InTx(ctx, func(tx *outbox.Tx) error {
 		held, err := tx.Exec(ctx, `
 			SELECT FROM taskfailure.flags WHERE backend = $1 AND hostname = $2 AND quarantine = 'pending' FOR UPDATE SKIP LOCKED`,
@@ -73,19 +72,19 @@ func Quarantine(ctx context.Context, box *outbox.Outbox, node record.NodeKey, co
 }
 
 // quarantinedIn picks the changes of nodes in quarantine. It only reads, so it can tell which backends to lock.
-func quarantinedIn(ctx context.Context, q database.Querier, changes []*musterv1.NodeChange) ([]*musterv1.NodeChange, error) {
+func quarantinedIn(ctx context.Context, q database.Querier, changes []fleet.NodeChange) ([]fleet.NodeChange, error) {
 	if len(changes) == 0 {
 		return nil, nil
 	}
-	nodes, err := database.Collect[record.NodeKey](ctx, q, `
+	nodes, err := database.Collect[fleet.NodeKey](ctx, q, `
 		SELECT backend, hostname FROM taskfailure.flags
 		WHERE quarantine IN ('pending', 'cordoned') AND (backend, hostname) IN (SELECT * FROM unnest($1::text[], $2::text[]))`,
-		nodeColumns(database.Column(changes, report.KeyOf))...)
-	return slices.DeleteFunc(slices.Clone(changes), func(c *musterv1.NodeChange) bool { return !slices.Contains(nodes, report.KeyOf(c)) }), err
+		nodeColumns(xslices.Map(changes, func(c fleet.NodeChange) fleet.NodeKey { return c.NodeKey }))...)
+	return slices.DeleteFunc(slices.Clone(changes), func(c fleet.NodeChange) bool { return !slices.Contains(nodes, c.NodeKey) }), err
 }
 
 // followQuarantines notices a person ending one. Changes from before its cordon say nothing of that.
-func followQuarantines(statements *pgx.Batch, changes []*musterv1.NodeChange) {
+func followQuarantines(statements *pgx.Batch, changes []fleet.NodeChange) {
 	if len(changes) == 0 {
 		return
 	}
@@ -96,6 +95,6 @@ func followQuarantines(statements *pgx.Batch, changes []*musterv1.NodeChange) {
 			SELECT backend, hostname, min(revision) FILTER (WHERE ours) AS first_ours, max(revision) FILTER (WHERE NOT ours) AS last_other
 			FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bool[]) k (backend, hostname, revision, ours) GROUP BY 1, 2
 		) c WHERE (f.backend, f.hostname) = (c.backend, c.hostname) AND f.quarantine IN ('pending', 'cordoned')`,
-		append(nodeColumns(database.Column(changes, report.KeyOf)), database.Column(changes, (*musterv1.NodeChange).GetRevision),
-			database.Column(changes, func(c *musterv1.NodeChange) bool { return c.GetNode().GetCordon().GetBy() == Quarantiner }))...)
+		append(nodeColumns(xslices.Map(changes, func(c fleet.NodeChange) fleet.NodeKey { return c.NodeKey })), xslices.Map(changes, func(c fleet.NodeChange) int64 { return c.Revision }),
+			xslices.Map(changes, func(c fleet.NodeChange) bool { return c.Cordon.GetBy() == Quarantiner }))...)
 }

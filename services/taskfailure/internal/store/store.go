@@ -9,10 +9,11 @@ package store
 
 import (
 	"context"
-	"embed"
-	"io/fs"
 
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/inventory"
@@ -20,12 +21,6 @@ import (
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// Migrations returns the schema's migrations.
-func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 
 // A Store writes task-failure's tables.
 type Store struct {
@@ -37,16 +32,16 @@ type Store struct {
 
 // Apply writes a batch.
 func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
-	removals := report.Removals(batch.NodeChanges)
+	removals := fleet.Removals(batch.NodeChanges)
 	episodes := episodesIn(batch.NodeChanges)
 	quarantined, err := quarantinedIn(ctx, tx, batch.NodeChanges)
 	if err != nil {
 		return err
 	}
 	var updates []report.Report
-	backends := database.Column(episodes, func(e episodeRow) string { return e.Backend })
+	backends := xslices.Map(episodes, func(e episodeRow) string { return e.Backend })
 	for _, change := range quarantined {
-		backends = append(backends, change.GetNode().GetBackend())
+		backends = append(backends, change.Backend)
 	}
 	for _, r := range removals {
 		backends = append(backends, r.Backend)
@@ -57,7 +52,7 @@ func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) er
 			updates = append(updates, r)
 		} else if body := r.Message.GetTaskInventory(); body != nil {
 			tx.AfterCommit(s.Inventories.Raise)
-			entries := database.Column(body.GetAttempts(), attemptName)
+			entries := xslices.Map(body.GetAttempts(), attemptName)
 			if err := inventory.AddPart(ctx, tx, r, body.GetPart(), true, entries); err != nil {
 				return err
 			}
@@ -84,7 +79,7 @@ func (s Store) Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) er
 
 // applyRemovals records them, and marks each attempt whose outcome one could change: as in doubt
 // if it was there before, and as awaiting its node if it came after.
-func (s Store) applyRemovals(ctx context.Context, tx *outbox.Tx, removals []report.Removal) error {
+func (s Store) applyRemovals(ctx context.Context, tx *outbox.Tx, removals []fleet.Removal) error {
 	if len(removals) == 0 {
 		return nil
 	}
@@ -101,10 +96,10 @@ func (s Store) applyRemovals(ctx context.Context, tx *outbox.Tx, removals []repo
 		FROM (SELECT backend, hostname, min(removed_at) AS earliest, max(removed_at) AS latest FROM new GROUP BY 1, 2) n
 		WHERE (a.backend, a.node) = (n.backend, n.hostname)
 			AND a.status <> 'COMPLETED' AND (a.finished_at IS NULL OR a.finished_at > n.earliest)`,
-		database.Column(removals, func(r report.Removal) string { return r.Backend }),
-		database.Column(removals, func(r report.Removal) string { return r.Hostname }),
-		database.Column(removals, func(r report.Removal) database.Time { return database.Time(r.Time) }),
-		database.Column(removals, func(r report.Removal) string { return r.Reason }))
+		xslices.Map(removals, func(r fleet.Removal) string { return r.Backend }),
+		xslices.Map(removals, func(r fleet.Removal) string { return r.Hostname }),
+		xslices.Map(removals, func(r fleet.Removal) database.Time { return database.Time(r.Time) }),
+		xslices.Map(removals, func(r fleet.Removal) string { return r.Reason }))
 	return err
 }
 
@@ -112,13 +107,13 @@ func (s Store) applyUpdates(ctx context.Context, tx *outbox.Tx, updates []report
 	if len(updates) == 0 {
 		return nil
 	}
-	set, err := load(ctx, tx, database.Column(updates, keyOf), updates)
+	set, err := load(ctx, tx, xslices.Map(updates, keyOf), updates)
 	if err != nil {
 		return err
 	}
 	for _, r := range updates {
 		a := set.attempts[keyOf(r)]
-		a.lastReceived = report.Latest(a.lastReceived, r.Received)
+		a.lastReceived = times.Latest(a.lastReceived, r.Received)
 		a.Observe(r.Stamp, r.Message.GetUpdatePod())
 		if set.settle(a); a.inDoubt {
 			tx.AfterCommit(s.Doubts.Raise)

@@ -14,11 +14,13 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/taskfailure/internal/schema"
 	"example.com/muster/services/taskfailure/internal/store"
 )
 
@@ -29,7 +31,7 @@ const lost = "FAILED_BACKEND_ERROR 3001"
 var writer = store.Store{Doubts: loop.NewSignal()}
 
 func newTables(t *testing.T) *ownertest.Tables {
-	return ownertest.New(t, "taskfailure", store.Migrations(), writer.Apply)
+	return ownertest.New(t, "taskfailure", schema.Migrations(), writer.Apply)
 }
 
 // An event is a report of retry Retry of task t1, or with no status the removal of its node.
@@ -144,7 +146,7 @@ func TestAnyOrderGivesTheModelsTables(t *testing.T) {
 	statuses := []string{"", "", "SCHEDULING", "INITIALIZING", "RUNNING", "RUNNING", "COMPLETED", "FAILED", "FAILED_EVICTED"}
 	rapid.Check(t, func(t *rapid.T) {
 		backend := ownertest.NewBackend()
-		events := database.Column(ownertest.DistinctTimes(t, 14), func(at int) event {
+		events := xslices.Map(ownertest.DistinctTimes(t, 14), func(at int) event {
 			e := event{At: at, Retry: rapid.Int32Range(0, 2).Draw(t, "retry"), Status: rapid.SampledFrom(statuses).Draw(t, "status")}
 			if e.Status != "SCHEDULING" {
 				e.Node = rapid.SampledFrom([]string{"n1", "n1", "n2"}).Draw(t, "node")
@@ -274,5 +276,5 @@ func TestRepublishRestatesUnfinishedAttempts(t *testing.T) {
 		}))
 	}
 	ownertest.Expect(t, "changes", []string{"snapshot RUNNING"},
-		database.Column(published(t, tables), func(c *musterv1.TaskChange) string { return c.GetKind() + " " + outcomeOf(c.GetTask()) }))
+		xslices.Map(published(t, tables), func(c *musterv1.TaskChange) string { return c.GetKind() + " " + outcomeOf(c.GetTask()) }))
 }

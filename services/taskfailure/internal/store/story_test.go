@@ -6,7 +6,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/ownertest"
@@ -72,8 +73,8 @@ var nodeStates = map[string]timeline.Facts{
 	"pressure":  {Available: true, Allocatable: 8000, Pressures: "DiskPressure"},
 	"short":     {Available: true, Allocatable: 7000},
 	"no GPUs":   {Available: true},
-	"deleted":   {Removal: report.RemovedByDelete},
-	"silent":    {Removal: report.RemovedBySilence},
+	"deleted":   {Removal: fleet.RemovedByDelete},
+	"silent":    {Removal: fleet.RemovedBySilence},
 }
 
 // node is the change that node-state would publish on hearing of a node's state.
@@ -81,20 +82,21 @@ func (s *story) node(at int, node, state string) consume.Batch {
 	if s.phases[node] == nil {
 		s.phases[node] = []timeline.Phase{{At: ownertest.At(-1), Facts: nodeStates["ready"]}}
 	}
-	known, _ := timeline.Standing{}.Follow(timeline.Past{Phases: s.phases[node]})
+	known, _ := timeline.Checkpoint{}.Follow(timeline.Past{Phases: s.phases[node]})
 	i, repeat := slices.BinarySearchFunc(s.phases[node], ownertest.At(at), func(p timeline.Phase, t time.Time) int { return p.At.Compare(t) })
 	if !repeat {
 		s.phases[node] = slices.Insert(s.phases[node], i, timeline.Phase{At: ownertest.At(at), Facts: nodeStates[state]})
 	}
-	now, _ := timeline.Standing{}.Follow(timeline.Past{Phases: s.phases[node]})
+	now, _ := timeline.Checkpoint{}.Follow(timeline.Past{Phases: s.phases[node]})
 
 	change := ownertest.Removal(s.backend, at, node)
-	if change.Removal.Reason = nodeStates[state].Removal; change.GetRemoval().GetReason() == "" {
-		change.Removal, change.Node.Removal = nil, nil
+	change.Removal.Reason = nodeStates[state].Removal
+	if change.Removal.Reason == "" {
+		change.Removal = nil
 	}
 	s.revision++
-	change.Revision, change.Episodes = s.revision, database.Column(timeline.Differences(known, now), timeline.Episode.Proto)
-	return consume.Batch{NodeChanges: []*musterv1.NodeChange{change}}
+	change.Revision, change.Episodes = s.revision, xslices.Map(timeline.ChangedEpisodes(known, now), timeline.Episode.Proto)
+	return consume.Batch{NodeChanges: []fleet.NodeChange{change}}
 }
 
 func (s *story) removal(at int, node string) consume.Batch { return s.node(at, node, "deleted") }

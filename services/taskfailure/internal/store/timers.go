@@ -8,10 +8,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -37,8 +37,8 @@ type awaiting struct {
 	Waited time.Duration
 }
 
-func (w awaiting) nodeKey() record.NodeKey {
-	return record.NodeKey{Backend: w.Backend, Hostname: w.Node}
+func (w awaiting) nodeKey() fleet.NodeKey {
+	return fleet.NodeKey{Backend: w.Backend, Hostname: w.Node}
 }
 
 // JudgeAbsences is a pass of the timer for nodes that have not returned.
@@ -60,29 +60,29 @@ func (t Timers) JudgeAbsences(ctx context.Context) (bool, error) {
 func (t Timers) judgeAbsences(ctx context.Context, due []awaiting) error {
 	ctx, cancel := context.WithTimeout(ctx, verdictTimeout)
 	defer cancel()
-	nodes := database.Column(slices.Compact(database.Column(due, awaiting.nodeKey)), report.RefOf)
+	nodes := xslices.Map(slices.Compact(xslices.Map(due, awaiting.nodeKey)), fleet.RefOf)
 	answer, err := t.NodeState.TimeAbsences(ctx, &musterv1.TimeAbsencesRequest{Nodes: nodes})
 	if err != nil {
 		return err
 	}
-	absences := map[record.NodeKey]*musterv1.Absence{}
+	absences := map[fleet.NodeKey]*musterv1.Absence{}
 	for _, a := range answer.GetAbsences() {
-		absences[report.KeyOfRef(a.GetNode())] = a
+		absences[fleet.KeyOfRef(a.GetNode())] = a
 	}
 	decided := slices.DeleteFunc(due, func(w awaiting) bool {
 		a := absences[w.nodeKey()]
 		return a != nil && min(a.GetCounted().AsDuration(), w.Waited-answer.GetUncounted().AsDuration()) < t.ReturnWithin
 	})
-	return t.decide(ctx, database.Column(decided, func(w awaiting) string { return w.Backend }), func(tx *outbox.Tx) error {
-		keys := database.Column(decided, func(w awaiting) rule.Key { return w.Key })
+	return t.decide(ctx, xslices.Map(decided, func(w awaiting) string { return w.Backend }), func(tx *outbox.Tx) error {
+		keys := xslices.Map(decided, func(w awaiting) rule.Key { return w.Key })
 		// An attempt that has begun to wait afresh meanwhile is left to its new timer.
 		keys, err := database.Collect[rule.Key](ctx, tx, `
 			UPDATE taskfailure.attempts a SET awaiting_node_since = NULL
 			FROM unnest($1::text[], $2::text[], $3::int[], $4::timestamptz[]) k (backend, task_uuid, retry_id, since)
 			WHERE (a.backend, a.task_uuid, a.retry_id, a.awaiting_node_since) = (k.backend, k.task_uuid, k.retry_id, k.since)
 			RETURNING a.backend, a.task_uuid, a.retry_id`,
-			database.Column(keys, backendOf), database.Column(keys, taskOf), database.Column(keys, retryOf),
-			database.Column(decided, func(w awaiting) time.Time { return w.Since }))
+			xslices.Map(keys, backendOf), xslices.Map(keys, taskOf), xslices.Map(keys, retryOf),
+			xslices.Map(decided, func(w awaiting) time.Time { return w.Since }))
 		if err != nil {
 			return err
 		}
@@ -109,14 +109,14 @@ func (t Timers) JudgeDeadNodes(ctx context.Context) (bool, error) {
 			SELECT a.backend, a.task_uuid, a.retry_id
 			FROM unnest($1::text[], $2::text[]) k (backend, node) JOIN taskfailure.attempts a USING (backend, node)
 			WHERE a.finished_at IS NULL AND a.placed_seen_at <= now() - $3::interval AND ($4::text[] IS NULL OR a.backend = ANY($4))`,
-			database.Column(answer.GetNodes(), (*musterv1.NodeRef).GetBackend), database.Column(answer.GetNodes(), (*musterv1.NodeRef).GetHostname),
+			xslices.Map(answer.GetNodes(), (*musterv1.NodeRef).GetBackend), xslices.Map(answer.GetNodes(), (*musterv1.NodeRef).GetHostname),
 			min(t.ReturnWithin, t.DeadAfter), backends)
 	}
 	keys, err := doomed(t.Outbox.DB, nil)
 	if err != nil {
 		return false, err
 	}
-	backends := database.Column(keys, backendOf)
+	backends := xslices.Map(keys, backendOf)
 	return false, t.decide(ctx, backends, func(tx *outbox.Tx) error {
 		keys, err := doomed(tx, backends)
 		if err != nil {

@@ -8,9 +8,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/taskfailure/internal/webhook"
 )
 
@@ -46,7 +46,7 @@ func AddWebhook(ctx context.Context, box *outbox.Outbox, w *musterv1.Webhook, to
 		case others >= MaxWebhooks:
 			return ErrTooManyWebhooks
 		}
-		w.CreatedAt = record.Timestamp(created)
+		w.CreatedAt = times.ToProto(created)
 		return err
 	})
 }

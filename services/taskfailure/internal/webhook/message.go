@@ -12,8 +12,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/command"
-	"example.com/muster/services/internal/model/incident"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/taskfailure/internal/rule"
 )
 
@@ -37,9 +38,9 @@ const (
 
 // Example is the message that tests a webhook.
 func Example() *musterv1.WebhookPayload {
-	now := record.Timestamp(time.Now())
+	now := times.ToProto(time.Now())
 	return &musterv1.WebhookPayload{Type: testType, Timestamp: now, Data: &musterv1.Incident{
-		Id: "example", Backend: "example", StartedAt: now, EndedAt: now, Summary: "1 node lost", Classes: []string{incident.NodeLost},
+		Id: "example", Backend: "example", StartedAt: now, EndedAt: now, Summary: "1 node lost", Classes: []string{failure.NodeLost},
 		NodeCount: 1, LostNodeCount: 1, Nodes: []string{"example-node"},
 	}}
 }
@@ -125,7 +126,7 @@ func pagerDutyEvent(routingKey string, payload *musterv1.WebhookPayload, details
 	summary := slices.Concat([]string{headline(payload)},
 		listed("Nodes", i.GetNodes(), int(i.GetNodeCount())), listed("Workloads", i.GetWorkloads(), len(i.GetWorkloads())))
 	event["event_action"], event["client"], event["payload"] = "trigger", "Muster", map[string]any{
-		"summary": record.Shorten(command.Printable(strings.Join(summary, ". ")), maxPagerDutySummary),
+		"summary": safetext.Shorten(command.Printable(strings.Join(summary, ". ")), maxPagerDutySummary),
 		"source":  i.GetBackend(), "severity": severity, "class": strings.Join(i.GetClasses(), ","),
 		"timestamp": i.GetStartedAt().AsTime().Format(time.RFC3339), "custom_details": details,
 	}

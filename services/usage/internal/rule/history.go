@@ -6,14 +6,16 @@ import (
 	"strings"
 	"time"
 
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/model/timeline"
 )
 
 // A Sample is what a usage report says of GPUs.
 type Sample struct {
 	report.Stamp
-	GPUs     timeline.MilliGPUs
+	GPUs     resources.MilliGPUs
 	Readable bool
 }
 
@@ -44,7 +46,7 @@ func (h *History) Join(pools []string, now time.Time) {
 	if len(h.Memberships) == 0 {
 		h.Memberships = []Membership{{Pools: pools}}
 	} else if last := h.Memberships[len(h.Memberships)-1]; !slices.Equal(last.Pools, pools) {
-		h.Memberships = append(slices.Clip(h.Memberships), Membership{report.Latest(now, last.At), pools})
+		h.Memberships = append(slices.Clip(h.Memberships), Membership{times.Latest(now, last.At), pools})
 	}
 }
 
@@ -93,7 +95,7 @@ func inForce[T any](list []T, timeOf func(T) time.Time, t time.Time) (item T) {
 // A share is some of a node's GPUs.
 type share struct {
 	state string
-	gpus  timeline.MilliGPUs
+	gpus  resources.MilliGPUs
 }
 
 // divide puts each installed GPU in one state.
@@ -105,7 +107,7 @@ func divide(node timeline.State, cordoned bool, use Sample) []share {
 		return []share{{timeline.Unknown, node.Installed}}
 	}
 	known := use.Readable && use.Time.After(node.RemovedAt)
-	var requested timeline.MilliGPUs
+	var requested resources.MilliGPUs
 	if known {
 		requested = min(use.GPUs, node.Allocatable)
 	}
@@ -122,7 +124,7 @@ func divide(node timeline.State, cordoned bool, use Sample) []share {
 }
 
 // post enters the history from a time on, or with a sign of -1 takes it back.
-func (h History) post(ledger Ledger, backend string, from time.Time, sign timeline.MilliGPUs) {
+func (h History) post(ledger Ledger, backend string, from time.Time, sign resources.MilliGPUs) {
 	states := timeline.Resolve(h.Phases)
 	times := slices.Concat([]time.Time{from}, timesOf(states, stateTime), timesOf(h.Cordons, cordonTime),
 		timesOf(h.Memberships, membershipTime), timesOf(h.Samples, sampleTime))

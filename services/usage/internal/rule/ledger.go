@@ -3,7 +3,7 @@ package rule
 import (
 	"time"
 
-	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // TaskState is the state of a team's accounts. They count tasks' GPUs, which nodes' accounts count too.
@@ -24,7 +24,7 @@ type Entry struct {
 
 // A Step sums the changes to an account within some period.
 type Step struct {
-	GPUs timeline.MilliGPUs
+	GPUs resources.MilliGPUs
 	// Lag is each change times how many microseconds into the period it came. With it, GPU-time up to
 	// any moment after the period is exact, however long the period is.
 	Lag int64
@@ -35,7 +35,7 @@ type Step struct {
 type Ledger map[Entry]Step
 
 // hold counts GPUs from one time until another, which is zero for no end.
-func (l Ledger) hold(account Account, gpus timeline.MilliGPUs, from, until time.Time) {
+func (l Ledger) hold(account Account, gpus resources.MilliGPUs, from, until time.Time) {
 	if gpus == 0 {
 		return
 	}
@@ -45,7 +45,7 @@ func (l Ledger) hold(account Account, gpus timeline.MilliGPUs, from, until time.
 	}
 }
 
-func (l Ledger) add(account Account, gpus timeline.MilliGPUs, at time.Time) {
+func (l Ledger) add(account Account, gpus resources.MilliGPUs, at time.Time) {
 	entry := Entry{account, at.Unix()}
 	step := l[entry]
 	step.GPUs += gpus
@@ -65,13 +65,13 @@ func (l Ledger) ReviseNode(backend string, before, after History, from time.Time
 type Attempt struct {
 	Revision          int64
 	Team              string
-	GPUs              timeline.MilliGPUs
+	GPUs              resources.MilliGPUs
 	Started, Finished time.Time
 }
 
 // ReviseAttempt replaces what has been entered of an attempt.
 func (l Ledger) ReviseAttempt(backend string, before, after Attempt) {
-	for sign, a := range map[timeline.MilliGPUs]Attempt{-1: before, 1: after} {
+	for sign, a := range map[resources.MilliGPUs]Attempt{-1: before, 1: after} {
 		if a.Finished.IsZero() || a.Finished.After(a.Started) {
 			l.hold(Account{Backend: backend, State: TaskState, Team: a.Team}, sign*a.GPUs, a.Started, a.Finished)
 		}

@@ -7,6 +7,7 @@ package rule
 import (
 	"time"
 
+	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/report"
 )
 
@@ -23,7 +24,7 @@ type Usage struct {
 
 // Report says whether a report is the newest, whose amounts replace those held.
 func (u *Usage) Report(stamp report.Stamp) (newest bool) {
-	u.LastReceived = report.Latest(u.LastReceived, stamp.Received)
+	u.LastReceived = times.Latest(u.LastReceived, stamp.Received)
 	if stamp.Compare(u.Reported) < 0 {
 		return false
 	}
@@ -33,8 +34,8 @@ func (u *Usage) Report(stamp report.Stamp) (newest bool) {
 
 // Remove applies a removal of the node, heard of at received.
 func (u *Usage) Remove(at, received time.Time) {
-	u.LastReceived = report.Latest(u.LastReceived, received)
-	u.RemovedAt = report.Latest(u.RemovedAt, at)
+	u.LastReceived = times.Latest(u.LastReceived, received)
+	u.RemovedAt = times.Latest(u.RemovedAt, at)
 }
 
 // SeeNode applies what a node-change says of the node now.

@@ -7,10 +7,12 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/usage/internal/rule"
 )
 
@@ -24,13 +26,13 @@ func setAsideAttempts(statements *pgx.Batch, changes []*musterv1.TaskChange) {
 	var attempts []keyedAttempt
 	for _, change := range changes {
 		task := change.GetTask()
-		since := report.HoldsSince(task)
+		since := fleet.HoldsSince(task)
 		if since == nil {
 			continue
 		}
-		gpus, _ := timeline.GPUsIn(task.GetRequests())
+		gpus, _ := resources.GPUsIn(task.GetRequests())
 		attempt := rule.Attempt{
-			Revision: change.GetRevision(), Team: record.Shorten(record.CleanText(task.GetTeam()), report.MaxNameBytes),
+			Revision: change.GetRevision(), Team: safetext.Shorten(safetext.Clean(task.GetTeam()), report.MaxNameBytes),
 			GPUs: gpus, Started: since.AsTime(),
 		}
 		if finished := task.GetFinishedAt(); finished != nil {
@@ -44,14 +46,14 @@ func setAsideAttempts(statements *pgx.Batch, changes []*musterv1.TaskChange) {
 	statements.Queue(`
 		INSERT INTO usage.new_attempts
 		SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::bigint[], $5::text[], $6::bigint[], $7::timestamptz[], $8::timestamptz[])`,
-		database.Column(attempts, func(a keyedAttempt) string { return a.backend }),
-		database.Column(attempts, func(a keyedAttempt) string { return a.taskUUID }),
-		database.Column(attempts, func(a keyedAttempt) int32 { return a.retryID }),
-		database.Column(attempts, func(a keyedAttempt) int64 { return a.Revision }),
-		database.Column(attempts, func(a keyedAttempt) string { return a.Team }),
-		database.Column(attempts, func(a keyedAttempt) int64 { return int64(a.GPUs) }),
-		database.Column(attempts, func(a keyedAttempt) time.Time { return a.Started }),
-		database.Column(attempts, func(a keyedAttempt) database.Time { return database.Time(a.Finished) }))
+		xslices.Map(attempts, func(a keyedAttempt) string { return a.backend }),
+		xslices.Map(attempts, func(a keyedAttempt) string { return a.taskUUID }),
+		xslices.Map(attempts, func(a keyedAttempt) int32 { return a.retryID }),
+		xslices.Map(attempts, func(a keyedAttempt) int64 { return a.Revision }),
+		xslices.Map(attempts, func(a keyedAttempt) string { return a.Team }),
+		xslices.Map(attempts, func(a keyedAttempt) int64 { return int64(a.GPUs) }),
+		xslices.Map(attempts, func(a keyedAttempt) time.Time { return a.Started }),
+		xslices.Map(attempts, func(a keyedAttempt) database.Time { return database.Time(a.Finished) }))
 }
 
 // enterAttempts enters some of the task-changes that were set aside.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
@@ -83,14 +84,14 @@ func saveLedger(ctx context.Context, q database.Querier, ledger rule.Ledger) err
 	_, err := q.Exec(ctx, `
 		INSERT INTO usage.steps (backend, state, pools, model, team, began_at, milli_gpus, lag, width)
 		SELECT *, interval '1 second' FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::timestamptz[], $7::bigint[], $8::bigint[])`,
-		database.Column(entries, func(e rule.Entry) string { return e.Backend }),
-		database.Column(entries, func(e rule.Entry) string { return e.State }),
-		database.Column(entries, func(e rule.Entry) string { return e.Pools }),
-		database.Column(entries, func(e rule.Entry) string { return e.Model }),
-		database.Column(entries, func(e rule.Entry) string { return e.Team }),
-		database.Column(entries, func(e rule.Entry) time.Time { return time.Unix(e.Unix, 0) }),
-		database.Column(entries, func(e rule.Entry) int64 { return int64(ledger[e].GPUs) }),
-		database.Column(entries, func(e rule.Entry) int64 { return ledger[e].Lag }))
+		xslices.Map(entries, func(e rule.Entry) string { return e.Backend }),
+		xslices.Map(entries, func(e rule.Entry) string { return e.State }),
+		xslices.Map(entries, func(e rule.Entry) string { return e.Pools }),
+		xslices.Map(entries, func(e rule.Entry) string { return e.Model }),
+		xslices.Map(entries, func(e rule.Entry) string { return e.Team }),
+		xslices.Map(entries, func(e rule.Entry) time.Time { return time.Unix(e.Unix, 0) }),
+		xslices.Map(entries, func(e rule.Entry) int64 { return int64(ledger[e].GPUs) }),
+		xslices.Map(entries, func(e rule.Entry) int64 { return ledger[e].Lag }))
 	return err
 }
 

@@ -16,14 +16,17 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/usage/internal/schema"
 	"example.com/muster/services/usage/internal/store"
 )
 
@@ -50,7 +53,7 @@ type books struct {
 }
 
 func newBooks(t *testing.T) books {
-	b := books{Tables: ownertest.New(t, "usage", store.Migrations(), store.Apply), nodeState: &nodeState{}}
+	b := books{Tables: ownertest.New(t, "usage", schema.Migrations(), store.Apply), nodeState: &nodeState{}}
 	b.history = store.History{Outbox: b.Outbox, NodeState: b.nodeState, Keep: 400 * timeline.Day}
 	return b
 }
@@ -122,7 +125,7 @@ func pastOf(story []happening, at func(int) time.Time) (past timeline.Past) {
 		facts := healthy
 		switch h.What {
 		case "offers":
-			facts.Allocatable = timeline.MilliGPUs(1000 * h.GPUs)
+			facts.Allocatable = resources.MilliGPUs(1000 * h.GPUs)
 		case "dies":
 			facts.Available, facts.Unready = false, true
 		case "leaves":
@@ -149,11 +152,11 @@ func distinct(story []happening) map[happening]bool {
 // taskChange runs from tick 0. Each is a correction of those before it in the story.
 func taskChange(backend string, h happening, at func(int) time.Time) *musterv1.TaskChange {
 	task := &musterv1.Task{
-		Backend: backend, TaskUuid: "t", Team: fmt.Sprint("team ", h.GPUs%2), StartedAt: record.Timestamp(at(0)),
+		Backend: backend, TaskUuid: "t", Team: fmt.Sprint("team ", h.GPUs%2), StartedAt: times.ToProto(at(0)),
 		Requests: map[string]string{"nvidia.com/gpu": strconv.Itoa(h.GPUs)},
 	}
 	if h.What == "finishes" {
-		task.FinishedAt = record.Timestamp(at(ticks - h.Tick))
+		task.FinishedAt = times.ToProto(at(ticks - h.Tick))
 	}
 	return &musterv1.TaskChange{Revision: int64(h.Tick), Task: task}
 }
@@ -212,7 +215,7 @@ func TestHistoryIsTheModelsInAnyOrderAndOnceRolledUp(t *testing.T) {
 		tick := rapid.SampledFrom([]time.Duration{1100 * time.Millisecond, 700 * time.Second, 3 * timeline.Day}).Draw(t, "tick")
 		origin := time.Now().Add(-ticks*tick - 10*time.Minute).Truncate(time.Second)
 		at := func(n int) time.Time { return origin.Add(time.Duration(n) * tick) }
-		story := database.Column(rapid.SliceOfNDistinct(rapid.IntRange(1, ticks-1), 3, 12, rapid.ID).Draw(t, "ticks"), func(n int) happening {
+		story := xslices.Map(rapid.SliceOfNDistinct(rapid.IntRange(1, ticks-1), 3, 12, rapid.ID).Draw(t, "ticks"), func(n int) happening {
 			return happening{n, rapid.SampledFrom(kinds).Draw(t, "what"), rapid.IntRange(0, 8).Draw(t, "gpus")}
 		})
 		// Rows must not be merged across an offline period's ends, so the sums until then stay exact.

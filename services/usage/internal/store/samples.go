@@ -8,10 +8,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/usage/internal/rule"
 )
 
@@ -24,7 +25,7 @@ const (
 )
 
 type keyedSample struct {
-	record.NodeKey
+	fleet.NodeKey
 	rule.Sample
 }
 
@@ -32,12 +33,12 @@ const sampleRows = `unnest($1::text[], $2::text[], $3::timestamptz[], $4::timest
 
 func sampleColumns(samples []keyedSample) []any {
 	return []any{
-		database.Column(samples, func(s keyedSample) string { return s.Backend }),
-		database.Column(samples, func(s keyedSample) string { return s.Hostname }),
-		database.Column(samples, func(s keyedSample) time.Time { return s.Time }),
-		database.Column(samples, func(s keyedSample) time.Time { return s.Received }),
-		database.Column(samples, func(s keyedSample) int64 { return int64(s.GPUs) }),
-		database.Column(samples, func(s keyedSample) bool { return s.Readable }),
+		xslices.Map(samples, func(s keyedSample) string { return s.Backend }),
+		xslices.Map(samples, func(s keyedSample) string { return s.Hostname }),
+		xslices.Map(samples, func(s keyedSample) time.Time { return s.Time }),
+		xslices.Map(samples, func(s keyedSample) time.Time { return s.Received }),
+		xslices.Map(samples, func(s keyedSample) int64 { return int64(s.GPUs) }),
+		xslices.Map(samples, func(s keyedSample) bool { return s.Readable }),
 	}
 }
 
@@ -45,17 +46,17 @@ func setAsideSamples(statements *pgx.Batch, reports []report.Report) {
 	if len(reports) == 0 {
 		return
 	}
-	samples := database.Column(reports, func(r report.Report) keyedSample {
+	samples := xslices.Map(reports, func(r report.Report) keyedSample {
 		body := r.Message.GetUpdateNodeUsage()
-		gpus, readable := timeline.GPUsIn(body.GetUsageFields())
-		return keyedSample{record.NodeKey{Backend: r.Backend, Hostname: body.GetHostname()}, rule.Sample{Stamp: r.Stamp, GPUs: gpus, Readable: readable}}
+		gpus, readable := resources.GPUsIn(body.GetUsageFields())
+		return keyedSample{fleet.NodeKey{Backend: r.Backend, Hostname: body.GetHostname()}, rule.Sample{Stamp: r.Stamp, GPUs: gpus, Readable: readable}}
 	})
 	statements.Queue(`INSERT INTO usage.new_samples VALUES ($1, $2, $3, $4, $5, $6, $7)`, append(sampleColumns(samples), len(samples))...)
 }
 
 // enterSamples enters some of the samples that were set aside.
 func enterSamples(ctx context.Context, q database.Querier, ledger rule.Ledger) error {
-	news := map[record.NodeKey][]rule.Sample{}
+	news := map[fleet.NodeKey][]rule.Sample{}
 	var s keyedSample
 	err := database.Each(ctx, q, `
 		WITH taken AS (
@@ -73,7 +74,7 @@ func enterSamples(ctx context.Context, q database.Querier, ledger rule.Ledger) e
 	if err != nil || len(news) == 0 {
 		return err
 	}
-	revisions, err := loadHistories(ctx, q, slices.SortedFunc(maps.Keys(news), record.NodeKey.Compare))
+	revisions, err := loadHistories(ctx, q, slices.SortedFunc(maps.Keys(news), fleet.NodeKey.Compare))
 	if err != nil {
 		return err
 	}
@@ -121,9 +122,9 @@ func loadSamples(ctx context.Context, q database.Querier, revisions []*revision)
 			WHERE (backend, hostname) = (k.backend, k.hostname) AND reported_at >= coalesce(base.reported_at, k.since) OFFSET 0
 		) s ORDER BY k.place, s.reported_at`,
 		[]any{
-			database.Column(revisions, func(r *revision) string { return r.Backend }),
-			database.Column(revisions, func(r *revision) string { return r.Hostname }),
-			database.Column(revisions, func(r *revision) time.Time { return r.from }), settleAfter,
+			xslices.Map(revisions, func(r *revision) string { return r.Backend }),
+			xslices.Map(revisions, func(r *revision) string { return r.Hostname }),
+			xslices.Map(revisions, func(r *revision) time.Time { return r.from }), settleAfter,
 		},
 		[]any{&place, &first, &sample.Time, &sample.Received, &sample.GPUs, &sample.Readable},
 		func() error {

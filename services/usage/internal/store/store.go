@@ -3,31 +3,24 @@ package store
 
 import (
 	"context"
-	"embed"
 	"encoding/json"
-	"io/fs"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/usage/internal/rule"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// Migrations returns the schema's migrations.
-func Migrations() fs.FS { return database.MigrationsIn(migrations) }
 
 // Sweeps say what is pruned.
 var Sweeps = []owner.Sweep{{Table: "nodes", Expired: "NOT node_exists AND coalesce(last_received_at < cutoff, true)"}}
@@ -35,16 +28,16 @@ var Sweeps = []owner.Sweep{{Table: "nodes", Expired: "NOT node_exists AND coales
 const maxObstacleBytes = 512
 
 type row struct {
-	record.NodeKey
+	fleet.NodeKey
 	rule.Usage
 	// newest is nil while the stored amounts stand.
 	newest *operatorpb.UpdateNodeUsageBody
 }
 
-type rowSet map[record.NodeKey]*row
+type rowSet map[fleet.NodeKey]*row
 
 func (s rowSet) at(backend, hostname string) *row {
-	key := record.NodeKey{Backend: backend, Hostname: hostname}
+	key := fleet.NodeKey{Backend: backend, Hostname: hostname}
 	if s[key] == nil {
 		s[key] = &row{NodeKey: key}
 	}
@@ -56,20 +49,20 @@ func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 	setAsideSamples(&tx.Last, batch.Reports)
 	setAsideAttempts(&tx.Last, batch.TaskChanges)
 	set := rowSet{}
-	removals := report.Removals(batch.NodeChanges)
+	removals := fleet.Removals(batch.NodeChanges)
 	for _, r := range batch.Reports {
 		set.at(r.Backend, r.Message.GetUpdateNodeUsage().GetHostname())
 	}
 	// Most node-changes are of this kind, which never adds or removes a node.
-	changes := slices.DeleteFunc(slices.Clone(batch.NodeChanges), func(c *musterv1.NodeChange) bool { return c.GetKind() == "changed" && c.GetRemoval() == nil })
+	changes := slices.DeleteFunc(slices.Clone(batch.NodeChanges), func(c fleet.NodeChange) bool { return c.Kind == fleet.Changed && c.Removal == nil })
 	for _, c := range changes {
-		set.at(c.GetNode().GetBackend(), c.GetNode().GetHostname())
+		set.at(c.Backend, c.Hostname)
 	}
 	if len(set) == 0 {
 		return nil
 	}
 	rows := slices.SortedFunc(maps.Values(set), func(a, b *row) int { return a.Compare(b.NodeKey) })
-	if err := tx.Lock(ctx, database.Column(rows, (*row).String)); err != nil {
+	if err := tx.Lock(ctx, xslices.Map(rows, (*row).String)); err != nil {
 		return err
 	}
 	if err := load(ctx, tx, rows); err != nil {
@@ -86,7 +79,7 @@ func Apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 		set[r.NodeKey].Remove(r.Time, time.Now())
 	}
 	for _, c := range changes {
-		set[report.KeyOf(c)].SeeNode(c.GetNode().GetExists(), c.GetRevision())
+		set[c.NodeKey].SeeNode(c.Exists, c.Revision)
 	}
 	queueSave(&tx.Last, rows)
 	return nil
@@ -104,7 +97,7 @@ func load(ctx context.Context, q database.Querier, rows []*row) error {
 		SELECT place, reported_at, received_at, removed_at, last_received_at, node_exists, node_revision
 		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY k (backend, hostname, place),
 		LATERAL (SELECT * FROM usage.nodes WHERE (backend, hostname) = (k.backend, k.hostname) LIMIT 1) u`,
-		[]any{database.Column(rows, backendOf), database.Column(rows, hostnameOf)},
+		[]any{xslices.Map(rows, backendOf), xslices.Map(rows, hostnameOf)},
 		[]any{
 			&place, database.TimeInto(&stored.Reported.Time), database.TimeInto(&stored.Reported.Received),
 			database.TimeInto(&stored.RemovedAt), database.TimeInto(&stored.LastReceived), &stored.NodeExists, &stored.NodeRevision,
@@ -117,7 +110,7 @@ func load(ctx context.Context, q database.Querier, rows []*row) error {
 
 func queueSave(statements *pgx.Batch, rows []*row) {
 	amounts := func(pick func(*operatorpb.UpdateNodeUsageBody) map[string]string) [][]byte {
-		return database.Column(rows, func(r *row) []byte {
+		return xslices.Map(rows, func(r *row) []byte {
 			if r.newest == nil {
 				return nil
 			}
@@ -137,15 +130,15 @@ func queueSave(statements *pgx.Batch, rows []*row) {
 			usage = coalesce(excluded.usage, u.usage),
 			non_workflow_usage = coalesce(excluded.non_workflow_usage, u.non_workflow_usage),
 			occupants = CASE WHEN excluded.usage IS NULL THEN u.occupants ELSE excluded.occupants END`,
-		database.Column(rows, backendOf), database.Column(rows, hostnameOf), database.Column(rows, (*row).Known),
-		database.Column(rows, func(r *row) database.Time { return database.Time(r.Reported.Time) }),
-		database.Column(rows, func(r *row) database.Time { return database.Time(r.Reported.Received) }),
-		database.Column(rows, func(r *row) database.Time { return database.Time(r.RemovedAt) }),
-		database.Column(rows, func(r *row) database.Time { return database.Time(r.LastReceived) }),
-		database.Column(rows, func(r *row) bool { return r.NodeExists }), database.Column(rows, func(r *row) int64 { return r.NodeRevision }),
+		xslices.Map(rows, backendOf), xslices.Map(rows, hostnameOf), xslices.Map(rows, (*row).Known),
+		xslices.Map(rows, func(r *row) database.Time { return database.Time(r.Reported.Time) }),
+		xslices.Map(rows, func(r *row) database.Time { return database.Time(r.Reported.Received) }),
+		xslices.Map(rows, func(r *row) database.Time { return database.Time(r.RemovedAt) }),
+		xslices.Map(rows, func(r *row) database.Time { return database.Time(r.LastReceived) }),
+		xslices.Map(rows, func(r *row) bool { return r.NodeExists }), xslices.Map(rows, func(r *row) int64 { return r.NodeRevision }),
 		amounts((*operatorpb.UpdateNodeUsageBody).GetUsageFields),
 		amounts((*operatorpb.UpdateNodeUsageBody).GetNonWorkflowUsageFields),
-		database.Column(rows, occupantsOf))
+		xslices.Map(rows, occupantsOf))
 }
 
 func occupantsOf(r *row) []byte {
@@ -153,10 +146,10 @@ func occupantsOf(r *row) []byte {
 	if len(occupants) == 0 {
 		return nil
 	}
-	kept := database.Column(occupants[:min(len(occupants), report.MaxOccupants)], func(o *operatorpb.Occupant) *operatorpb.Occupant {
+	kept := xslices.Map(occupants[:min(len(occupants), report.MaxOccupants)], func(o *operatorpb.Occupant) *operatorpb.Occupant {
 		return &operatorpb.Occupant{
-			Namespace: record.Shorten(o.GetNamespace(), report.MaxNameBytes), PodName: record.Shorten(o.GetPodName(), report.MaxNameBytes),
-			Obstacle: record.Shorten(o.GetObstacle(), maxObstacleBytes),
+			Namespace: safetext.Shorten(o.GetNamespace(), report.MaxNameBytes), PodName: safetext.Shorten(o.GetPodName(), report.MaxNameBytes),
+			Obstacle: safetext.Shorten(o.GetObstacle(), maxObstacleBytes),
 		}
 	})
 	encoded, _ := json.Marshal(kept) // Plain fields always encode.

@@ -11,6 +11,7 @@ import (
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/usage/internal/schema"
 	"example.com/muster/services/usage/internal/store"
 )
 
@@ -41,7 +42,7 @@ func model(events []event) map[string]string {
 }
 
 func TestAnyOrderGivesTheModelsTables(t *testing.T) {
-	tables := ownertest.New(t, "usage", store.Migrations(), store.Apply)
+	tables := ownertest.New(t, "usage", schema.Migrations(), store.Apply)
 	rapid.Check(t, func(t *rapid.T) {
 		backend := ownertest.NewBackend()
 		events := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) event {

@@ -11,10 +11,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
-	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/usage/internal/rule"
 )
 
@@ -26,14 +27,14 @@ var anySize = grpc.MaxCallRecvMsgSize(math.MaxInt32)
 
 // A revision replaces what has been entered of a node, from a time on.
 type revision struct {
-	record.NodeKey
+	fleet.NodeKey
 	before, after rule.History
 	from          time.Time
 }
 
 // loadHistories starts a revision of each node, as yet without samples.
-func loadHistories(ctx context.Context, q database.Querier, keys []record.NodeKey) ([]*revision, error) {
-	revisions := database.Column(keys, func(key record.NodeKey) *revision { return &revision{NodeKey: key} })
+func loadHistories(ctx context.Context, q database.Querier, keys []fleet.NodeKey) ([]*revision, error) {
+	revisions := xslices.Map(keys, func(key fleet.NodeKey) *revision { return &revision{NodeKey: key} })
 	var (
 		place   int
 		history rule.History
@@ -42,8 +43,8 @@ func loadHistories(ctx context.Context, q database.Querier, keys []record.NodeKe
 		SELECT place, history FROM unnest($1::text[], $2::text[]) WITH ORDINALITY k (backend, hostname, place),
 		LATERAL (SELECT history FROM usage.timelines WHERE (backend, hostname) = (k.backend, k.hostname) LIMIT 1) t`,
 		[]any{
-			database.Column(keys, func(k record.NodeKey) string { return k.Backend }),
-			database.Column(keys, func(k record.NodeKey) string { return k.Hostname }),
+			xslices.Map(keys, func(k fleet.NodeKey) string { return k.Backend }),
+			xslices.Map(keys, func(k fleet.NodeKey) string { return k.Hostname }),
 		},
 		[]any{&place, &history},
 		func() error {
@@ -115,8 +116,8 @@ func (h History) FollowPools(ctx context.Context, tx *outbox.Tx, cursor []string
 }
 
 func enterTimelines(ctx context.Context, q database.Querier, page *musterv1.ListTimelinesResponse) error {
-	revisions, err := loadHistories(ctx, q, database.Column(page.GetTimelines(), func(t *musterv1.Timeline) record.NodeKey {
-		return record.NodeKey{Backend: t.GetBackend(), Hostname: t.GetHostname()}
+	revisions, err := loadHistories(ctx, q, xslices.Map(page.GetTimelines(), func(t *musterv1.Timeline) fleet.NodeKey {
+		return fleet.NodeKey{Backend: t.GetBackend(), Hostname: t.GetHostname()}
 	}))
 	if err != nil {
 		return err
@@ -153,8 +154,8 @@ func enterTimelines(ctx context.Context, q database.Querier, page *musterv1.List
 	if _, err := q.Exec(ctx, `
 		INSERT INTO usage.timelines SELECT * FROM unnest($1::text[], $2::text[], $3::jsonb[])
 		ON CONFLICT (backend, hostname) DO UPDATE SET history = excluded.history, recorded_at = now()`,
-		database.Column(changed, func(r *revision) string { return r.Backend }),
-		database.Column(changed, func(r *revision) string { return r.Hostname }), encoded); err != nil {
+		xslices.Map(changed, func(r *revision) string { return r.Backend }),
+		xslices.Map(changed, func(r *revision) string { return r.Hostname }), encoded); err != nil {
 		return err
 	}
 	return saveLedger(ctx, q, ledger)

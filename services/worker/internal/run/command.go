@@ -28,6 +28,7 @@ import (
 	"example.com/muster/services/internal/client/executor"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/worker/internal/host"
 )
 
@@ -36,7 +37,7 @@ type options struct {
 	credentials                connect.Options
 	labels, resources          map[string]string
 	taints                     []string
-	appetite                   executor.Appetite
+	appetite                   executor.Limits
 	user, dataDir, workDir     string
 	httpAddr                   string
 	grace, reportEvery         time.Duration
@@ -94,7 +95,7 @@ func usage(err error) error {
 func (o *options) describe(h host.Host) (*operatorpb.UpdateNodeBody, error) {
 	node := &operatorpb.UpdateNodeBody{Hostname: o.hostname, Available: true, Conditions: []string{"Ready"}, LabelFields: h.Labels(), AllocatableFields: h.Resources()}
 	errs := []error{report.CheckName(settings.Name("hostname"), o.hostname), jobs.CheckQuantities(settings.Name("resource"), o.resources)}
-	for _, gpu := range jobs.GPUs {
+	for _, gpu := range resources.GPUs {
 		if _, declared := o.resources[gpu]; declared {
 			errs = append(errs, fmt.Errorf("%s: GPUs are found, not declared; offer fewer with CUDA_VISIBLE_DEVICES", settings.Name("resource")))
 		}

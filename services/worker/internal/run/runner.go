@@ -22,11 +22,10 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/client/executor"
-	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/quantity"
 	"example.com/muster/services/internal/model/report"
-	"example.com/muster/services/internal/storage/record"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/worker/internal/host"
 	"example.com/muster/services/worker/internal/logs"
 	"example.com/muster/services/worker/internal/supervise"
@@ -110,7 +109,7 @@ func (r *runner) run(t *task) {
 	} else if err != nil {
 		r.log.Warn("cannot start a task", "task", ref.TaskUUID, "error", err)
 		r.forget(t)
-		r.session.Return(ref, record.CleanText(err.Error()))
+		r.session.Return(ref, safetext.Clean(err.Error()))
 		return
 	}
 	r.locked(func() {
@@ -173,7 +172,7 @@ func (r *runner) environment(lease *musterv1.Lease, dir string) (env []string, e
 		uuids = append(uuids, r.gpus[device].UUID)
 	}
 	variables["MUSTER_NODE"], variables["CUDA_VISIBLE_DEVICES"] = r.hostname, strings.Join(uuids, ",")
-	if share, _ := jobs.Amount(jobs.GPUs[0], lease.GetResources()[jobs.GPUs[0]]); share > 0 && share < 1000 {
+	if share, _ := resources.Amount(resources.GPUs[0], lease.GetResources()[resources.GPUs[0]]); share > 0 && share < 1000 {
 		variables["MUSTER_GPU_SHARE"] = strconv.FormatFloat(float64(share)/1000, 'f', -1, 64)
 		variables["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = strconv.FormatInt((share+9)/10, 10)
 	}
@@ -206,7 +205,7 @@ func (r *runner) podReport(t *task, status string, exitCode int32, message strin
 	}
 	return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: &operatorpb.UpdatePodBody{
 		WorkflowUuid: t.GetJobId(), TaskUuid: t.GetAttempt().GetTaskUuid(), RetryId: t.GetAttempt().GetRetryId(), Node: r.hostname,
-		Status: status, ExitCode: exitCode, Reason: reason, Message: record.CleanText(message), Team: t.GetQueue(), Requests: t.GetResources(),
+		Status: status, ExitCode: exitCode, Reason: reason, Message: safetext.Clean(message), Team: t.GetQueue(), Requests: t.GetResources(),
 	}}}
 }
 
@@ -215,7 +214,7 @@ func (r *runner) usage(node *operatorpb.UpdateNodeBody) *operatorpb.UpdateNodeUs
 	r.locked(func() {
 		for _, t := range r.tasks {
 			for name, text := range t.GetResources() {
-				if amount, ok := quantity.Parse(text); ok && !t.computed {
+				if amount, ok := resources.Parse(text); ok && !t.computed {
 					amount.Add(sums[name])
 					sums[name] = amount
 				}

@@ -1,4 +1,6 @@
-package record
+// Package fleet holds the words that every service uses of nodes and tasks: their keys, a node's
+// states and taints, and the kinds of change.
+package fleet
 
 import (
 	"cmp"

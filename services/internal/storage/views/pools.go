@@ -1,4 +1,4 @@
-package pool
+package views
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"example.com/muster/services/internal/storage/database"
 )
 
-// Read returns every pool, by name. Only node-state and api have the right.
-func Read(ctx context.Context, q database.Querier) (pools []*musterv1.Pool, err error) {
+// Pools returns every pool, by name. Only node-state and api have the right.
+func Pools(ctx context.Context, q database.Querier) (pools []*musterv1.Pool, err error) {
 	var definition []byte
 	err = database.Each(ctx, q, `SELECT definition FROM nodestate.v1_pools ORDER BY name`, nil, []any{&definition}, func() error {
 		p := &musterv1.Pool{}

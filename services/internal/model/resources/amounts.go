@@ -1,21 +1,9 @@
-package jobs
+package resources
 
 import (
 	"maps"
 	"slices"
-
-	"example.com/muster/services/internal/model/quantity"
 )
-
-// Resources that are treated apart.
-const (
-	CPU    = "cpu"
-	Memory = "memory"
-	Pods   = "pods"
-)
-
-// GPUs are the resources that count devices. Slices of one are resources like any other.
-var GPUs = []string{"nvidia.com/gpu", "amd.com/gpu"}
 
 // largest keeps sums over a fleet within 64 bits. It is a pebibyte.
 const largest = 1 << 50
@@ -24,7 +12,7 @@ const largest = 1 << 50
 type Amounts map[string]int64
 
 func scaleOf(resource string) int64 {
-	if resource == CPU || slices.Contains(GPUs, resource) {
+	if resource == CPU || IsGPU(resource) {
 		return 1000
 	}
 	return 1
@@ -32,7 +20,7 @@ func scaleOf(resource string) int64 {
 
 // Amount reads a quantity of a resource, rounding up.
 func Amount(resource, text string) (int64, bool) {
-	q, ok := quantity.Parse(text)
+	q, ok := Parse(text)
 	if !ok || q.CmpInt64(largest/scaleOf(resource)) > 0 {
 		return 0, false
 	}
@@ -56,7 +44,8 @@ func AmountsOf(quantities map[string]string) Amounts {
 // Add adds other so many times, which may be negative.
 func (a Amounts) Add(other Amounts, times int) {
 	for resource, amount := range other {
-		if a[resource] += amount * int64(times); a[resource] == 0 {
+		a[resource] += amount * int64(times)
+		if a[resource] == 0 {
 			delete(a, resource)
 		}
 	}

@@ -1,4 +1,5 @@
-package incident
+// Package failure holds the classes of failure, and what follows from each.
+package failure
 
 import (
 	"fmt"

@@ -1,5 +1,4 @@
-// Package quantity reads the Kubernetes quantities in reports, which may be anything.
-package quantity
+package resources
 
 import (
 	"math"

@@ -1,4 +1,4 @@
-package quantity
+package resources
 
 import (
 	"maps"

@@ -1,0 +1,93 @@
+package resources
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// The resources that count whole GPUs.
+const (
+	NvidiaGPU = "nvidia.com/gpu"
+	AMDGPU    = "amd.com/gpu"
+)
+
+// GPUs lists them. Slices of a GPU are resources like any other.
+var GPUs = []string{NvidiaGPU, AMDGPU}
+
+// GPUModelLabel is the label by which NVIDIA's feature discovery names a node's GPUs.
+const GPUModelLabel = "nvidia.com/gpu.product"
+
+// IsGPU says whether a resource counts whole GPUs.
+func IsGPU(resource string) bool { return slices.Contains(GPUs, resource) }
+
+// IsMIGSlice says whether a resource counts slices of an NVIDIA GPU.
+func IsMIGSlice(resource string) bool { return strings.HasPrefix(resource, "nvidia.com/mig-") }
+
+// UsesGPU says whether asking for a resource takes a GPU or any part of one, as nvidia.com/gpu.shared does.
+func UsesGPU(resource string) bool {
+	startsIt := func(prefix string) bool { return strings.HasPrefix(resource, prefix) }
+	return slices.ContainsFunc(GPUs, startsIt) || IsMIGSlice(resource) || startsIt("gpu.intel.com/")
+}
+
+// GPUResourceOf names the resource that counts a node's GPUs. It is NvidiaGPU for a node without any.
+func GPUResourceOf(allocatable map[string]string) string {
+	for _, name := range GPUs {
+		if cmp.Or(allocatable[name], "0") != "0" {
+			return name
+		}
+	}
+	return NvidiaGPU
+}
+
+// WholeGPU is one GPU in thousandths.
+const WholeGPU = 1000
+
+// MilliGPUs counts thousandths of a GPU.
+type MilliGPUs int64
+
+// mostGPUs keeps every sum over a fleet within 64 bits.
+const mostGPUs = 1_000_000
+
+// GPUsIn counts the whole GPUs among quantities. Slices of one are other resources, and are left out.
+func GPUsIn(quantities map[string]string) (gpus MilliGPUs, readable bool) {
+	for _, name := range GPUs {
+		if text, listed := quantities[name]; listed {
+			q, ok := Parse(text)
+			if !ok || q.CmpInt64(mostGPUs) > 0 {
+				return 0, false
+			}
+			gpus += MilliGPUs(q.MilliValue())
+		}
+	}
+	return gpus, true
+}
+
+// WithheldGPUs counts the GPUs that a node has but does not offer, as when its device plugin finds
+// them unhealthy. It is zero if either count is unreadable.
+func WithheldGPUs(capacity, allocatable map[string]string) MilliGPUs {
+	installed, _ := GPUsIn(capacity)
+	offered, readable := GPUsIn(allocatable)
+	if !readable {
+		return 0
+	}
+	return max(0, installed-offered)
+}
+
+// A GPURequest is what a task needs of a node's GPUs: Share thousandths of each of Count devices.
+// A share is never split between devices, so a node of 8 GPUs holds 8 tasks of 0.6, not 13.
+type GPURequest struct{ Count, Share int32 }
+
+// GPURequestOf takes a request in thousandths, which is for whole GPUs or for a share of one.
+func GPURequestOf(amount int64) GPURequest {
+	return GPURequest{Count: int32(max(1, amount/WholeGPU)), Share: int32(min(amount, WholeGPU))}
+}
+
+// Fit counts the tasks that fit on devices, given the thousandths that are free on each.
+func (r GPURequest) Fit(free []int32) int64 {
+	var shares int64
+	for _, left := range free {
+		shares += int64(max(0, left) / r.Share)
+	}
+	return shares / int64(r.Count)
+}

@@ -1,0 +1,110 @@
+package record
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/registry"
+)
+
+// DecodeReport reads a record of an input topic. Its result depends on nothing but its arguments, so a
+// record means the same whenever it is read.
+func DecodeReport(topic registry.Topic, r *kgo.Record, maxAhead time.Duration) (report.Report, error) {
+	var value musterv1.Report
+	if err := Unmarshal(r, &value); err != nil {
+		return report.Report{}, err
+	}
+	received := r.Timestamp
+	if at := value.GetReceivedAt(); at.IsValid() && at.AsTime().Before(r.Timestamp.Add(maxAhead)) {
+		received = at.AsTime()
+	}
+	decoded := report.Report{
+		Backend:   cmp.Or(value.GetBackend(), fleet.BackendOf(string(r.Key))),
+		Message:   value.GetMessage(),
+		Contact:   value.GetContact(),
+		Heartbeat: value.GetGatewayHeartbeat(),
+		Gap:       value.GetGap(),
+	}
+	decoded.Stamp, decoded.Restamped = report.NewStamp(decoded.Message.GetTimestamp(), received, maxAhead)
+
+	home, err := decoded.Check()
+	if err == nil && home != topic {
+		err = fmt.Errorf("this kind of report belongs on the %s topic, not %s", home, topic)
+	}
+	return decoded, err
+}
+
+// ErrUnreadable marks a record that was found to be damaged only when the rest of it was decoded.
+var ErrUnreadable = errors.New("the record cannot be read")
+
+// DecodeNodeChange reads and checks a record of node-changes. The node's description is decoded only
+// if the reader asks for it, as most do not.
+func DecodeNodeChange(r *kgo.Record) (fleet.NodeChange, error) {
+	var partial musterv1.NodeChange
+	if err := unmarshal(r, &partial, withoutMaps); err != nil {
+		return fleet.NodeChange{}, err
+	}
+	if removal := partial.GetRemoval(); removal != nil && !removal.GetTime().IsValid() {
+		return fleet.NodeChange{}, errors.New("the removal has no valid time")
+	}
+	change := fleet.NodeChangeOf(&partial)
+	change.Whole = func() (*musterv1.NodeChange, error) {
+		var whole musterv1.NodeChange
+		if err := Unmarshal(r, &whole); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+		}
+		return &whole, nil
+	}
+	return change, cmp.Or(report.CheckName("backend", change.Backend), report.CheckName("hostname", change.Hostname))
+}
+
+// DecodeTaskChange reads and checks a record of task-changes.
+func DecodeTaskChange(r *kgo.Record) (*musterv1.TaskChange, error) {
+	var change musterv1.TaskChange
+	if err := Unmarshal(r, &change); err != nil {
+		return nil, err
+	}
+	task := change.GetTask()
+	for _, t := range []*timestamppb.Timestamp{task.GetPlacedAt(), task.GetStartedAt(), task.GetFinishedAt()} {
+		if t != nil && !t.IsValid() {
+			return nil, errors.New("the task's start or finish is not a valid time")
+		}
+	}
+	return &change, cmp.Or(report.CheckName("backend", task.GetBackend()), report.CheckName("task_uuid", task.GetTaskUuid()))
+}
+
+// A Routing is all that the gateway needs to know of an agent's message.
+type Routing struct {
+	// Topic is empty for a message that belongs on none.
+	Topic registry.Topic
+	Key   string
+	// Decoded says that the bytes were a message, even if it is invalid. Timestamp is then its own.
+	Decoded     bool
+	Timestamp   string
+	IsInventory bool
+}
+
+// RouteMessage checks an encoded ListenerMessage, without the cost of building its maps.
+func RouteMessage(backend string, wire []byte) (Routing, error) {
+	var partial operatorpb.ListenerMessage
+	if err := decode(wire, &partial, withoutMaps); err != nil {
+		return Routing{Key: backend}, err
+	}
+	topic, key, err := report.Route(backend, &partial)
+	return Routing{
+		Topic:       topic,
+		Key:         key,
+		Decoded:     true,
+		Timestamp:   partial.GetTimestamp(),
+		IsInventory: partial.GetNodeInventory() != nil || partial.GetTaskInventory() != nil,
+	}, err
+}

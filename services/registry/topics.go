@@ -1,0 +1,24 @@
+package registry
+
+// A Topic is a Kafka topic's name without the installation's prefix.
+type Topic string
+
+// Muster's topics. The gateway writes reports to the first four.
+const (
+	NodesTopic          Topic = "nodes"
+	UsageTopic          Topic = "usage"
+	TasksTopic          Topic = "tasks"
+	BackendsTopic       Topic = "backends"
+	NodeChangesTopic    Topic = "node-changes"
+	TaskChangesTopic    Topic = "task-changes"
+	JobChangesTopic     Topic = "job-changes"
+	AppChangesTopic     Topic = "app-changes"
+	DesiredChangesTopic Topic = "desired-changes"
+	DeadLettersTopic    Topic = "dead-letters"
+)
+
+// Topics lists every topic.
+var Topics = []Topic{
+	NodesTopic, UsageTopic, TasksTopic, BackendsTopic,
+	NodeChangesTopic, TaskChangesTopic, JobChangesTopic, AppChangesTopic, DesiredChangesTopic, DeadLettersTopic,
+}
