@@ -166,7 +166,8 @@ func (s *site) createOwner(kind, name, spec string, owners ...metav1.OwnerRefere
 }
 
 func (s *site) collectionOf(kind string) (version, path string) {
-	if version = "apps/v1"; strings.HasSuffix(kind, "Job") {
+	version = "apps/v1"
+	if strings.HasSuffix(kind, "Job") {
 		version = "batch/v1"
 	}
 	return version, "/apis/" + version + "/namespaces/" + s.name + "/" + strings.ToLower(kind) + "s"

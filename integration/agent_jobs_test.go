@@ -41,7 +41,8 @@ func (s *site) awaitPod(selector string) (pod *corev1.Pod) {
 	s.t.Helper()
 	stack.Eventually(s.t, "there is a pod with "+selector, func() error {
 		pods, err := s.cluster.Core.Pods(s.name).List(s.t.Context(), metav1.ListOptions{LabelSelector: selector})
-		if must(s.t, err); len(pods.Items) > 0 {
+		must(s.t, err)
+		if len(pods.Items) > 0 {
 			pod = &pods.Items[0]
 		}
 		return differ(len(pods.Items), 1)

@@ -91,7 +91,8 @@ func stateOf(task *musterv1.Task) string {
 	if task.GetFinishedAt() == nil {
 		state += task.GetReason()
 	}
-	if state = strings.TrimSpace(state); task.GetRestarts() > 0 {
+	state = strings.TrimSpace(state)
+	if task.GetRestarts() > 0 {
 		state += fmt.Sprint(", restarts: ", task.GetRestarts())
 	}
 	return state
@@ -176,7 +177,7 @@ func testSelectors(t *testing.T, s *site) {
 	}
 	for _, selectors := range [][]string{{"--task-selector=a", "--task-selector=b"}, {"--task-selector=a"}, {"--task-selector=a;b"}} {
 		last, agent := inventories(), s.startAgent(selectors...)
-		stack.Eventually(t, "the agent's inventory has been judged", func() error { return differ(inventories() > last, true) })
+		stack.Eventually(t, "the agent's inventory has been applied", func() error { return differ(inventories() > last, true) })
 		s.awaitTask(a, "RUNNING")
 		s.awaitTask(b, "RUNNING")
 		agent.Stop(t)

@@ -41,7 +41,8 @@ func (a app) get() (*musterv1.GetApplicationResponse, error) {
 func (a app) await(state string, version int32) (got *musterv1.GetApplicationResponse) {
 	a.t.Helper()
 	stack.Eventually(a.t, fmt.Sprint("the application is ", state, " at version ", version), func() (err error) {
-		if got, err = a.get(); err == nil && (got.GetState().GetState() != state || got.GetState().GetVersion() != version) {
+		got, err = a.get()
+		if err == nil && (got.GetState().GetState() != state || got.GetState().GetVersion() != version) {
 			copies, _ := a.ListCopies(a.t.Context(), &musterv1.ListCopiesRequest{Application: a.name})
 			err = fmt.Errorf("it is %v, with %v", got.GetState(), copies)
 		}

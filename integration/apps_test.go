@@ -17,6 +17,7 @@ import (
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 func TestApps(t *testing.T) {
@@ -175,7 +176,8 @@ func testNodeService(t *testing.T, a app) {
 		return func() *musterv1.FollowResponse {
 			for {
 				resp, err := stream.Recv()
-				if must(t, err); resp.GetNews() != nil {
+				must(t, err)
+				if resp.GetNews() != nil {
 					return resp
 				}
 			}
@@ -202,7 +204,7 @@ func testNodeService(t *testing.T, a app) {
 	expect(t, "the events", append(kinds, next().GetChange().GetEvents()[0].GetKind()), []string{"placed", "updated", "removed"})
 	stack.Eventually(t, "the changes are on their topic", func() error {
 		kinds = nil
-		for _, r := range a.stack.Records(t, stack.DesiredChangesTopic) {
+		for _, r := range a.stack.Records(t, registry.DesiredChangesTopic) {
 			if string(r.Key) == a.name+"/w2" {
 				kinds = append(kinds, stack.Decode[*musterv1.DesiredChange](t, r).GetEvents()[0].GetKind())
 			}

@@ -11,6 +11,7 @@ import (
 	"example.com/muster/integration/internal/model"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 type change interface {
@@ -91,10 +92,10 @@ func expectOutput(t *testing.T, s *stack.Stack, backend string, history reports)
 // expectCorrectionsLink requires that an outcome changes only by a correction that names it.
 func expectCorrectionsLink(t *testing.T, changes []*musterv1.TaskChange) {
 	t.Helper()
-	standing := map[model.Attempt]*musterv1.TaskChange{}
+	latest := map[model.Attempt]*musterv1.TaskChange{}
 	for _, c := range changes {
 		attempt := model.Attempt{Task: c.GetTask().GetTaskUuid(), Retry: c.GetTask().GetRetryId()}
-		before := standing[attempt]
+		before := latest[attempt]
 		expect(t, fmt.Sprint("the previous status of ", attempt), c.GetPreviousStatus(), before.GetTask().GetStatus())
 		switch finished := model.Finished(before.GetTask().GetStatus()); {
 		case c.GetKind() == "details" || c.GetKind() == "snapshot":
@@ -105,7 +106,7 @@ func expectCorrectionsLink(t *testing.T, changes []*musterv1.TaskChange) {
 		default:
 			expect(t, fmt.Sprint("a step of ", attempt), []string{c.GetKind(), c.GetSupersedes()}, []string{"status", ""})
 		}
-		standing[attempt] = c
+		latest[attempt] = c
 	}
 }
 
@@ -203,7 +204,7 @@ func TestChangesArePublishedOnce(t *testing.T) {
 	})
 	withBackend(t, "records are keyed by node and by task", func(t *testing.T, backend string) {
 		oneByOne(t, backend, node(1, "a", "8"), pod(1, "t", "a", "RUNNING"))
-		for topic, key := range map[stack.Topic]string{stack.NodeChangesTopic: "/a", stack.TaskChangesTopic: "/task:t", stack.TasksTopic: "/a"} {
+		for topic, key := range map[registry.Topic]string{registry.NodeChangesTopic: "/a", registry.TaskChangesTopic: "/task:t", registry.TasksTopic: "/a"} {
 			if !slices.ContainsFunc(s.Records(t, topic), func(r *kgo.Record) bool { return string(r.Key) == backend+key }) {
 				t.Errorf("%s has no record with the key %s", topic, backend+key)
 			}

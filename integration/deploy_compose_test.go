@@ -106,7 +106,7 @@ func testComposeRuns(t *testing.T, services map[string]composeService, network c
 	container := func(name string) stack.Container { return network.onLoopback(t, name, services[name].container(name)) }
 
 	setup := container("database-setup")
-	_, err := outputOrComplaint(setup.Command(t, setup.Args...))
+	_, err := outputOrStderr(setup.Command(t, setup.Args...))
 	must(t, err)
 
 	// Prometheus is told of services by name and port, so those are where the test finds them.
@@ -119,7 +119,7 @@ func testComposeRuns(t *testing.T, services map[string]composeService, network c
 		if !slices.Contains(scraped, name) {
 			t.Errorf("Prometheus does not scrape %s", name)
 		}
-		probe := func() error { _, err := outputOrComplaint(c.Command(t, "probe")); return err }
+		probe := func() error { _, err := outputOrStderr(c.Command(t, "probe")); return err }
 		if probe() == nil {
 			t.Errorf("%s is healthy before it has started", name)
 		}
@@ -187,7 +187,8 @@ func startComposeKafka(t *testing.T, network containerNetwork, service composeSe
 	properties := map[string]string{}
 	for variable, value := range service.Environment {
 		name, isProperty := strings.CutPrefix(variable, "KAFKA_")
-		if name = strings.ToLower(strings.ReplaceAll(name, "_", ".")); isProperty && !place.MatchString(name) {
+		name = strings.ToLower(strings.ReplaceAll(name, "_", "."))
+		if isProperty && !place.MatchString(name) {
 			properties[name] = value
 		}
 	}

@@ -32,7 +32,8 @@ func testChartRuns(t *testing.T, broker string) {
 	host := func(o chartObject) string { return o.Metadata.Name + "." + o.Metadata.Namespace + ".svc" }
 	ofKind := map[string][]chartObject{}
 	for _, o := range objects {
-		if ofKind[o.Kind] = append(ofKind[o.Kind], o); o.Kind == "Deployment" {
+		ofKind[o.Kind] = append(ofKind[o.Kind], o)
+		if o.Kind == "Deployment" {
 			network.listen(t, host(o), o.container())
 		}
 	}
@@ -51,7 +52,7 @@ func testChartRuns(t *testing.T, broker string) {
 	// The setup comes first, and is safe to run again among the migrations.
 	for _, job := range append([]chartObject{objects["Job/muster-database-setup"]}, ofKind["Job"]...) {
 		c := container(job)
-		_, err := outputOrComplaint(c.Command(t, c.Args...))
+		_, err := outputOrStderr(c.Command(t, c.Args...))
 		must(t, err)
 	}
 	for _, p := range each(ofKind["Deployment"], func(o chartObject) *stack.Process {
@@ -65,7 +66,7 @@ func testChartRuns(t *testing.T, broker string) {
 		"MUSTER_CERT_FILE": identity.CertFile, "MUSTER_KEY_FILE": identity.KeyFile,
 	}}
 	asAdmin := func(args ...string) (string, error) {
-		output, err := outputOrComplaint(cli.Command(t, append(args, "--token-file="+files["muster-auth/admin-token"])...))
+		output, err := outputOrStderr(cli.Command(t, append(args, "--token-file="+files["muster-auth/admin-token"])...))
 		return string(output), err
 	}
 	stranger := cli.Command(t, "nodes")

@@ -23,10 +23,10 @@ func deployTool(t *testing.T, program string, args ...string) ([]byte, error) {
 	cmd := exec.Command(filepath.Join(servers.Provide(t, "provide-tool.sh", program), program), args...)
 	cmd.Dir = stack.RepositoryRoot(t)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "COMPOSE_DISABLE_ENV_FILE=1"}
-	return outputOrComplaint(cmd)
+	return outputOrStderr(cmd)
 }
 
-func outputOrComplaint(cmd *exec.Cmd) ([]byte, error) {
+func outputOrStderr(cmd *exec.Cmd) ([]byte, error) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()

@@ -20,6 +20,7 @@ import (
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/registry"
 )
 
 func TestFleet(t *testing.T) {
@@ -300,7 +301,7 @@ func testWatchTooOld(t *testing.T, s *stack.Stack) {
 	s.Send(t, "expiring", stack.Node(1, "n", "8"))
 	s.Settle(t)
 	var ends kadm.Offsets
-	s.Ends(t, stack.NodeChangesTopic).Each(func(end kadm.ListedOffset) { ends.AddOffset(end.Topic, end.Partition, end.Offset, -1) })
+	s.Ends(t, registry.NodeChangesTopic).Each(func(end kadm.ListedOffset) { ends.AddOffset(end.Topic, end.Partition, end.Offset, -1) })
 	deleted, err := s.Admin.DeleteRecords(t.Context(), ends)
 	must(t, errors.Join(err, deleted.Error()))
 	_, err = openWatch(t, s, "/v1/watch/nodes", url.Values{"resume_token": {begun.GetResumeToken()}})()

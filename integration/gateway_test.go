@@ -18,6 +18,7 @@ import (
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/registry"
 )
 
 const messageLimit = 4 << 20
@@ -45,7 +46,7 @@ func spoiled(t *testing.T, m *stack.Message, good, bad string) *stack.Message {
 
 func hostnames(nodes []*musterv1.Node) []string { return each(nodes, (*musterv1.Node).GetHostname) }
 
-func TestGatewayJudgesEachMessageAlone(t *testing.T) {
+func TestGatewayChecksEachMessageAlone(t *testing.T) {
 	takeTurn(t)
 	for _, encoding := range stack.Encodings {
 		t.Run(string(encoding), func(t *testing.T) {
@@ -123,10 +124,10 @@ func TestGatewayAlone(t *testing.T) {
 	takeTurn(t)
 	const smallLimit = 20_000
 	s := stack.New(t, stack.Config{Partitions: 5, Flags: map[stack.Service][]string{stack.Gateway: {"--topic-replication=1"}}})
-	_, err := s.Admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"max.message.bytes": new(fmt.Sprint(smallLimit))}, s.TopicName(stack.NodesTopic))
+	_, err := s.Admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"max.message.bytes": new(fmt.Sprint(smallLimit))}, s.TopicName(registry.NodesTopic))
 	must(t, err)
 	s.Run(t, stack.Gateway)
-	written := func(t *testing.T, topic stack.Topic, backend string) (uuids []string) {
+	written := func(t *testing.T, topic registry.Topic, backend string) (uuids []string) {
 		for _, r := range s.Records(t, topic) {
 			if report := stack.Decode[*musterv1.Report](t, r); report.GetBackend() == backend {
 				uuids = append(uuids, report.GetMessage().GetUuid())
@@ -141,7 +142,7 @@ func TestGatewayAlone(t *testing.T) {
 			messages = append(messages, use(1, "a", fmt.Sprint(i)))
 		}
 		s.Send(t, backend, messages...)
-		expect(t, "the records", written(t, stack.UsageTopic, backend), each(messages, (*stack.Message).GetUuid))
+		expect(t, "the records", written(t, registry.UsageTopic, backend), each(messages, (*stack.Message).GetUuid))
 	})
 	withBackend(t, "a message too large for its topic harms no neighbour", func(t *testing.T, backend string) {
 		var small reports
@@ -153,7 +154,7 @@ func TestGatewayAlone(t *testing.T) {
 			expect(t, fmt.Sprintf("whether message %d was rejected (%q)", i, rejection), rejection != "", i == 20)
 		}
 		want := each(small, (*stack.Message).GetUuid)
-		expect(t, "the records", slices.Sorted(slices.Values(written(t, stack.NodesTopic, backend))), slices.Sorted(slices.Values(want)))
+		expect(t, "the records", slices.Sorted(slices.Values(written(t, registry.NodesTopic, backend))), slices.Sorted(slices.Values(want)))
 		letters := s.DeadLetters(t, backend)
 		must(t, differ(len(letters), 1))
 		if kept := len(letters[0].GetValue()); kept == 0 || kept > smallLimit || letters[0].GetSize() < 5*smallLimit {
@@ -163,7 +164,7 @@ func TestGatewayAlone(t *testing.T) {
 	withBackend(t, "keys go to the partitions that Kafka's Java client picks", func(t *testing.T, _ string) {
 		s.Send(t, "pinned", each([]string{"n1", "n2", "n3", "n4", "n5", "n6"}, func(host string) *stack.Message { return use(1, host, "1") })...)
 		got := map[string]int32{}
-		for _, r := range s.Records(t, stack.UsageTopic) {
+		for _, r := range s.Records(t, registry.UsageTopic) {
 			if host, ours := strings.CutPrefix(string(r.Key), "pinned/"); ours {
 				got[host] = r.Partition
 			}
@@ -171,7 +172,7 @@ func TestGatewayAlone(t *testing.T) {
 		expect(t, "partitions", got, map[string]int32{"n1": 3, "n2": 2, "n3": 0, "n4": 0, "n5": 0, "n6": 0})
 	})
 	withBackend(t, "missing topics are made as set, and others left alone", func(t *testing.T, _ string) {
-		for topic, partitions := range map[stack.Topic]int{stack.NodesTopic: 1, stack.UsageTopic: 5, stack.TasksTopic: 5, stack.BackendsTopic: 5, stack.DeadLettersTopic: 5} {
+		for topic, partitions := range map[registry.Topic]int{registry.NodesTopic: 1, registry.UsageTopic: 5, registry.TasksTopic: 5, registry.BackendsTopic: 5, registry.DeadLettersTopic: 5} {
 			details, err := s.Admin.ListTopics(t.Context(), s.TopicName(topic))
 			must(t, err)
 			made := details[s.TopicName(topic)].Partitions
@@ -292,5 +293,5 @@ func TestNothingIsAckedWhileKafkaIsAway(t *testing.T) {
 		})
 	}
 	expectTables(t, s, "b", append(during, before)...)
-	expect(t, "dead letters", len(s.Records(t, stack.DeadLettersTopic)), 0)
+	expect(t, "dead letters", len(s.Records(t, registry.DeadLettersTopic)), 0)
 }

@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	example.com/muster/proto v0.0.0
+	example.com/muster/services v0.0.0
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/google/go-cmp v0.7.0
@@ -134,3 +135,5 @@ require (
 )
 
 replace example.com/muster/proto => ../proto
+
+replace example.com/muster/services => ../services

@@ -71,7 +71,8 @@ func TestAnIncidentIsShownToldAndActedOn(t *testing.T) {
 	awaitCLI := func(want, subcommand string, args ...string) (out string) {
 		t.Helper()
 		stack.Eventually(t, "`muster "+subcommand+"` says "+want, func() error {
-			if out = s.CLI(t, subcommand, args...).Output(t); !strings.Contains(out, want) {
+			out = s.CLI(t, subcommand, args...).Output(t)
+			if !strings.Contains(out, want) {
 				return fmt.Errorf("it says:\n%s", out)
 			}
 			return nil

@@ -12,10 +12,11 @@ import (
 
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 // expectLossIsTold requires that a consumer's loss is in its log and metrics, and in `muster backends`.
-func expectLossIsTold(t *testing.T, s *stack.Stack, service stack.Service, topic stack.Topic) {
+func expectLossIsTold(t *testing.T, s *stack.Stack, service stack.Service, topic registry.Topic) {
 	t.Helper()
 	p := s.Process(service)
 	stack.Eventually(t, "the loss is counted", func() error { return differ(p.Metric(t, "muster_consumer_gaps_total") > 0, true) })
@@ -47,14 +48,14 @@ func TestATopicMadeAgainHidesNothingAndAgentsResync(t *testing.T) {
 	unary := stack.NewClient(t, s.GatewayAddr, s.ServerURL)
 	unary.SendBy(t, stack.Unary, "b", stack.Use(1, "n0", "1"))
 
-	_, err = s.Admin.DeleteTopic(t.Context(), s.TopicName(stack.NodesTopic))
+	_, err = s.Admin.DeleteTopic(t.Context(), s.TopicName(registry.NodesTopic))
 	must(t, err)
 	_, err = idle.Recv()
 	expectCode(t, "an open stream", err, codes.Unavailable)
 	_, err = unary.Deliver(stack.As(t, "b"), stack.Unary, stack.Use(1, "n0", "1"))
 	expectCode(t, "a unary sender's next call", err, codes.Aborted)
 	unary.SendBy(t, stack.Unary, "b", stack.Use(1, "n0", "1"))
-	expectLossIsTold(t, s, stack.NodeState, stack.NodesTopic)
+	expectLossIsTold(t, s, stack.NodeState, registry.NodesTopic)
 
 	newer := []*stack.Message{stack.Use(1, "n0", "1")}
 	for i := range 10 {
@@ -73,13 +74,13 @@ func TestRemovalsThatRetentionTookAreAnnouncedAgain(t *testing.T) {
 	s.Process(stack.TaskFailure).Stop(t)
 	s.Send(t, "b", story[len(story)-1])
 	stack.Eventually(t, "the removal is published", func() error { return differ(len(s.NodeChanges(t, "b")), 3) })
-	deleted, err := s.Admin.DeleteRecords(t.Context(), s.Ends(t, stack.NodeChangesTopic).Offsets())
+	deleted, err := s.Admin.DeleteRecords(t.Context(), s.Ends(t, registry.NodeChangesTopic).Offsets())
 	must(t, err)
 	deleted.Each(func(r kadm.DeleteRecordsResponse) { must(t, r.Err) })
 
 	s.Process(stack.TaskFailure).Start(t)
 	awaitTables(t, s.Client, "b", story...)
-	expectLossIsTold(t, s, stack.TaskFailure, stack.NodeChangesTopic)
+	expectLossIsTold(t, s, stack.TaskFailure, registry.NodeChangesTopic)
 }
 
 func TestWhatIsPrunedStaysGoneWhenGroupsAreRewound(t *testing.T) {
@@ -90,7 +91,7 @@ func TestWhatIsPrunedStaysGoneWhenGroupsAreRewound(t *testing.T) {
 	}})
 	// The topics outlast what the consumers are told of them, as when Kafka is slow to delete.
 	var names []string
-	for _, topic := range stack.Topics {
+	for _, topic := range registry.Topics {
 		names = append(names, s.TopicName(topic))
 	}
 	_, err := s.Admin.CreateTopics(t.Context(), 2, 1, nil, names...)
@@ -132,7 +133,8 @@ func TestTheTrialKilledTenTimesUnderLoadLosesNothingAcked(t *testing.T) {
 		sending.Go(func() {
 			for i := 0; ; i++ {
 				m := stack.Node(1, fmt.Sprintf("r%d-%d", round, i), "8")
-				if m.Uuid = m.GetUpdateNode().GetHostname(); stream.Send(m) != nil {
+				m.Uuid = m.GetUpdateNode().GetHostname()
+				if stream.Send(m) != nil {
 					return
 				}
 			}
@@ -143,7 +145,8 @@ func TestTheTrialKilledTenTimesUnderLoadLosesNothingAcked(t *testing.T) {
 				expect(t, fmt.Sprint("the stream outlasts the load until the kill: ", err), count > 200 && status.Code(err) == codes.Unavailable, true)
 				break
 			}
-			if acked[ack.GetAckUuid()] = true; count == 200+round*50 {
+			acked[ack.GetAckUuid()] = true
+			if count == 200+round*50 {
 				trial.Kill(t)
 			}
 		}

@@ -73,8 +73,8 @@ func rowsOf[T any](t *testing.T, term terminal, args ...string) (rows []T) {
 	return rows
 }
 
-// complaints maps each of the doctor's checks that is not OK to "status: detail; fix".
-func complaints(t *testing.T, term terminal, flags ...string) map[string]string {
+// doctorFindings maps each of the doctor's checks that is not OK to "status: detail; fix".
+func doctorFindings(t *testing.T, term terminal, flags ...string) map[string]string {
 	t.Helper()
 	all := map[string]string{}
 	for _, f := range rowsOf[struct{ Check, Status, Detail, Fix string }](t, term, append([]string{"doctor"}, flags...)...) {
@@ -88,7 +88,7 @@ func complaints(t *testing.T, term terminal, flags ...string) map[string]string 
 // awaitHealthy waits until the doctor has no complaint, as groups and heartbeats take a moment.
 func awaitHealthy(t *testing.T, term terminal, flags ...string) {
 	t.Helper()
-	stack.Eventually(t, "the doctor is content", func() error { return differ(complaints(t, term, flags...), nil) })
+	stack.Eventually(t, "the doctor is content", func() error { return differ(doctorFindings(t, term, flags...), nil) })
 }
 
 func lacksText(text string, parts ...string) error {

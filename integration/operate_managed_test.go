@@ -12,6 +12,7 @@ import (
 
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
+	"example.com/muster/services/registry"
 )
 
 // managedPostgres returns the URL, over verified TLS, of an admin with only the documented rights.
@@ -68,14 +69,14 @@ func TestManagedKafkaAndPostgres(t *testing.T) {
 	term := newTerminal(t, "MUSTER_TOPIC_PREFIX="+s.Prefix, "MUSTER_POSTGRES_URL="+s.RoleURL(stack.API))
 
 	// Services wait for their migrations, then for their topics, and say so.
-	found := complaints(t, term, mutual...)
+	found := doctorFindings(t, term, mutual...)
 	expectText(t, found["migrations usage"], "failed", "muster-usage migrate")
-	expectText(t, found["topic "+s.TopicName(stack.NodesTopic)], "failed", "create it")
+	expectText(t, found["topic "+s.TopicName(registry.NodesTopic)], "failed", "create it")
 	for _, service := range stack.Consumers {
 		awaitText(t, s.Process(service).Log, "run this service's `migrate` command")
 		term.run(t, "", stack.Binary(t, "muster-"+string(service)), "migrate", "--postgres-url", s.RoleURL(service)).Output(t)
 	}
-	names := each(stack.Topics, s.TopicName)
+	names := each(registry.Topics, s.TopicName)
 	awaitText(t, s.Process(stack.Usage).Log, append(names, "may not create")...)
 	expectAliveButUnready(t, s.Process(stack.Gateway), "starting")
 	_, err = s.Admin.CreateTopics(t.Context(), 2, 1, map[string]*string{"max.message.bytes": new("8388608")}, names...)
@@ -88,7 +89,7 @@ func TestManagedKafkaAndPostgres(t *testing.T) {
 	expectTables(t, s, "managed", story...)
 
 	t.Run("the doctor needs only the documented rights", func(t *testing.T) {
-		expectText(t, complaints(t, term, mutual...)["topic settings"], "DescribeConfigs")
+		expectText(t, doctorFindings(t, term, mutual...)["topic settings"], "DescribeConfigs")
 		allowInKafka(t, s, kadm.NewACLs().Topics(s.Prefix).Operations(kadm.OpDescribeConfigs), readers...)
 		awaitHealthy(t, term, mutual...)
 	})
@@ -102,7 +103,7 @@ func TestManagedKafkaAndPostgres(t *testing.T) {
 		}
 	})
 	t.Run("the outbox fills while its topic refuses writes", func(t *testing.T) {
-		ban := kadm.NewACLs().Topics(s.TopicName(stack.NodeChangesTopic)).ResourcePatternType(kadm.ACLPatternLiteral).
+		ban := kadm.NewACLs().Topics(s.TopicName(registry.NodeChangesTopic)).ResourcePatternType(kadm.ACLPatternLiteral).
 			Operations(kadm.OpWrite).Deny("User:scram-sha-512").DenyHosts("*")
 		_, err := s.Admin.CreateACLs(t.Context(), ban)
 		must(t, err)

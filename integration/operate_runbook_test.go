@@ -12,6 +12,7 @@ import (
 
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
+	"example.com/muster/services/registry"
 )
 
 // A runbook holds the command blocks that have yet to be run, by heading.
@@ -41,7 +42,8 @@ func (b *runbook) next(t *testing.T, heading string) []string {
 	if len(left) == 0 {
 		t.Fatalf("the runbook has no more commands under %q", heading)
 	}
-	if b.blocks[heading] = left[1:]; len(left) == 1 {
+	b.blocks[heading] = left[1:]
+	if len(left) == 1 {
 		delete(b.blocks, heading)
 	}
 	return []string{"-euo", "pipefail", "-c", left[0]}
@@ -101,7 +103,7 @@ func TestTheRunbook(t *testing.T) {
 		book.do(t, heading)
 		expectNodes(t)
 		var partitions []int32
-		for _, r := range s.Records(t, stack.NodesTopic) {
+		for _, r := range s.Records(t, registry.NodesTopic) {
 			if string(r.Key) == "b/stays" {
 				partitions = append(partitions, r.Partition)
 			}
@@ -118,7 +120,7 @@ func TestTheRunbook(t *testing.T) {
 	step("Rewind a group", func(t *testing.T, heading string) {
 		nodeState.Stop(t)
 		book.do(t, heading)
-		held := len(s.Records(t, stack.NodesTopic))
+		held := len(s.Records(t, registry.NodesTopic))
 		expect(t, "the lag in nodes", rowsOf[lagRow](t, book.terminal, "lag", "node-state")[1].Records, held)
 		nodeState.Start(t)
 		awaitMetric(t, nodeState, "muster_consumer_records_total", func(n float64) bool { return n >= float64(held) })
@@ -131,7 +133,7 @@ func TestTheRunbook(t *testing.T) {
 		s.Send(t, "b", node(1, "skipped", "8"), node(1, "stays", "8"))
 		// The first of these is in a partition where the group has no offset yet.
 		for _, columns := range []string{` +2 +[\d.]+m?s`, ` +1 +\d+ +\d+ +1 `} {
-			if output := book.do(t, heading); !regexp.MustCompile(s.TopicName(stack.NodesTopic) + columns).MatchString(output) {
+			if output := book.do(t, heading); !regexp.MustCompile(s.TopicName(registry.NodesTopic) + columns).MatchString(output) {
 				t.Errorf("no row ends in %q:\n%s", columns, output)
 			}
 		}
@@ -141,12 +143,12 @@ func TestTheRunbook(t *testing.T) {
 		nodeState.Start(t)
 		s.Send(t, "b", node(1, "after", "8"))
 		expectNodes(t, "after")
-		expectText(t, complaints(t, book.terminal, "--postgres-url", admin)["gaps nodestate"], "skipped on command")
+		expectText(t, doctorFindings(t, book.terminal, "--postgres-url", admin)["gaps nodestate"], "skipped on command")
 	})
 	step("Add partitions", func(t *testing.T, heading string) {
 		book.do(t, heading)
-		stack.Eventually(t, "the topic has grown", func() error { return differ(len(s.Ends(t, stack.NodesTopic)[s.TopicName(stack.NodesTopic)]), 24) })
-		s.Produce(t, stack.NodesTopic, 23, stack.JSON.Record(t, "b/far", stack.Report("b", node(1, "far", "8"))))
+		stack.Eventually(t, "the topic has grown", func() error { return differ(len(s.Ends(t, registry.NodesTopic)[s.TopicName(registry.NodesTopic)]), 24) })
+		s.Produce(t, registry.NodesTopic, 23, stack.JSON.Record(t, "b/far", stack.Report("b", node(1, "far", "8"))))
 		expectNodes(t, "after", "far")
 	})
 	step("Back up", func(t *testing.T, heading string) {

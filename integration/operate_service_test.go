@@ -19,6 +19,7 @@ import (
 
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
+	"example.com/muster/services/registry"
 )
 
 func TestABadSettingIsNamed(t *testing.T) {
@@ -73,9 +74,9 @@ func TestAnOutageShowsInProbesMetricsAndCommands(t *testing.T) {
 	awaitMetric(t, usage, "muster_consumer_lag_records", func(n float64) bool { return n == 3 })
 	awaitMetric(t, usage, "muster_consumer_lag_seconds", func(age float64) bool { return age > 1 })
 	lag := rowsOf[lagRow](t, term, "lag", "usage")[2]
-	expect(t, "the lag", lag, lagRow{s.Group(stack.Usage), s.TopicName(stack.UsageTopic), 1, 3, max(1, lag.Seconds)})
+	expect(t, "the lag", lag, lagRow{s.Group(stack.Usage), s.TopicName(registry.UsageTopic), 1, 3, max(1, lag.Seconds)})
 	expect(t, "rows by partition", len(rowsOf[lagRow](t, term, "lag", "--partitions")), (2+3+2)*2)
-	expectText(t, complaints(t, term, database.Flag(stack.API))["postgres"], "failed", "start PostgreSQL")
+	expectText(t, doctorFindings(t, term, database.Flag(stack.API))["postgres"], "failed", "start PostgreSQL")
 
 	database.Resume()
 	usage.AwaitReady(t)
@@ -88,13 +89,13 @@ func TestAnOutageShowsInProbesMetricsAndCommands(t *testing.T) {
 
 	t.Run("the doctor says what to fix", func(t *testing.T) {
 		usage.Stop(t)
-		_, err := s.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, s.TopicName(stack.TasksTopic))
+		_, err := s.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, s.TopicName(registry.TasksTopic))
 		must(t, err)
-		s.Produce(t, stack.BackendsTopic, 0, &kgo.Record{Key: []byte("gateway:fast"),
+		s.Produce(t, registry.BackendsTopic, 0, &kgo.Record{Key: []byte("gateway:fast"),
 			Value: fmt.Appendf(nil, `{"received_at": %q, "gateway_heartbeat": {"run_id": "fast", "interval": "5s"}}`, stack.At(3*3600).Format("2006-01-02T15:04:05Z"))})
 		s.Send(t, "hasty", node(3*3600, "a", "8"))
 		stack.Eventually(t, "every fault is found", func() error {
-			return lacksText(fmt.Sprint(complaints(t, term)), "cleanup.policy=delete", "start usage", "clock of gateway fast is", "clock of backend hasty is")
+			return lacksText(fmt.Sprint(doctorFindings(t, term)), "cleanup.policy=delete", "start usage", "clock of gateway fast is", "clock of backend hasty is")
 		})
 		result := term.muster(t, "doctor")
 		expectExit(t, result, 1, "4 of")
@@ -150,7 +151,7 @@ func TestATraceFollowsAReportThroughTheTopics(t *testing.T) {
 		if err := s.Process(stack.Usage).Ready(); err != nil {
 			return err
 		}
-		changes = s.Records(t, stack.NodeChangesTopic)
+		changes = s.Records(t, registry.NodeChangesTopic)
 		return differ(len(changes), 1)
 	})
 	s.AwaitStored(t, stack.Usage)
@@ -165,7 +166,8 @@ func TestATraceFollowsAReportThroughTheTopics(t *testing.T) {
 		if !ok {
 			t.Fatalf("there is no span %q", name)
 		}
-		if chain = append(chain, span.(*tracepb.Span)); i > 0 {
+		chain = append(chain, span.(*tracepb.Span))
+		if i > 0 {
 			expect(t, "the trace of "+name, chain[i].GetTraceId(), chain[0].GetTraceId())
 			expect(t, "the parent of "+name, chain[i].GetParentSpanId(), chain[i-1].GetSpanId())
 		}

@@ -14,6 +14,7 @@ import (
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 func TestOperatorsTools(t *testing.T) {
@@ -46,7 +47,7 @@ func testTail(t *testing.T, s *stack.Stack, backend string) {
 	typed := stack.JSON.Record(t, backend+"/typed", stack.Report(backend, use(5, "typed", "7\x1b[2J")))
 	garbage := &kgo.Record{Key: []byte(backend + "/junk"), Value: []byte("\xff\xff")}
 	typed.Timestamp, garbage.Timestamp = later, later
-	s.Produce(t, stack.UsageTopic, 0, typed, garbage)
+	s.Produce(t, registry.UsageTopic, 0, typed, garbage)
 	awaitText(t, live, "nvidia.com/gpu=7\ufffd[2J", "unreadable")
 	expect(t, "old records in a live tail", strings.Contains(live(), "stays"), false)
 	expect(t, "records since a time", tail("usage", "--since", later.Format(time.RFC3339)), []string{"usage typed", "unreadable junk"})
@@ -64,7 +65,7 @@ func testDeadLetterCommands(t *testing.T, s *stack.Stack, backend string) {
 	undated.Timestamp = ""
 	strayed := stack.JSON.Record(t, backend+"/strayed", stack.Report(backend, undated))
 	strayed.Timestamp = stack.At(10)
-	s.Produce(t, stack.UsageTopic, 1, strayed)
+	s.Produce(t, registry.UsageTopic, 1, strayed)
 	s.Send(t, backend, newer)
 	s.Rejections(t, stack.Unary, backend, pod(1, "t", "odd", "DONE"), pod(1, "t", "large", "DONE", stack.Saying(strings.Repeat("x", 300<<10))))
 	s.Settle(t)
@@ -84,7 +85,7 @@ func testDeadLetterCommands(t *testing.T, s *stack.Stack, backend string) {
 	term.muster(t, "dead-letters", "retry", ids["strayed"]).Output(t)
 	expectTables(t, s, backend, newer)
 	var receipts []time.Time
-	for _, r := range s.Records(t, stack.NodesTopic) {
+	for _, r := range s.Records(t, registry.NodesTopic) {
 		if string(r.Key) == backend+"/strayed" {
 			receipts = append(receipts, stack.Decode[*musterv1.Report](t, r).GetReceivedAt().AsTime())
 		}
@@ -117,14 +118,14 @@ func testPythonExamples(t *testing.T, s *stack.Stack, backend string) {
 	}
 	more = append(more, stack.JSON.Record(t, key, &musterv1.TaskChange{Id: "end", Revision: 1, Task: &musterv1.Task{Backend: backend, TaskUuid: "end", Status: "RUNNING", Cause: "reported"}}))
 	var home int32
-	for _, r := range s.Records(t, stack.TaskChangesTopic) {
+	for _, r := range s.Records(t, registry.TaskChangesTopic) {
 		if string(r.Key) == key {
 			home = r.Partition
 		}
 	}
-	s.Produce(t, stack.TaskChangesTopic, home, more...)
+	s.Produce(t, registry.TaskChangesTopic, home, more...)
 
-	output := servers.Background(t, term.command(t, python, example("follow_tasks.py"), strings.Join(servers.KafkaBrokers(t), ","), "--topic", s.TopicName(stack.TaskChangesTopic)))
+	output := servers.Background(t, term.command(t, python, example("follow_tasks.py"), strings.Join(servers.KafkaBrokers(t), ","), "--topic", s.TopicName(registry.TaskChangesTopic)))
 	awaitText(t, output, backend+"/end")
 	expect(t, "what the follower printed", regexp.MustCompile(backend+"/t .*").FindAllString(output(), -1), []string{
 		backend + "/t retry 0: RUNNING (reported)",
@@ -144,7 +145,7 @@ func TestDebuggingCommandsWorkOnTheTrial(t *testing.T) {
 	expectText(t, term.muster(t, "lag").Output(t), "muster.task-failure")
 	letter := rowsOf[struct{ ID string }](t, term, "dead-letters", "list")[0]
 	expectText(t, term.muster(t, "dead-letters", "show", letter.ID).Output(t), `"hostname": "a/b"`)
-	found := complaints(t, term)
+	found := doctorFindings(t, term)
 	expectText(t, found["postgres"], "skipped")
 	expect(t, fmt.Sprint("the number of complaints in ", found), len(found), 1)
 }

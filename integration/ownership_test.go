@@ -53,7 +53,7 @@ func TestEachRoleReachesOnlyWhatIsItsOwn(t *testing.T) {
 		for _, owner := range stack.Consumers {
 			check("CREATE TABLE "+owner.Schema()+".extra ()", owner == service)
 			if owner != service {
-				check("SET ROLE "+strings.TrimSuffix(conn.Config().User, service.Schema())+owner.Schema(), false)
+				check("SET ROLE "+strings.TrimSuffix(conn.Config().User, service.Entry().Role())+owner.Schema(), false)
 			}
 		}
 		must(t, conn.Close(t.Context()))

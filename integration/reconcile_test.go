@@ -160,7 +160,8 @@ func TestBackendsAreManagedFromTheCLI(t *testing.T) {
 			for _, stream := range streams {
 				for {
 					resp, err := stream.Recv()
-					if must(t, err); (resp.GetHeartbeat() != nil) == heartbeat {
+					must(t, err)
+					if (resp.GetHeartbeat() != nil) == heartbeat {
 						all = append(all, resp)
 						break
 					}

@@ -58,7 +58,8 @@ var recorded = map[string]struct {
 func TestRecordingsOfARealKubelet(t *testing.T) {
 	folder := cmp.Or(os.Getenv("MUSTER_TEST_RECORDINGS"), filepath.Join(stack.RepositoryRoot(t), "..", "shared", "kubelet"))
 	files, err := filepath.Glob(filepath.Join(folder, "*.jsonl"))
-	if must(t, err); len(files) == 0 {
+	must(t, err)
+	if len(files) == 0 {
 		t.Skip("the recordings are not part of the repository; name their folder in MUSTER_TEST_RECORDINGS")
 	}
 	takeTurn(t)
@@ -88,7 +89,8 @@ func playRecording(s *site, player *kube.Player, name string, events []kube.Even
 			continue
 		}
 		// The recordings have no Jobs, and only the Job knows of its deadline.
-		if uids = append(uids, string(pod.UID)); name == "job-active-deadline" {
+		uids = append(uids, string(pod.UID))
+		if name == "job-active-deadline" {
 			player.SetJob(pod.OwnerReferences[0].Name, string(pod.OwnerReferences[0].UID), `{"conditions": [{"type": "FailureTarget", "status": "True", "reason": "DeadlineExceeded"}]}`)
 		}
 	}

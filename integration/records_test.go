@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/muster/integration/internal/stack"
+	"example.com/muster/services/registry"
 )
 
 func TestConsumersReadWhatAnyoneWrote(t *testing.T) {
@@ -20,12 +21,12 @@ func TestConsumersReadWhatAnyoneWrote(t *testing.T) {
 	t.Run("bad records are parked and counted, and the partition moves on", func(t *testing.T) {
 		for _, c := range []struct {
 			service stack.Service
-			topic   stack.Topic
+			topic   registry.Topic
 			report  func(host string) *stack.Message
 		}{
-			{stack.NodeState, stack.NodesTopic, func(host string) *stack.Message { return node(1, host, "8") }},
-			{stack.Usage, stack.UsageTopic, func(host string) *stack.Message { return use(1, host, "2") }},
-			{stack.TaskFailure, stack.TasksTopic, func(host string) *stack.Message { return pod(1, "on-"+host, host, "RUNNING") }},
+			{stack.NodeState, registry.NodesTopic, func(host string) *stack.Message { return node(1, host, "8") }},
+			{stack.Usage, registry.UsageTopic, func(host string) *stack.Message { return use(1, host, "2") }},
+			{stack.TaskFailure, registry.TasksTopic, func(host string) *stack.Message { return pod(1, "on-"+host, host, "RUNNING") }},
 		} {
 			backend := "parked-" + string(c.service)
 			key := backend + "/a"
@@ -57,7 +58,7 @@ func TestConsumersReadWhatAnyoneWrote(t *testing.T) {
 	withBackend(t, "a record typed by hand needs no header", func(t *testing.T, backend string) {
 		typed := `{"message": {"timestamp": "` + stack.At(1).Format(time.RFC3339) + `", "update_node": ` +
 			`{"hostname": "a", "available": true, "conditions": ["Ready"], "allocatableFields": {"nvidia.com/gpu": "8"}}}}`
-		s.Produce(t, stack.NodesTopic, 1, &kgo.Record{Key: []byte(backend + "/a"), Value: []byte(typed)})
+		s.Produce(t, registry.NodesTopic, 1, &kgo.Record{Key: []byte(backend + "/a"), Value: []byte(typed)})
 		expectTables(t, s, backend, node(1, "a", "8"))
 	})
 	t.Run("the newer report wins when another client hashes its key elsewhere", func(t *testing.T) {
@@ -65,13 +66,13 @@ func TestConsumersReadWhatAnyoneWrote(t *testing.T) {
 		const backend, key = "hashed", "hashed/a"
 		older, newer := node(1, "a", "8"), node(2, "a", "4")
 		elsewhere := int32(crc32.ChecksumIEEE([]byte(key)) % partitions)
-		s.Produce(t, stack.NodesTopic, elsewhere, stack.Protobuf.Record(t, key, stack.Report(backend, newer)))
+		s.Produce(t, registry.NodesTopic, elsewhere, stack.Protobuf.Record(t, key, stack.Report(backend, newer)))
 		s.Settle(t)
 		s.Send(t, backend, older)
 		expectTables(t, s, backend, older, newer)
 
 		used := map[int32]bool{}
-		for _, r := range s.Records(t, stack.NodesTopic) {
+		for _, r := range s.Records(t, registry.NodesTopic) {
 			if string(r.Key) == key {
 				used[r.Partition] = true
 			}

@@ -15,6 +15,7 @@ import (
 	"example.com/muster/integration/internal/model"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 // shortSessions is the shortest session that a broker allows by default.
@@ -79,7 +80,7 @@ func TestADatabaseOutageIsRetriedAndParksNothing(t *testing.T) {
 	postgres.Resume()
 	s.Process(stack.API).AwaitReady(t)
 	expectTables(t, s, "b", append(story, before)...)
-	expect(t, "dead letters", len(s.Records(t, stack.DeadLettersTopic)), 0)
+	expect(t, "dead letters", len(s.Records(t, registry.DeadLettersTopic)), 0)
 }
 
 func TestServicesStartInAnyOrder(t *testing.T) {
@@ -195,7 +196,8 @@ func TestAConsumerKilledBeforeItsOffsetCommitRepeatsNothing(t *testing.T) {
 			sent = append(sent, batch...)
 			s.Send(t, "b", batch...)
 			s.AwaitStored(t, c.service)
-			if p.Freeze(t); s.Lag(t, c.service) == 0 {
+			p.Freeze(t)
+			if s.Lag(t, c.service) == 0 {
 				p.Thaw(t)
 				return errors.New("it had committed its offsets")
 			}
@@ -219,7 +221,7 @@ func TestTopicsCanBeReadAgain(t *testing.T) {
 	generator := model.NewGenerator(100)
 	history := generator.History(stack.At(0), 200)
 	s.Send(t, "b", generator.Scramble(history)...)
-	s.Produce(t, stack.NodesTopic, 0, &kgo.Record{Key: []byte("b/a"), Value: []byte("garbage")})
+	s.Produce(t, registry.NodesTopic, 0, &kgo.Record{Key: []byte("b/a"), Value: []byte("garbage")})
 	expectTables(t, s, "b", history...)
 
 	t.Run("a rewound group changes nothing", func(t *testing.T) {

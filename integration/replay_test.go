@@ -10,6 +10,7 @@ import (
 
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 // traces returns the paths of public traces, which are not part of the repository.
@@ -42,7 +43,7 @@ func TestReplayOfTheAlibabaTrace(t *testing.T) {
 	expect(t, "GPUs", gpus, 6212)
 	expect(t, "attempts", len(s.Tasks(t, "alibaba")), 8152)
 	expect(t, "attempts in the CLI, which reads several pages", len(readCSV(t, s.CLI(t, "tasks", "--output=csv")))-1, 8152)
-	expect(t, "dead letters", len(s.Records(t, stack.DeadLettersTopic)), 0)
+	expect(t, "dead letters", len(s.Records(t, registry.DeadLettersTopic)), 0)
 }
 
 func TestReplayOfTheFaultTrace(t *testing.T) {
@@ -82,5 +83,5 @@ func TestASimulatedFleetReportsNothingBad(t *testing.T) {
 	if len(s.Tasks(t, "")) == 0 {
 		t.Error("there are no tasks")
 	}
-	expect(t, "dead letters", len(s.Records(t, stack.DeadLettersTopic)), 0)
+	expect(t, "dead letters", len(s.Records(t, registry.DeadLettersTopic)), 0)
 }

@@ -103,7 +103,8 @@ func testGPUHours(t *testing.T, s *stack.Stack) {
 		})
 	}
 	table := s.CLI(t, "report gpu-hours", "--month", month.Format("2006-01"), "--by=model").Output(t)
-	if t.Log("\n", table); !strings.Contains(table, "requested, not what was measured") {
+	t.Log("\n", table)
+	if !strings.Contains(table, "requested, not what was measured") {
 		t.Error("the table does not say what its figures are")
 	}
 
@@ -155,7 +156,8 @@ func faultsIn(t *testing.T, file string) (nodes map[string]nodeFaults, mostDown 
 	for _, e := range events {
 		n := nodes[e.Node]
 		if e.Type == "fault_start" {
-			if open[e.Node]++; open[e.Node] == 1 {
+			open[e.Node]++
+			if open[e.Node] == 1 {
 				n.Faults++
 				since[e.Node] = e.Day
 			}

@@ -12,6 +12,7 @@ import (
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/registry"
 )
 
 // Short names keep each scenario to a few lines.
@@ -194,7 +195,7 @@ func TestTablesFollowTheRules(t *testing.T) {
 					t.Error(err)
 				}
 			}
-			for _, topic := range []stack.Topic{stack.NodesTopic, stack.NodeChangesTopic, stack.TaskChangesTopic} {
+			for _, topic := range []registry.Topic{registry.NodesTopic, registry.NodeChangesTopic, registry.TaskChangesTopic} {
 				expect(t, "the encoding of "+string(topic), stack.EncodingOf(s.Records(t, topic)[0]), encoding)
 			}
 

@@ -188,7 +188,8 @@ func endedTokensEndStreams(t *testing.T, g *guarded, backend string) {
 		_, err = rules.Recv()
 	}
 	expectCode(t, "a stream opened with the token's JWT", err, codes.Unauthenticated)
-	if _, err = expiring.Recv(); status.Code(err) != codes.Unauthenticated || !strings.Contains(err.Error(), "expired") {
+	_, err = expiring.Recv()
+	if status.Code(err) != codes.Unauthenticated || !strings.Contains(err.Error(), "expired") {
 		t.Errorf("the stream of a token that expires ended with %v", err)
 	}
 }
@@ -208,7 +209,8 @@ helm install muster-agent infra/helm/muster-agent --set backend=%s --set gateway
 	must(t, err)
 	// OSMO's operator reads exp as a whole number, or else exchanges again for every call.
 	var claims struct{ Exp int64 }
-	if must(t, json.Unmarshal(payload, &claims)); time.Until(time.Unix(claims.Exp, 0)) < time.Hour {
+	must(t, json.Unmarshal(payload, &claims))
+	if time.Until(time.Unix(claims.Exp, 0)) < time.Hour {
 		t.Errorf("the JWT expires too soon: %s", payload)
 	}
 	_, err = g.Deliver(presenting(stack.As(t, backend), jwt), stack.Unary, stack.Node(1, "n", "8"))

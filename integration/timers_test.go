@@ -9,6 +9,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 
 	"example.com/muster/integration/internal/stack"
+	"example.com/muster/services/registry"
 )
 
 // timerPeriod stands in for the minutes of the real timers.
@@ -103,17 +104,17 @@ func TestOurOwnOutageEndsNoTask(t *testing.T) {
 			t.Parallel()
 			// The reports go straight to Kafka, so that the timers cannot run out before the outage begins.
 			s := timerStack(t, "1h")
-			produce := func(topic stack.Topic, messages ...*stack.Message) {
+			produce := func(topic registry.Topic, messages ...*stack.Message) {
 				for _, m := range messages {
 					s.Produce(t, topic, 0, stack.Protobuf.Record(t, "b", stack.Report("b", m)))
 				}
 			}
 			gateway := s.Process(stack.Gateway)
 			gateway.Stop(t)
-			produce(stack.NodesTopic, stack.Node(1, "up", "8"), stack.Node(1, "up2", "8"), stack.Delete(1, "returns"),
+			produce(registry.NodesTopic, stack.Node(1, "up", "8"), stack.Node(1, "up2", "8"), stack.Delete(1, "returns"),
 				stack.Node(1, "recovers", "8", stack.NotReady), stack.Node(1, "dies", "8", stack.NotReady))
 			for _, node := range []string{"returns", "recovers", "dies"} {
-				produce(stack.TasksTopic, stack.Pod(2, node, node, "RUNNING"))
+				produce(registry.TasksTopic, stack.Pod(2, node, node, "RUNNING"))
 			}
 			const waiting = "dies recovers up up2 dies=RUNNING recovers=RUNNING returns=RUNNING"
 			expectState(t, s, "b", waiting)
@@ -126,7 +127,7 @@ func TestOurOwnOutageEndsNoTask(t *testing.T) {
 			time.Sleep(3 * timerPeriod) // The outage.
 			expect(t, "during the outage", fleetState(t, s.Client, "b"), waiting)
 
-			produce(stack.NodesTopic, stack.Node(3, "returns", "8"), stack.Node(3, "recovers", "8"))
+			produce(registry.NodesTopic, stack.Node(3, "returns", "8"), stack.Node(3, "recovers", "8"))
 			s.Process(stopped).Start(t)
 			awaitTimers(t, s, "canary")
 			awaitState(t, s, "b", "dies recovers returns up up2 dies=node_not_ready recovers=RUNNING returns=RUNNING")

@@ -36,7 +36,8 @@ func BenchmarkApps(b *testing.B) {
 			running.Go(func() {
 				for err == nil {
 					var resp *musterv1.FollowResponse
-					if resp, err = stream.Recv(); err != nil || resp.GetNews() != nil {
+					resp, err = stream.Recv()
+					if err != nil || resp.GetNews() != nil {
 						heard <- err
 					}
 				}
@@ -69,7 +70,8 @@ func BenchmarkApps(b *testing.B) {
 		must(b, err)
 		all(heard)
 		reached := time.Since(began).Seconds()
-		if all(leases); run == 0 {
+		all(leases)
+		if run == 0 {
 			figures.add("a new application reaches 5,000 nodes, in s", reached)
 		} else {
 			figures.add(changeReach, reached)

@@ -50,7 +50,8 @@ func (in installation) ceiling(b *testing.B, table string) (perSecond float64) {
 	}
 	found, _ = conn.Query(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM ceiling ORDER BY backend, hostname")
 	rows, err := pgx.CollectRows(found, pgx.CollectableRow.Values)
-	if must(b, err); len(rows) == 0 {
+	must(b, err)
+	if len(rows) == 0 {
 		b.Skip("the ceiling needs the rows of the node and usage benchmarks")
 	}
 	upsert := func(source string) string {

@@ -12,6 +12,7 @@ import (
 
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 const steadyRate = 2000
@@ -73,7 +74,7 @@ type probe struct {
 }
 
 func (in installation) newProbe(b *testing.B, backend string) probe {
-	ends := in.Ends(b, stack.TaskChangesTopic).KOffsets()
+	ends := in.Ends(b, registry.TaskChangesTopic).KOffsets()
 	changes, err := kgo.NewClient(kgo.SeedBrokers(in.kafka.Brokers()...), kgo.ConsumePartitions(ends))
 	must(b, err)
 	b.Cleanup(changes.Close)
@@ -121,7 +122,8 @@ func (in installation) get(b *testing.B, path string) []byte {
 	must(b, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	if must(b, err); resp.StatusCode != http.StatusOK {
+	must(b, err)
+	if resp.StatusCode != http.StatusOK {
 		b.Fatalf("GET %s: %s", path, body)
 	}
 	return body

@@ -92,7 +92,8 @@ func (in installation) measureLeases(b *testing.B, jobs stack.Jobs) {
 				_, leases, err = session.Ask(&musterv1.LeaseRequest{MaxLeases: 500})
 				mu.Lock()
 				for _, lease := range leases {
-					if seen[lease.GetJobId()] = true; len(seen) == measured {
+					seen[lease.GetJobId()] = true
+					if len(seen) == measured {
 						took = time.Since(began)
 						stop()
 					}
@@ -104,7 +105,8 @@ func (in installation) measureLeases(b *testing.B, jobs stack.Jobs) {
 			}
 		})
 	}
-	if running.Wait(); took == 0 {
+	running.Wait()
+	if took == 0 {
 		b.Fatalf("only %d leases were granted", len(seen))
 	}
 	figures.add(leased, measured/took.Seconds())
@@ -115,7 +117,8 @@ func (in installation) measureLeases(b *testing.B, jobs stack.Jobs) {
 func emptyFleet(b *testing.B, in installation, jobs stack.Jobs) {
 	for {
 		resp, err := jobs.ListJobs(b.Context(), &musterv1.ListJobsRequest{State: []string{"starting"}, PageSize: 5000})
-		if must(b, err); len(resp.GetJobs()) == 0 {
+		must(b, err)
+		if len(resp.GetJobs()) == 0 {
 			break
 		}
 		chosen := &musterv1.JobSelection{}
@@ -149,7 +152,8 @@ func (in installation) measureIdleLeases(b *testing.B, jobs stack.Jobs) {
 			began := time.Now()
 			jobs.Submit(b, podJob(fmt.Sprintf("idle-%d-%d", run, i), i))
 			_, leases, err := session.Ask(&musterv1.LeaseRequest{})
-			if must(b, err); len(leases) != 1 {
+			must(b, err)
+			if len(leases) != 1 {
 				b.Fatalf("got %d leases for one job", len(leases))
 			}
 			took = append(took, milliseconds(began))

@@ -104,14 +104,14 @@ func (in installation) load(b *testing.B, flags string, more ...string) load {
 // startLoad runs `muster bench`, and returns the function that waits for its result.
 func startLoad(b *testing.B, args []string) (wait func() load) {
 	b.Helper()
-	var out, complaints strings.Builder
+	var out, stderr strings.Builder
 	cmd := stack.Command(b, "muster", args...)
-	cmd.Stdout, cmd.Stderr = &out, &complaints
+	cmd.Stdout, cmd.Stderr = &out, &stderr
 	must(b, cmd.Start())
 	return func() (l load) {
 		b.Helper()
 		if err := cmd.Wait(); err != nil {
-			b.Fatalf("muster bench: %v\n%s", err, &complaints)
+			b.Fatalf("muster bench: %v\n%s", err, &stderr)
 		}
 		must(b, json.Unmarshal([]byte(out.String()), &l))
 		b.Log(l)

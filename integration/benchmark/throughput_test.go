@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/muster/integration/internal/stack"
+	"example.com/muster/services/registry"
 )
 
 // A node update counts as stored only once its output record has left the outbox too.
@@ -82,7 +83,7 @@ func (in installation) backlog(b *testing.B) int {
 }
 
 func (in installation) produceOneAtATime(b *testing.B) (perSecond float64) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(in.kafka.Brokers()...), kgo.ProducerLinger(0), kgo.DefaultProduceTopic(in.TopicName(stack.NodesTopic)))
+	client, err := kgo.NewClient(kgo.SeedBrokers(in.kafka.Brokers()...), kgo.ProducerLinger(0), kgo.DefaultProduceTopic(in.TopicName(registry.NodesTopic)))
 	must(b, err)
 	defer client.Close()
 	const count, messageBytes = 5000, 1450

@@ -61,7 +61,8 @@ func TestEachCheckerCatchesAPlantedBug(t *testing.T) {
 	}
 	for promise, check := range Checkers {
 		e := soundEvidence()
-		if bugs[promise](e, e.Backends["b"]); check(e) == nil {
+		bugs[promise](e, e.Backends["b"])
+		if check(e) == nil {
 			t.Errorf("%q missed its bug", promise)
 		}
 	}

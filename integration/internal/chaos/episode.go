@@ -15,6 +15,7 @@ import (
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
 
 const (
@@ -253,22 +254,22 @@ func (e *episode) collect(evidence *Evidence) {
 	for name, b := range evidence.Backends {
 		b.Nodes, b.Tasks = e.Nodes(t, name), e.Tasks(t, name)
 	}
-	for _, r := range e.Records(t, stack.NodeChangesTopic) {
+	for _, r := range e.Records(t, registry.NodeChangesTopic) {
 		c := stack.Decode[*musterv1.NodeChange](t, r)
 		if b := evidence.Backends[c.GetNode().GetBackend()]; b != nil {
 			b.NodeChanges = append(b.NodeChanges, c)
 		}
 	}
-	for _, r := range e.Records(t, stack.TaskChangesTopic) {
+	for _, r := range e.Records(t, registry.TaskChangesTopic) {
 		c := stack.Decode[*musterv1.TaskChange](t, r)
 		if b := evidence.Backends[c.GetTask().GetBackend()]; b != nil {
 			b.TaskChanges = append(b.TaskChanges, c)
 		}
 	}
-	for _, r := range e.Records(t, stack.DeadLettersTopic) {
+	for _, r := range e.Records(t, registry.DeadLettersTopic) {
 		evidence.DeadLetters = append(evidence.DeadLetters, stack.Decode[*musterv1.DeadLetter](t, r))
 	}
-	for _, topic := range []stack.Topic{stack.NodesTopic, stack.UsageTopic, stack.TasksTopic, stack.BackendsTopic} {
+	for _, topic := range []registry.Topic{registry.NodesTopic, registry.UsageTopic, registry.TasksTopic, registry.BackendsTopic} {
 		for _, r := range e.Records(t, topic) {
 			evidence.InKafka[stack.Decode[*musterv1.Report](t, r).GetMessage().GetUuid()] = true
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"example.com/muster/integration/internal/stack"
+	"example.com/muster/services/registry"
 )
 
 // What a fault needs to itself. Two faults may be mixed if they need nothing in common.
@@ -104,7 +105,7 @@ func killBrokers(count int) func(*episode) (string, func()) {
 func starveOfReplicas(e *episode) (string, func()) {
 	require := func(count string) {
 		var names []string
-		for _, topic := range stack.Topics {
+		for _, topic := range registry.Topics {
 			names = append(names, e.TopicName(topic))
 		}
 		stack.Eventually(e.t, "min.insync.replicas is "+count, func() error {
@@ -122,7 +123,7 @@ func starveOfReplicas(e *episode) (string, func()) {
 }
 
 func addPartitions(e *episode) (string, func()) {
-	topic := pick(e, stack.Topics...)
+	topic := pick(e, registry.Topics...)
 	stack.Eventually(e.t, "the topic has more partitions", func() error {
 		results, err := e.Admin.CreatePartitions(stack.Context(e.t), 1, e.TopicName(topic))
 		return cmp.Or(err, results.Error())
@@ -232,7 +233,7 @@ func rollingRestart(e *episode) (string, func()) {
 // deleteTopic leaves it to Muster to make the topic again. task-changes is spared: only its readers
 // can know what they had not read.
 func deleteTopic(e *episode) (string, func()) {
-	topic := pick(e, stack.NodesTopic, stack.UsageTopic, stack.TasksTopic, stack.BackendsTopic, stack.NodeChangesTopic)
+	topic := pick(e, registry.NodesTopic, registry.UsageTopic, registry.TasksTopic, registry.BackendsTopic, registry.NodeChangesTopic)
 	_, err := e.Admin.DeleteTopic(stack.Context(e.t), e.TopicName(topic))
 	must(e.t, err)
 	return string(topic), func() {}

@@ -98,7 +98,8 @@ func (l *lane) next(ctx context.Context) *stack.Message {
 		}
 		l.mu.Lock()
 		_, inFlight := l.unacked[m.GetUuid()]
-		if l.unacked[m.GetUuid()] = m; inFlight {
+		l.unacked[m.GetUuid()] = m
+		if inFlight {
 			l.owed--
 		}
 		l.mu.Unlock()

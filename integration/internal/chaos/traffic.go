@@ -117,7 +117,8 @@ func rename(m *stack.Message, prefix string) {
 		usage.Hostname = prefix + usage.GetHostname()
 	}
 	if pod := m.GetUpdatePod(); pod != nil {
-		if pod.TaskUuid = prefix + pod.GetTaskUuid(); pod.GetNode() != "" {
+		pod.TaskUuid = prefix + pod.GetTaskUuid()
+		if pod.GetNode() != "" {
 			pod.Node = prefix + pod.GetNode()
 		}
 	}

@@ -89,7 +89,8 @@ func NewAPI(t testing.TB, flags ...string) *Cluster {
 	c.Config.CAFile = c.certificate()
 	stack.Eventually(t, "the API server has made its certificate", func() (err error) {
 		c.apiServer.requireRunning(t)
-		if _, err = os.Stat(filepath.Join(c.dir, "apiserver.key")); err == nil {
+		_, err = os.Stat(filepath.Join(c.dir, "apiserver.key"))
+		if err == nil {
 			c.Core, err = corev1client.NewForConfig(c.Config)
 		}
 		return err

@@ -47,7 +47,8 @@ func admit(pod *corev1.Pod, node *corev1.Node, all []corev1.Pod, age time.Durati
 		}
 	}
 	s := &pod.Status
-	if s.StartTime = new(metav1.NewTime(time.Now().Add(-age))); gpusOf(pod) > max(free, 0) {
+	s.StartTime = new(metav1.NewTime(time.Now().Add(-age)))
+	if gpusOf(pod) > max(free, 0) {
 		s.Phase, s.Reason, s.Message = corev1.PodFailed, "OutOf"+stack.GPU, "Pod was rejected: Node didn't have enough resource: "+stack.GPU
 		return
 	}
@@ -80,7 +81,8 @@ func (m *machinery) advance(pod *corev1.Pod, scripts map[string]Script, boot tim
 	deadline := pod.Spec.ActiveDeadlineSeconds
 	overdue := deadline != nil && time.Since(s.StartTime.Time) > time.Duration(*deadline)*time.Second
 	if pod.DeletionTimestamp != nil || overdue || isDone(pod) {
-		if end(pod, scripts); overdue {
+		end(pod, scripts)
+		if overdue {
 			s.Phase, s.Reason, s.Message = corev1.PodFailed, "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 		}
 		return true
@@ -99,7 +101,8 @@ func (m *machinery) advance(pod *corev1.Pod, scripts map[string]Script, boot tim
 			if ended != nil {
 				c.LastTerminationState = c.State
 			}
-			if c.State = waitingFor(script.Waits); script.Waits != "" {
+			c.State = waitingFor(script.Waits)
+			if script.Waits != "" {
 				return
 			}
 			if c.LastTerminationState.Terminated != nil {
@@ -115,7 +118,8 @@ func (m *machinery) advance(pod *corev1.Pod, scripts map[string]Script, boot tim
 		step(&s.InitContainerStatuses[i], corev1.RestartPolicy(ptr.Deref(c.RestartPolicy, corev1.ContainerRestartPolicyNever)))
 	}
 	for i := range s.ContainerStatuses {
-		if step(&s.ContainerStatuses[i], pod.Spec.RestartPolicy); s.ContainerStatuses[i].State.Running != nil {
+		step(&s.ContainerStatuses[i], pod.Spec.RestartPolicy)
+		if s.ContainerStatuses[i].State.Running != nil {
 			s.Phase = corev1.PodRunning
 		}
 	}
@@ -155,7 +159,8 @@ func end(pod *corev1.Pod, scripts map[string]Script) {
 			containers[i].LastTerminationState = corev1.ContainerState{}
 		}
 	}
-	if s.Phase = corev1.PodSucceeded; slices.ContainsFunc(s.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Terminated.ExitCode != 0 }) {
+	s.Phase = corev1.PodSucceeded
+	if slices.ContainsFunc(s.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Terminated.ExitCode != 0 }) {
 		s.Phase = corev1.PodFailed
 	}
 	setReady(pod)
@@ -165,7 +170,8 @@ func setReady(pod *corev1.Pod) {
 	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
 	for i := range pod.Status.ContainerStatuses {
 		c := &pod.Status.ContainerStatuses[i]
-		if c.Ready = isRunning(*c); !c.Ready {
+		c.Ready = isRunning(*c)
+		if !c.Ready {
 			ready.Status, ready.Message = corev1.ConditionFalse, fmt.Sprintf("containers with unready status: [%s]", c.Name)
 		}
 	}

@@ -113,7 +113,7 @@ func Compute(reports []*operatorpb.ListenerMessage) Tables {
 	return tables
 }
 
-// outcome judges an attempt by its reports, oldest first.
+// outcome works out an attempt's outcome from its reports, oldest first.
 func outcome(story []dated[*operatorpb.UpdatePodBody], removals map[string][]time.Time) Task {
 	task := Task{Workflow: story[0].body.GetWorkflowUuid(), ExitCode: NoExitCode}
 	var (

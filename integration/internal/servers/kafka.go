@@ -108,7 +108,8 @@ func (k *Kafka) start(id int) (err error) {
 		if err := k.brokers[id].start(); err != nil {
 			return err
 		}
-		if err = k.brokers[id].await(brokerServes(k.addresses[id], id)); err == nil || k.brokers[id].running() {
+		err = k.brokers[id].await(brokerServes(k.addresses[id], id))
+		if err == nil || k.brokers[id].running() {
 			break
 		}
 	}

@@ -83,7 +83,8 @@ func guardedGroup(signal syscall.Signal) (group int, release func(), err error) 
 	guard := exec.Command("/bin/sh", "-c", fmt.Sprintf("trap '' QUIT; read -r _; kill -%d 0", signal))
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	var input io.Closer
-	if input, err = guard.StdinPipe(); err == nil {
+	input, err = guard.StdinPipe()
+	if err == nil {
 		err = guard.Start()
 	}
 	if err != nil {
@@ -154,7 +155,8 @@ func freePort() (int, error) {
 			continue
 		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", loopback(port)); err == nil {
+		listener, err = net.Listen("tcp", loopback(port))
+		if err == nil {
 			return port, listener.Close()
 		}
 	}

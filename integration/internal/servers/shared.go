@@ -106,7 +106,8 @@ func (s *shared) get(t testing.TB) string {
 		t.Fatal("call servers.Main from TestMain, so that shared servers get stopped")
 	}
 	s.once.Do(func() {
-		if s.address = os.Getenv(s.variable); s.address != "" {
+		s.address = os.Getenv(s.variable)
+		if s.address != "" {
 			return
 		}
 		start := s.asLocal

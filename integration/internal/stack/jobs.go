@@ -56,13 +56,15 @@ func (j Jobs) Submit(t testing.TB, specs ...*musterv1.JobSpec) (ids []string) {
 	t.Helper()
 	var resp *musterv1.SubmitJobsResponse
 	Eventually(t, "the jobs are submitted", func() (err error) {
-		if resp, err = j.SubmitJobs(Context(t), &musterv1.SubmitJobsRequest{Jobs: specs}); status.Code(err) != codes.Unavailable {
+		resp, err = j.SubmitJobs(Context(t), &musterv1.SubmitJobsRequest{Jobs: specs})
+		if status.Code(err) != codes.Unavailable {
 			must(t, err)
 		}
 		return err
 	})
 	for i, s := range resp.GetSubmissions() {
-		if ids = append(ids, s.GetId()); s.GetId() == "" {
+		ids = append(ids, s.GetId())
+		if s.GetId() == "" {
 			t.Fatalf("job %d was rejected: %s", i, s.GetReason())
 		}
 	}
@@ -74,7 +76,8 @@ func (j Jobs) Await(t testing.TB, id, state string, attempts int) (got *musterv1
 	t.Helper()
 	Eventually(t, fmt.Sprintf("%s is %s with %d attempts", id, state, attempts), func() error {
 		resp, err := j.GetJob(t.Context(), &musterv1.GetJobRequest{Id: id})
-		if got = resp.GetJob().GetStatus(); err == nil && (got.GetState() != state || len(got.GetAttempts()) != attempts) {
+		got = resp.GetJob().GetStatus()
+		if err == nil && (got.GetState() != state || len(got.GetAttempts()) != attempts) {
 			err = fmt.Errorf("it is %v", got)
 		}
 		return err

@@ -14,27 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/registry"
 )
-
-// A Topic is a topic's name without the stack's prefix.
-type Topic string
-
-// The topics.
-const (
-	NodesTopic          Topic = "nodes"
-	UsageTopic          Topic = "usage"
-	TasksTopic          Topic = "tasks"
-	BackendsTopic       Topic = "backends"
-	NodeChangesTopic    Topic = "node-changes"
-	TaskChangesTopic    Topic = "task-changes"
-	JobChangesTopic     Topic = "job-changes"
-	AppChangesTopic     Topic = "app-changes"
-	DesiredChangesTopic Topic = "desired-changes"
-	DeadLettersTopic    Topic = "dead-letters"
-)
-
-// Topics lists them all.
-var Topics = []Topic{NodesTopic, UsageTopic, TasksTopic, BackendsTopic, NodeChangesTopic, TaskChangesTopic, JobChangesTopic, AppChangesTopic, DesiredChangesTopic, DeadLettersTopic}
 
 // An Encoding is a form of a record's value.
 type Encoding string
@@ -80,12 +61,12 @@ func Report(backend string, m *Message) *musterv1.Report {
 }
 
 // TopicName is the topic's name in Kafka.
-func (s *Stack) TopicName(topic Topic) string { return s.Prefix + string(topic) }
+func (s *Stack) TopicName(topic registry.Topic) string { return s.Prefix + string(topic) }
 
 // Group is a consumer's group.
 func (s *Stack) Group(service Service) string { return s.Prefix + string(service) }
 
-func (s *Stack) topicNames(topics []Topic) (names []string) {
+func (s *Stack) topicNames(topics []registry.Topic) (names []string) {
 	for _, topic := range topics {
 		names = append(names, s.TopicName(topic))
 	}
@@ -98,7 +79,7 @@ func (s *Stack) kafkaClient(opts ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // Produce writes records, in order, straight to one partition.
-func (s *Stack) Produce(t testing.TB, topic Topic, partition int32, records ...*kgo.Record) {
+func (s *Stack) Produce(t testing.TB, topic registry.Topic, partition int32, records ...*kgo.Record) {
 	t.Helper()
 	for _, r := range records {
 		r.Topic, r.Partition = s.TopicName(topic), partition
@@ -107,7 +88,7 @@ func (s *Stack) Produce(t testing.TB, topic Topic, partition int32, records ...*
 }
 
 // Ends returns the offset after the last record of each partition of the topics.
-func (s *Stack) Ends(t testing.TB, topics ...Topic) (ends kadm.ListedOffsets) {
+func (s *Stack) Ends(t testing.TB, topics ...registry.Topic) (ends kadm.ListedOffsets) {
 	t.Helper()
 	ctx := Context(t)
 	Eventually(t, "Kafka lists the topics' ends", func() (err error) {
@@ -120,7 +101,7 @@ func (s *Stack) Ends(t testing.TB, topics ...Topic) (ends kadm.ListedOffsets) {
 }
 
 // Records returns all that a topic holds now, each partition's in order.
-func (s *Stack) Records(t testing.TB, topic Topic) (records []*kgo.Record) {
+func (s *Stack) Records(t testing.TB, topic registry.Topic) (records []*kgo.Record) {
 	t.Helper()
 	unread := map[int32]int64{}
 	s.Ends(t, topic).Each(func(end kadm.ListedOffset) {
@@ -161,7 +142,7 @@ func Decode[M proto.Message](t testing.TB, r *kgo.Record) (value M) {
 	return value
 }
 
-func read[M proto.Message](t testing.TB, s *Stack, topic Topic, keep func(M) bool) (values []M) {
+func read[M proto.Message](t testing.TB, s *Stack, topic registry.Topic, keep func(M) bool) (values []M) {
 	t.Helper()
 	for _, r := range s.Records(t, topic) {
 		if value := Decode[M](t, r); keep(value) {
@@ -174,19 +155,19 @@ func read[M proto.Message](t testing.TB, s *Stack, topic Topic, keep func(M) boo
 // NodeChanges returns what has been published of a backend's nodes, repeats included.
 func (s *Stack) NodeChanges(t testing.TB, backend string) []*musterv1.NodeChange {
 	t.Helper()
-	return read(t, s, NodeChangesTopic, func(c *musterv1.NodeChange) bool { return c.GetNode().GetBackend() == backend })
+	return read(t, s, registry.NodeChangesTopic, func(c *musterv1.NodeChange) bool { return c.GetNode().GetBackend() == backend })
 }
 
 // TaskChanges returns what has been published of a backend's attempts, repeats included.
 func (s *Stack) TaskChanges(t testing.TB, backend string) []*musterv1.TaskChange {
 	t.Helper()
-	return read(t, s, TaskChangesTopic, func(c *musterv1.TaskChange) bool { return c.GetTask().GetBackend() == backend })
+	return read(t, s, registry.TaskChangesTopic, func(c *musterv1.TaskChange) bool { return c.GetTask().GetBackend() == backend })
 }
 
 // DeadLetters returns a backend's dead letters, repeats included.
 func (s *Stack) DeadLetters(t testing.TB, backend string) []*musterv1.DeadLetter {
 	t.Helper()
-	return read(t, s, DeadLettersTopic, func(l *musterv1.DeadLetter) bool { return l.GetBackend() == backend })
+	return read(t, s, registry.DeadLettersTopic, func(l *musterv1.DeadLetter) bool { return l.GetBackend() == backend })
 }
 
 // Lag counts the records beyond a consumer's committed offsets, as kafka-consumer-groups does.
@@ -196,7 +177,7 @@ func (s *Stack) Lag(t testing.TB, service Service) (lag int64) {
 	if !errors.Is(err, kerr.GroupIDNotFound) {
 		must(t, err)
 	}
-	s.Ends(t, catalog[service].reads...).Each(func(end kadm.ListedOffset) {
+	s.Ends(t, service.Entry().Reads...).Each(func(end kadm.ListedOffset) {
 		offset, _ := committed.Lookup(end.Topic, end.Partition)
 		lag += end.Offset - max(0, offset.At)
 	})
@@ -206,7 +187,7 @@ func (s *Stack) Lag(t testing.TB, service Service) (lag int64) {
 // Rewind sets a stopped consumer's offsets to the start.
 func (s *Stack) Rewind(t testing.TB, service Service) {
 	t.Helper()
-	starts, err := s.Admin.ListStartOffsets(Context(t), s.topicNames(catalog[service].reads)...)
+	starts, err := s.Admin.ListStartOffsets(Context(t), s.topicNames(service.Entry().Reads)...)
 	must(t, err)
 	must(t, s.Admin.CommitAllOffsets(Context(t), s.Group(service), starts.Offsets()))
 }
@@ -236,6 +217,6 @@ func (s *Stack) AwaitBalance(t testing.TB) {
 func (s *Stack) DeleteTopics() error {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	_, err := s.Admin.DeleteTopics(ctx, s.topicNames(Topics)...)
+	_, err := s.Admin.DeleteTopics(ctx, s.topicNames(registry.Topics)...)
 	return err
 }

@@ -148,7 +148,8 @@ func (p *Process) Stop(t testing.TB) {
 // StopWith is Stop with another signal.
 func (p *Process) StopWith(t testing.TB, signal syscall.Signal) {
 	t.Helper()
-	if p.end(t, signal); !p.cmd.ProcessState.Success() {
+	p.end(t, signal)
+	if !p.cmd.ProcessState.Success() {
 		t.Fatalf("%s did not stop cleanly: %v", p.Name, p.cmd.ProcessState)
 	}
 }

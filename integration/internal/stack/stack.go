@@ -115,7 +115,7 @@ func (s *Stack) SetUpDatabase(t testing.TB) {
 	t.Helper()
 	args := []string{"database", "setup", "--postgres-url", s.config.PostgresURL, "--role-prefix", s.rolePrefix}
 	for _, service := range Every {
-		if role := catalog[service].role; role != "" {
+		if role := service.Entry().Role(); role != "" {
 			args = append(args, "--"+role+"-password", s.password)
 		}
 	}
@@ -173,7 +173,7 @@ func (s *Stack) RoleURL(service Service) string { return s.roleURL(service).Stri
 
 func (s *Stack) roleURL(service Service) *url.URL {
 	address, _ := url.Parse(s.config.PostgresURL) // New has connected with it.
-	address.User = url.UserPassword(s.rolePrefix+catalog[service].role, s.password)
+	address.User = url.UserPassword(s.rolePrefix+service.Entry().Role(), s.password)
 	return address
 }
 

@@ -54,7 +54,7 @@ func (s *Stack) Settle(t testing.TB) {
 // AwaitStored waits until a consumer has committed to its tables all that its topics hold now.
 func (s *Stack) AwaitStored(t testing.TB, service Service) {
 	t.Helper()
-	for _, topic := range catalog[service].reads {
+	for _, topic := range service.Entry().Reads {
 		var ends []kadm.ListedOffset
 		s.Ends(t, topic).Each(func(end kadm.ListedOffset) { ends = append(ends, end) })
 		for _, end := range slices.DeleteFunc(ends, func(end kadm.ListedOffset) bool { return end.Offset == 0 }) {

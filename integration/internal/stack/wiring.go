@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,46 +11,6 @@ import (
 
 	"example.com/muster/integration/internal/servers"
 )
-
-// A Service is the name of a binary, less its "muster-".
-type Service string
-
-// The services.
-const (
-	Gateway     Service = "gateway"
-	NodeState   Service = "node-state"
-	Usage       Service = "usage"
-	TaskFailure Service = "task-failure"
-	API         Service = "api"
-	Scheduler   Service = "scheduler"
-	Apps        Service = "apps"
-)
-
-var (
-	// All lists the services that every installation has.
-	All = []Service{Gateway, NodeState, Usage, TaskFailure, API}
-	// Optional lists the rest, and Every both.
-	Optional = []Service{Scheduler, Apps}
-	Every    = slices.Concat(All, Optional)
-	// Consumers lists those of All that own a schema.
-	Consumers = []Service{NodeState, Usage, TaskFailure}
-)
-
-// catalog holds each service's database role, which names its schema too, and the topics it reads.
-var catalog = map[Service]struct {
-	role  string
-	reads []Topic
-}{
-	NodeState:   {"nodestate", []Topic{NodesTopic, BackendsTopic}},
-	Usage:       {"usage", []Topic{UsageTopic, NodeChangesTopic, TaskChangesTopic}},
-	TaskFailure: {"taskfailure", []Topic{TasksTopic, NodeChangesTopic}},
-	API:         {role: "api"},
-	Apps:        {role: "apps"},
-	Scheduler:   {"scheduler", []Topic{UsageTopic, NodeChangesTopic, TaskChangesTopic}},
-}
-
-// Schema is the name of the schema that a consumer owns.
-func (s Service) Schema() string { return catalog[s].role }
 
 type addresses struct{ grpc, http string }
 
@@ -62,21 +21,22 @@ func newAddresses(t testing.TB) addresses {
 
 // wiring is the value of every flag that ties a replica to its stack. Each binary gets those it has.
 func (s *Stack) wiring(service Service, own addresses) map[string]string {
-	return map[string]string{
-		"grpc-addr":         own.grpc,
-		"http-addr":         own.http,
-		"metrics-addr":      "",
-		"node-state-addr":   s.first[NodeState].grpc,
-		"task-failure-addr": s.first[TaskFailure].grpc,
-		"scheduler-addr":    s.first[Scheduler].grpc + "," + s.standby.grpc,
-		"apps-addr":         s.first[Apps].grpc,
-		"gateway-url":       "http://" + s.first[Gateway].grpc,
-		"postgres-url":      s.RoleURL(service),
-		"kafka-brokers":     strings.Join(s.config.KafkaBrokers, ","),
-		"topic-prefix":      s.Prefix,
-		"topic-partitions":  strconv.Itoa(s.config.Partitions),
-		"record-encoding":   string(s.config.Encoding),
+	values := map[string]string{
+		"grpc-addr":        own.grpc,
+		"http-addr":        own.http,
+		"metrics-addr":     "",
+		"gateway-url":      "http://" + s.first[Gateway].grpc,
+		"postgres-url":     s.RoleURL(service),
+		"kafka-brokers":    strings.Join(s.config.KafkaBrokers, ","),
+		"topic-prefix":     s.Prefix,
+		"topic-partitions": strconv.Itoa(s.config.Partitions),
+		"record-encoding":  string(s.config.Encoding),
 	}
+	for _, peer := range service.Entry().Calls {
+		values[peer+"-addr"] = s.first[Service(peer)].grpc
+	}
+	values["scheduler-addr"] = s.first[Scheduler].grpc + "," + s.standby.grpc
+	return values
 }
 
 var (

@@ -88,7 +88,8 @@ func (g Guard) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, h
 		defer func() { finish(err) }()
 		ctx = OnBehalfOf(ctx, caller)
 	default:
-		if caller = ActingFor(ctx); caller.Name == "" {
+		caller = ActingFor(ctx)
+		if caller.Name == "" {
 			return nil, status.Error(codes.PermissionDenied, "changes go through the api service, which records them")
 		}
 	}

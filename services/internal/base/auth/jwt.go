@@ -73,15 +73,15 @@ func (a *Agents) Authenticate(ctx context.Context, secret string) (Caller, error
 	if !issued {
 		return a.byJWT(ctx, secret)
 	}
-	caller, err := Caller{}, errInDoubt
-	spare := incoming(ctx, JWTKey)
+	caller, err := Caller{}, errCannotCheck
+	fallback := incoming(ctx, JWTKey)
 	// With a JWT to fall back on, there is no need to wait for node-state to fail again.
-	if spare == "" || !a.Tokens.inDoubt(id) {
+	if fallback == "" || !a.Tokens.cannotCheck(id) {
 		caller, err = a.Tokens.Authenticate(ctx, secret)
 	}
 	if status.Code(err) == codes.Unavailable {
-		if vouched, refusal := a.byJWT(ctx, spare); refusal == nil {
-			return vouched, nil
+		if byJWT, refusal := a.byJWT(ctx, fallback); refusal == nil {
+			return byJWT, nil
 		}
 	}
 	return caller, err
@@ -107,5 +107,5 @@ func (a *Agents) byJWT(ctx context.Context, signed string) (Caller, error) {
 	return Caller{
 		Name: "agent:" + claims.Subject + "/" + claims.TokenID, Role: Agent, Backend: claims.Subject, TokenID: claims.TokenID,
 		Recheck: func() error { return a.Tokens.latest.Load().refusal(claims.TokenID) },
-	}, a.Tokens.vouchedFor(ctx, claims.TokenID)
+	}, a.Tokens.checkExchanged(ctx, claims.TokenID)
 }

@@ -40,7 +40,8 @@ func LoadSecrets(log *slog.Logger, flag, path string, mayBeEmpty bool) (*Secrets
 
 func parseSecrets(text string) (secrets []string, err error) {
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if err := CheckSecret(line); err != nil {

@@ -68,7 +68,7 @@ func TestAJWTNeedsACurrentKeyAndTimeLeft(t *testing.T) {
 		t.Fatal(err)
 	}
 	agents := &Agents{Tokens: NewTokens(nil), Keys: keys}
-	agents.Tokens.latest.Store(&tokenList{err: errInDoubt})
+	agents.Tokens.latest.Store(&tokenList{err: errCannotCheck})
 	for _, c := range []struct {
 		key  string
 		left time.Duration

@@ -23,7 +23,7 @@ const (
 	fetchGap = 50 * time.Millisecond
 )
 
-var errInDoubt = status.Error(codes.Unavailable, "the token cannot be checked while node-state is not answering; try again")
+var errCannotCheck = status.Error(codes.Unavailable, "the token cannot be checked while node-state is not answering; try again")
 
 // The fixed start lets secret scanners find a token that has leaked.
 var issuedForm = regexp.MustCompile(`muster_([a-z2-7]{12})_[A-Z2-7]{26}`)
@@ -97,7 +97,8 @@ func (t *Tokens) fetch(ctx context.Context) *tokenList {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()
 	resp, err := t.nodeState.GetTokenHashes(ctx, &musterv1.GetTokenHashesRequest{Digest: last.digest})
-	if next.err = err; err == nil && resp.GetDigest() != last.digest {
+	next.err = err
+	if err == nil && resp.GetDigest() != last.digest {
 		next.digest, next.byID = resp.GetDigest(), map[string]*musterv1.HashedToken{}
 		for _, hashed := range resp.GetTokens() {
 			next.byID[hashed.GetToken().GetId()] = hashed
@@ -116,8 +117,9 @@ func (t *Tokens) Authenticate(ctx context.Context, secret string) (Caller, error
 	}
 	list := t.latest.Load()
 	if list.byID[id] == nil {
-		if list = t.fetch(ctx); list.err != nil && list.byID[id] == nil {
-			return Caller{}, errInDoubt
+		list = t.fetch(ctx)
+		if list.err != nil && list.byID[id] == nil {
+			return Caller{}, errCannotCheck
 		}
 	}
 	hashed := list.byID[id]
@@ -135,7 +137,7 @@ func (t *Tokens) Authenticate(ctx context.Context, secret string) (Caller, error
 	return caller, list.refusal(id)
 }
 
-// refusal is what is known against a token.
+// refusal returns an error if the list shows that a token was deleted, revoked or has expired.
 func (l *tokenList) refusal(id string) error {
 	switch token := l.byID[id].GetToken(); {
 	case token == nil && l.err == nil:
@@ -148,20 +150,21 @@ func (l *tokenList) refusal(id string) error {
 	return nil
 }
 
-// vouchedFor checks a token that a gateway has vouched for. While node-state is away it does not
+// checkExchanged checks a token that a gateway has exchanged for a JWT. While node-state is away it does not
 // wait, and refuses only what the copy knows to have ended.
-func (t *Tokens) vouchedFor(ctx context.Context, id string) error {
+func (t *Tokens) checkExchanged(ctx context.Context, id string) error {
 	list := t.latest.Load()
 	if list.byID[id] == nil && list.err == nil {
-		if list = t.fetch(ctx); ctx.Err() != nil {
+		list = t.fetch(ctx)
+		if ctx.Err() != nil {
 			return status.FromContextError(ctx.Err()).Err()
 		}
 	}
 	return list.refusal(id)
 }
 
-// inDoubt says that a token is not in the copy, and that node-state is not answering.
-func (t *Tokens) inDoubt(id string) bool {
+// cannotCheck says that a token is not in the copy, and that node-state is not answering.
+func (t *Tokens) cannotCheck(id string) bool {
 	list := t.latest.Load()
 	return list.byID[id] == nil && list.err != nil
 }

@@ -49,10 +49,10 @@ func (r *Registry) Starting(name string) (started func()) {
 }
 
 // Loop watches a loop, which must call the returned function on every turn, failed ones included.
-func (r *Registry) Loop(name string) (turned func()) {
+func (r *Registry) Loop(name string) (heartbeat func()) {
 	var last atomic.Pointer[time.Time]
-	turned = func() { last.Store(new(time.Now())) }
-	turned()
+	heartbeat = func() { last.Store(new(time.Now())) }
+	heartbeat()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.live = append(r.live, check{name, func(context.Context) error {
@@ -61,7 +61,7 @@ func (r *Registry) Loop(name string) (turned func()) {
 		}
 		return nil
 	}})
-	return turned
+	return heartbeat
 }
 
 // CheckReady returns everything that keeps the process from being ready.

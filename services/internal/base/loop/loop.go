@@ -34,7 +34,8 @@ type Loop struct {
 	Interval time.Duration
 	// Wake may be nil.
 	Wake Signal
-	// Yields, which may be nil, says when reports come first. The loop then takes a tenth of the time at most.
+	// Yields may be nil. While it returns true, the loop rests nine times as long as each pass took, so
+	// that storing reports comes first.
 	Yields func() bool
 	// Pass does a bounded amount of work, and says whether more is waiting.
 	Pass func(context.Context) (more bool, err error)
@@ -45,14 +46,14 @@ func Always() bool { return true }
 
 // Run repeats the pass until ctx ends. A pass that fails is retried with back-off.
 func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry) {
-	turned := checks.Loop(l.Action)
+	heartbeat := checks.Loop(l.Action)
 	for {
 		var (
 			more bool
 			took time.Duration
 		)
 		err := retry.Forever(ctx, log, l.Action, func() (err error) {
-			turned()
+			heartbeat()
 			ctx, cancel := context.WithTimeout(ctx, passTimeout)
 			defer cancel()
 			began := time.Now()
@@ -63,14 +64,14 @@ func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry
 		if err == nil && l.Yields != nil && l.Yields() {
 			err = retry.Sleep(ctx, min(9*took, passTimeout/4))
 		}
-		if err != nil || (!more && !l.wait(ctx, turned)) {
+		if err != nil || (!more && !l.wait(ctx, heartbeat)) {
 			return
 		}
 	}
 }
 
-func (l Loop) wait(ctx context.Context, turned func()) bool {
-	for due := time.After(l.Interval); ; turned() {
+func (l Loop) wait(ctx context.Context, heartbeat func()) bool {
+	for due := time.After(l.Interval); ; heartbeat() {
 		select {
 		case <-due:
 			return true

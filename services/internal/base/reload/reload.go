@@ -34,7 +34,7 @@ type Value[T any] struct {
 	current   T
 	contents  [][]byte
 	readAt    time.Time
-	complaint string
+	lastError string
 }
 
 // Load reads the files for the first time. Errors and logs name the setting and never the paths,
@@ -57,11 +57,12 @@ func (v *Value[T]) Get() T {
 	changed, err := v.readLocked()
 	switch {
 	case err == nil:
-		if v.complaint = ""; changed {
+		v.lastError = ""
+		if changed {
 			v.log.Info("reloaded a file", "setting", v.setting)
 		}
-	case err.Error() != v.complaint:
-		v.complaint = err.Error()
+	case err.Error() != v.lastError:
+		v.lastError = err.Error()
 		v.log.Warn("cannot reload a file, so what it last held stays in force", "setting", v.setting, "error", err)
 	}
 	return v.current

@@ -68,10 +68,10 @@ type Consumer struct {
 	Log         *slog.Logger
 	DeadLetters prometheus.Counter
 
-	metrics *metrics
-	turned  func()
-	joined  atomic.Bool
-	busy    atomic.Bool
+	metrics   *metrics
+	heartbeat func()
+	joined    atomic.Bool
+	busy      atomic.Bool
 }
 
 // Busy says whether records are coming faster than one writer would store them.
@@ -80,7 +80,7 @@ func (c *Consumer) Busy() bool { return c.busy.Load() }
 // Register adds the consumer's checks and metrics. Call it before Run.
 func (c *Consumer) Register(checks *health.Registry, registerer prometheus.Registerer) {
 	c.metrics = newMetrics(registerer)
-	c.turned = checks.Loop(c.Service + " consumer")
+	c.heartbeat = checks.Loop(c.Service + " consumer")
 	checks.Ready(c.Service+" consumer", func(context.Context) error {
 		if !c.joined.Load() {
 			return errors.New("not reading from Kafka")
@@ -91,11 +91,11 @@ func (c *Consumer) Register(checks *health.Registry, registerer prometheus.Regis
 
 // Run consumes until ctx ends.
 //
-// Every surprise has the one remedy: leave the group and join again, which works out afresh where
-// each partition should be read from.
+// After anything unexpected, such as a restored database or a replaced topic, it leaves the group and
+// joins again. Joining works out afresh where each partition should be read from.
 func (c *Consumer) Run(ctx context.Context) {
 	_ = retry.Forever(ctx, c.Log, "consume", func() error {
-		c.turned()
+		c.heartbeat()
 		defer c.joined.Store(false)
 		s, err := c.join(ctx)
 		if err != nil {

@@ -11,16 +11,16 @@ import (
 	"example.com/muster/services/registry"
 )
 
-// adoptTopics records the topics' ids, and drops the positions in earlier topics of the same names.
+// recordTopicIDs records the topics' ids, and drops the positions in earlier topics of the same names.
 // There is no knowing what those held beyond the positions, so each counts as a gap.
-func (s *session) adoptTopics(ctx context.Context) error {
+func (s *session) recordTopicIDs(ctx context.Context) error {
 	return s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
 		firsts := map[partition]span{}
 		for _, topic := range s.Topics {
 			firsts[partition{topic, 0}] = span{}
 			dropped, err := tx.Exec(ctx, "DELETE FROM "+tx.Schema+".positions WHERE topic = $1 AND topic_id <> $2", string(topic), s.topics[topic].ID)
 			if err == nil && dropped.RowsAffected() > 0 {
-				err = s.noteGap(ctx, tx, topic, "the topic was deleted and made again")
+				err = s.recordGap(ctx, tx, topic, "the topic was deleted and made again")
 			}
 			if err != nil {
 				return err
@@ -47,14 +47,18 @@ func (s *session) skipEmptied(ctx context.Context, topics map[registry.Topic]kaf
 		return nil
 	}
 	starts, err := listOffsets(ctx, s.Cluster, s.Admin, topics, logStart)
-	if maps.DeleteFunc(ends, func(p partition, end int64) bool { return starts[p] < end }); err != nil || len(ends) == 0 {
+	if err != nil {
 		return err
+	}
+	maps.DeleteFunc(ends, func(p partition, end int64) bool { return starts[p] < end })
+	if len(ends) == 0 {
+		return nil
 	}
 	return s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
 		emptied := map[partition]span{}
 		for p, end := range ends {
 			emptied[p] = span{end: end}
-			if err := s.noteMissingOffsets(ctx, tx, p, stored[p], end); err != nil {
+			if err := s.recordMissingOffsets(ctx, tx, p, stored[p], end); err != nil {
 				return err
 			}
 		}
@@ -64,12 +68,12 @@ func (s *session) skipEmptied(ctx context.Context, topics map[registry.Topic]kaf
 	})
 }
 
-func (s *session) noteMissingOffsets(ctx context.Context, tx *outbox.Tx, p partition, first, end int64) error {
-	return s.noteGap(ctx, tx, p.topic, fmt.Sprintf("offsets %d to %d of partition %d had left Kafka", first, end-1, p.index))
+func (s *session) recordMissingOffsets(ctx context.Context, tx *outbox.Tx, p partition, first, end int64) error {
+	return s.recordGap(ctx, tx, p.topic, fmt.Sprintf("offsets %d to %d of partition %d had left Kafka", first, end-1, p.index))
 }
 
-// noteGap tells people of a loss, and tells node-state, which has what was lost sent again.
-func (s *session) noteGap(ctx context.Context, tx *outbox.Tx, topic registry.Topic, detail string) error {
+// recordGap logs and stores a loss of records. It also tells node-state, which asks for a resend.
+func (s *session) recordGap(ctx context.Context, tx *outbox.Tx, topic registry.Topic, detail string) error {
 	tx.AfterCommit(func() {
 		s.Log.Error("records were lost before they were read", "topic", s.Cluster.Name(topic), "detail", detail)
 		s.metrics.gaps.Inc()

@@ -49,7 +49,8 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) working(records []*kgo.Record) {
+// setInFlight notes the records that are being stored, or with nil, that none are.
+func (m *metrics) setInFlight(records []*kgo.Record) {
 	var oldest int64
 	for _, r := range records {
 		if at := r.Timestamp.UnixMilli(); oldest == 0 || at < oldest {

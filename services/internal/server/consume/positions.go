@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/kafka"
@@ -23,13 +22,13 @@ func readPositions(ctx context.Context, q database.Querier, schema string, topic
 		id        [16]byte
 		next      int64
 	)
-	err := database.Each(ctx, q, "SELECT topic_id, topic, partition, next_offset FROM "+schema+".positions",
-		nil, []any{&id, &p.topic, &p.index, &next}, func() error {
-			if info, ok := topics[p.topic]; ok && info.ID == id {
-				positions[p] = next
-			}
-			return nil
-		})
+	columns := database.Columns{"topic_id": &id, "topic": &p.topic, "partition": &p.index, "next_offset": &next}
+	err := database.ForEach(ctx, q, columns, "SELECT {columns} FROM "+schema+".positions", nil, func() error {
+		if info, ok := topics[p.topic]; ok && info.ID == id {
+			positions[p] = next
+		}
+		return nil
+	})
 	return positions, err
 }
 
@@ -48,7 +47,7 @@ func (s *session) checkPositions(ctx context.Context, tx *outbox.Tx, spans map[p
 			return nil, errBehind
 		}
 		if stored[p] < sp.first {
-			if err := s.noteMissingOffsets(ctx, tx, p, stored[p], sp.first); err != nil {
+			if err := s.recordMissingOffsets(ctx, tx, p, stored[p], sp.first); err != nil {
 				return nil, err
 			}
 		}
@@ -57,13 +56,14 @@ func (s *session) checkPositions(ctx context.Context, tx *outbox.Tx, spans map[p
 }
 
 func (s *session) advancePositions(tx *outbox.Tx, spans map[partition]span) {
-	partitions := slices.Collect(maps.Keys(spans))
-	tx.Last.Queue(`
-		INSERT INTO `+tx.Schema+`.positions AS p (topic_id, topic, partition, next_offset)
-		SELECT * FROM unnest($1::uuid[], $2::text[], $3::int[], $4::bigint[]) ORDER BY 1, 3
-		ON CONFLICT (topic_id, partition) DO UPDATE SET next_offset = greatest(p.next_offset, excluded.next_offset)`,
-		xslices.Map(partitions, func(p partition) [16]byte { return s.topics[p.topic].ID }),
-		xslices.Map(partitions, func(p partition) string { return string(p.topic) }),
-		xslices.Map(partitions, func(p partition) int32 { return p.index }),
-		xslices.Map(partitions, func(p partition) int64 { return spans[p].end }))
+	rows := database.RowsOf(slices.Collect(maps.Keys(spans)), func(row *database.Row, p partition) {
+		row.UUID("topic_id", s.topics[p.topic].ID)
+		row.Text("topic", string(p.topic))
+		row.Int("partition", p.index)
+		row.BigInt("next_offset", spans[p].end)
+	})
+	// Writers take the rows' locks in one order, so that they cannot deadlock.
+	rows.Queue(&tx.Last, `
+		INSERT INTO `+tx.Schema+`.positions AS p {values} ORDER BY topic_id, partition
+		ON CONFLICT (topic_id, partition) DO UPDATE SET next_offset = greatest(p.next_offset, excluded.next_offset)`)
 }

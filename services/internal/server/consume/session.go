@@ -17,8 +17,8 @@ import (
 const (
 	// stepTimeout bounds every request, so a connection that has gone silent becomes an error.
 	stepTimeout = 30 * time.Second
-	// auditInterval is how soon a restored database or a replaced topic is noticed without traffic.
-	auditInterval = 2 * time.Second
+	// verifyInterval is how soon a restored database or a replaced topic is noticed without traffic.
+	verifyInterval = 2 * time.Second
 )
 
 // A session is one membership of the group, during which the topics keep their ids.
@@ -52,7 +52,7 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		return nil, errors.New("the brokers do not list every topic yet")
 	}
 	s := &session{Consumer: c, topics: topics, next: map[partition]int64{}}
-	if err := s.adoptTopics(ctx); err != nil {
+	if err := s.recordTopicIDs(ctx); err != nil {
 		return nil, err
 	}
 	s.client, err = c.Cluster.NewClient(
@@ -98,43 +98,45 @@ func (s *session) run(ctx context.Context) error {
 	defer stop()
 	watching.Go(func() { s.watchLag(ctx) })
 
-	for audited := time.Now(); ctx.Err() == nil; {
-		s.turned()
+	for verified := time.Now(); ctx.Err() == nil; {
+		s.heartbeat()
 		if err := s.consume(ctx, s.poll(ctx)); err != nil {
 			return err
 		}
 		s.client.AllowRebalance()
-		if time.Since(audited) >= auditInterval && ctx.Err() == nil {
-			if err := s.audit(ctx); err != nil {
+		if time.Since(verified) >= verifyInterval && ctx.Err() == nil {
+			if err := s.verify(ctx); err != nil {
 				return err
 			}
-			audited = time.Now()
+			verified = time.Now()
 		}
 	}
 	return nil
 }
 
-// poll lets a steady trickle gather, since a transaction costs as much as fifty records. After a
-// quiet spell, or with a backlog, it adds no delay.
+// poll returns the next records. While they come in a steady trickle it lets them gather for a moment,
+// since a transaction costs as much as fifty records. It adds no delay after a quiet spell, or with a backlog.
 func (s *session) poll(ctx context.Context) kgo.Fetches {
-	const pace, fetchTime = 30 * time.Millisecond, 10 * time.Millisecond
-	within := func(patience time.Duration, most int) kgo.Fetches {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		return s.client.PollRecords(ctx, most)
-	}
-	most := s.Writers * s.BatchRecords
+	const gatherFor, secondFetchTimeout = 30 * time.Millisecond, 10 * time.Millisecond
+	limit := s.Writers * s.BatchRecords
 	if !s.Busy() {
-		time.Sleep(time.Until(s.polledAt.Add(pace)))
+		time.Sleep(time.Until(s.polledAt.Add(gatherFor)))
 	}
-	// What was fetched since the last poll is only the first record or two that came. Taking it starts the next fetch.
-	stale := s.client.BufferedFetchRecords() > 0
-	fetches := within(auditInterval, most)
-	if got := fetches.NumRecords(); stale && got < s.BatchRecords/4 {
-		fetches = append(fetches, within(fetchTime, most-got)...)
+	// The client keeps one fetch buffered, and starts the next only when that is taken. A buffered fetch
+	// therefore holds just the first records that came during the wait, and a second poll gets the rest.
+	wasBuffered := s.client.BufferedFetchRecords() > 0
+	fetches := s.pollWithin(ctx, verifyInterval, limit)
+	if got := fetches.NumRecords(); wasBuffered && got < s.BatchRecords/4 {
+		fetches = append(fetches, s.pollWithin(ctx, secondFetchTimeout, limit-got)...)
 	}
 	s.polledAt = time.Now()
 	return fetches
+}
+
+func (s *session) pollWithin(ctx context.Context, timeout time.Duration, limit int) kgo.Fetches {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return s.client.PollRecords(ctx, limit)
 }
 
 func (s *session) consume(ctx context.Context, fetches kgo.Fetches) error {

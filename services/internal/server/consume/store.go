@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -29,7 +28,7 @@ type entry struct {
 	change    *fleet.NodeChange
 	task      *musterv1.TaskChange
 	unusable  error
-	// trace is what the output that the record causes continues.
+	// trace is the parent span of any records that this one causes to be published.
 	trace string
 }
 
@@ -51,10 +50,10 @@ func (s *session) decode(r *kgo.Record) entry {
 
 // store returns once the records are in the database, or the session must end.
 func (s *session) store(ctx context.Context, records []*kgo.Record) error {
-	s.metrics.working(records)
-	defer s.metrics.working(nil)
+	s.metrics.setInFlight(records)
+	defer s.metrics.setInFlight(nil)
 	writers, ctx := errgroup.WithContext(ctx)
-	for _, share := range s.shareOut(records) {
+	for _, share := range s.divide(records) {
 		writers.Go(func() error {
 			for len(share) > 0 {
 				size := s.batchSize(share)
@@ -82,9 +81,9 @@ func (s *session) batchSize(records []*kgo.Record) int {
 	return (len(records) + batches - 1) / batches
 }
 
-// shareOut divides a backlog by partition, as replicas would. The same index of every topic goes to
+// divide divides a backlog by partition, as replicas would. The same index of every topic goes to
 // the same writer, since it holds the same keys.
-func (s *session) shareOut(records []*kgo.Record) [][]*kgo.Record {
+func (s *session) divide(records []*kgo.Record) [][]*kgo.Record {
 	if len(records) < s.BatchRecords/2 {
 		return [][]*kgo.Record{records}
 	}
@@ -108,8 +107,9 @@ func (s *session) storeBatch(ctx context.Context, records []*kgo.Record) error {
 	entries := make([]entry, len(records))
 	for i, r := range records {
 		entries[i] = s.decode(r)
-		var span trace.Span
-		if span, entries[i].trace = record.StartReadSpan(ctx, s.Service, r); span != nil {
+		span, parent := record.StartReadSpan(ctx, s.Service, r)
+		entries[i].trace = parent
+		if span != nil {
 			defer span.End()
 		}
 	}
@@ -117,38 +117,38 @@ func (s *session) storeBatch(ctx context.Context, records []*kgo.Record) error {
 }
 
 func (s *session) storeEntries(ctx context.Context, entries []entry) error {
-	var final error
+	var outcome error
 	if err := retry.Forever(ctx, s.Log, "store a batch", func() error {
-		s.turned()
+		s.heartbeat()
 		// A batch that has begun is finished even while the service stops.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 		defer cancel()
-		final = s.write(ctx, entries)
-		if errors.Is(final, errBehind) || database.IsMissingSchema(final) || isBadData(final) {
-			return nil
+		outcome = s.write(ctx, entries)
+		if errors.Is(outcome, errBehind) || database.IsMissingSchema(outcome) || isBadData(outcome) {
+			return nil // Trying the same batch again cannot help.
 		}
-		return final
+		return outcome
 	}); err != nil {
 		return err
 	}
 	switch {
-	case !isBadData(final):
-		return final
+	case !isBadData(outcome):
+		return outcome
 	case len(entries) > 1:
-		// A record has passed the checks that PostgreSQL will not take. Halving finds it.
+		// One of these records passed the checks, but cannot be stored. Halving the batch finds which.
 		half := len(entries) / 2
 		if err := s.storeEntries(ctx, entries[:half]); err != nil {
 			return err
 		}
 		return s.storeEntries(ctx, entries[half:])
 	case entries[0].unusable == nil:
-		entries[0].unusable = final
-		if database.IsBadData(final) {
-			entries[0].unusable = fmt.Errorf("the database refused it: %w", final)
+		entries[0].unusable = outcome
+		if database.IsBadData(outcome) {
+			entries[0].unusable = fmt.Errorf("the database refused it: %w", outcome)
 		}
 		return s.storeEntries(ctx, entries)
 	}
-	return final
+	return outcome
 }
 
 // isBadData says whether a batch failed for what is in one of its records, so that retrying cannot help.
@@ -172,7 +172,7 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 		if err != nil {
 			return err
 		}
-		batch, err := s.sift(ctx, tx, entries, stored)
+		batch, err := s.filter(ctx, tx, entries, stored)
 		if err != nil {
 			return err
 		}
@@ -190,13 +190,15 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 	return nil
 }
 
-// sift dead-letters what is unusable, and returns what is to be applied. A record that is being read
-// again has had its dead letter. If it is older than the horizon it is left out, since it could bring
-// back as live something that has ended and been pruned.
-func (s *session) sift(ctx context.Context, tx *outbox.Tx, entries []entry, stored map[partition]int64) (batch Batch, err error) {
-	again := func(e entry) bool { return e.record.Offset < stored[e.partition] }
+// filter dead-letters the unusable records, and returns the rest as a batch.
+//
+// Records that are being read again, as after a rewind, are treated apart. An unusable one has already
+// been dead-lettered. One from before the last pruning is left out, because it could bring back a node
+// or a task that has since ended and been pruned.
+func (s *session) filter(ctx context.Context, tx *outbox.Tx, entries []entry, stored map[partition]int64) (batch Batch, err error) {
+	isReread := func(e entry) bool { return e.record.Offset < stored[e.partition] }
 	var horizon time.Time
-	if slices.ContainsFunc(entries, again) {
+	if slices.ContainsFunc(entries, isReread) {
 		// The share lock keeps the horizon still until this batch has been written.
 		if err := tx.QueryRow(ctx, "SELECT pruned_before FROM "+tx.Schema+".horizon FOR SHARE").Scan(&horizon); err != nil {
 			return batch, err
@@ -204,7 +206,7 @@ func (s *session) sift(ctx context.Context, tx *outbox.Tx, entries []entry, stor
 	}
 	for _, e := range entries {
 		switch {
-		case again(e) && (e.unusable != nil || e.record.Timestamp.Before(horizon)):
+		case isReread(e) && (e.unusable != nil || e.record.Timestamp.Before(horizon)):
 		case e.unusable != nil:
 			if err := s.deadLetter(tx, e); err != nil {
 				return batch, err

@@ -67,7 +67,8 @@ func (o *Outbox) InTx(ctx context.Context, fn func(*Tx) error) error {
 		}
 		for _, r := range tx.rows {
 			tx.AfterCommit(o.written.Raise)
-			tx.Last.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, count, records) VALUES ($1, $2, $3)", string(tx.Encoding), r.count, r.pack())
+			tx.Last.Queue("INSERT INTO "+o.DB.Schema+".outbox (encoding, count, records) VALUES (@encoding, @count, @records)",
+				database.Args{"encoding": string(tx.Encoding), "count": r.count, "records": r.pack()})
 		}
 		if tx.Last.Len() == 0 {
 			return nil

@@ -41,68 +41,75 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	err = db.InTx(ctx, func(tx pgx.Tx) error {
-		if locked, err := (database.Tx{Tx: tx, Schema: db.Schema}).TryLock(ctx, database.RelayLock); err != nil || !locked {
+		locked, err := database.Tx{Tx: tx, Schema: db.Schema}.TryLock(ctx, database.RelayLock)
+		if err != nil || !locked {
 			return err
 		}
-		var (
-			ids      []int64
-			id       int64
-			encoding record.Encoding
-			packed   []byte
-			records  []*kgo.Record
-		)
-		err := database.Each(ctx, tx, "SELECT id, encoding, records FROM "+db.Schema+".outbox ORDER BY id LIMIT $1",
-			[]any{rowsPerPass}, []any{&id, &encoding, &packed}, func() error {
-				ids = append(ids, id)
-				waiting, err := Unpack(packed)
-				for _, w := range waiting {
-					rec := r.Cluster.NewRecord(w.Topic, w.Key, w.Value, encoding)
-					record.SetTraceParent(rec, w.Trace)
-					records = append(records, rec)
-				}
-				return err
-			})
+		ids, records, err := r.oldest(ctx, tx)
+		if err != nil || len(ids) == 0 {
+			return err
+		}
 		// Another replica's wake-up is lost while this one holds the lock, so look again after any work.
-		if more = len(ids) > 0; err != nil || !more {
-			return err
-		}
+		more = true
 		if err := r.publish(ctx, records); err != nil {
 			return err
 		}
-		var forget pgx.Batch
+		var deletion pgx.Batch
 		// Losing this commit only repeats records.
-		forget.Queue("SET LOCAL synchronous_commit = off")
-		forget.Queue("DELETE FROM "+db.Schema+".outbox WHERE id = ANY($1)", ids)
-		return tx.SendBatch(ctx, &forget).Close()
+		deletion.Queue("SET LOCAL synchronous_commit = off")
+		deletion.Queue("DELETE FROM "+db.Schema+".outbox WHERE id = ANY($1)", ids)
+		return tx.SendBatch(ctx, &deletion).Close()
 	})
 	return more, err
 }
 
+// oldest reads the first rows of the outbox, and returns their ids and their records in order.
+func (r *Relay) oldest(ctx context.Context, q database.Querier) (ids []int64, records []*kgo.Record, err error) {
+	var (
+		id       int64
+		encoding record.Encoding
+		packed   []byte
+	)
+	columns := database.Columns{"id": &id, "encoding": &encoding, "records": &packed}
+	query := "SELECT {columns} FROM " + r.Outbox.DB.Schema + ".outbox ORDER BY id LIMIT @limit"
+	err = database.ForEach(ctx, q, columns, query, database.Args{"limit": rowsPerPass}, func() error {
+		ids = append(ids, id)
+		unpacked, err := Unpack(packed)
+		for _, u := range unpacked {
+			rec := r.Cluster.NewRecord(u.Topic, u.Key, u.Value, encoding)
+			record.SetTraceParent(rec, u.Trace)
+			records = append(records, rec)
+		}
+		return err
+	})
+	return ids, records, err
+}
+
 func (r *Relay) publish(ctx context.Context, records []*kgo.Record) error {
 	var writes []*kafka.Write
-	settled := 0
-	settle := func() error {
+	acked := 0
+	awaitAcks := func() error {
 		r.Producer.Flush(ctx)
-		for ; settled < len(writes); settled++ {
-			err := writes[settled].Wait(ctx)
+		for ; acked < len(writes); acked++ {
+			err := writes[acked].Wait(ctx)
 			if kafka.IsRefusal(err) {
-				err = r.deadLetter(ctx, records[settled], err)
+				err = r.deadLetter(ctx, records[acked], err)
 			}
 			if err != nil {
-				return fmt.Errorf("write to %s: %w", records[settled].Topic, err)
+				return fmt.Errorf("write to %s: %w", records[acked].Topic, err)
 			}
 		}
 		return nil
 	}
 	for _, rec := range records {
 		if kafka.TravelsAlone(rec) {
-			if err := settle(); err != nil {
+			if err := awaitAcks(); err != nil {
 				return err
 			}
 		}
 		writes = append(writes, r.Producer.Start(ctx, rec))
 	}
-	return settle()
+	return awaitAcks()
 }
 
 // deadLetter keeps one record that Kafka refuses from blocking all that follow it.
@@ -128,9 +135,10 @@ func (o *Outbox) DepthLoop(metrics prometheus.Registerer) loop.Loop {
 	})
 	return loop.Loop{Action: "measure the outbox", Interval: 5 * time.Second, Pass: func(ctx context.Context) (bool, error) {
 		var records, seconds float64
-		err := o.DB.QueryRow(ctx, `
-			SELECT coalesce(sum(count), 0), coalesce(extract(epoch FROM now() - min(created_at)), 0)
-			FROM `+o.DB.Schema+`.outbox`).Scan(&records, &seconds)
+		err := database.One(ctx, o.DB, database.Columns{
+			"coalesce(sum(count), 0)":                                  &records,
+			"coalesce(extract(epoch FROM now() - min(created_at)), 0)": &seconds,
+		}, "SELECT {columns} FROM "+o.DB.Schema+".outbox")
 		if err == nil {
 			depth.Set(records)
 			age.Set(seconds)

@@ -68,7 +68,8 @@ func Unpack(packed []byte) (records []Record, err error) {
 		var fields [4][]byte
 		for i := range fields {
 			var size int
-			if fields[i], size = protowire.ConsumeBytes(plain); size < 0 {
+			fields[i], size = protowire.ConsumeBytes(plain)
+			if size < 0 {
 				return nil, errors.New("a row of the outbox is cut short")
 			}
 			plain = plain[size:]

@@ -82,8 +82,16 @@ func New(env *service.Env, s Settings) (*Owner, error) {
 		return o, nil
 	}
 	o.Consumer = &consume.Consumer{
-		Settings: s.Settings, Service: env.Name, Topics: env.Reads, MaxAhead: env.MaxAhead, Prepare: o.prepare,
-		Cluster: env.Kafka, Admin: producer.Client(), Outbox: o.Outbox, Log: env.Log, DeadLetters: deadLetters,
+		Settings:    s.Settings,
+		Service:     env.Name,
+		Topics:      env.Reads,
+		MaxAhead:    env.MaxAhead,
+		Prepare:     o.prepare,
+		Cluster:     env.Kafka,
+		Admin:       producer.Client(),
+		Outbox:      o.Outbox,
+		Log:         env.Log,
+		DeadLetters: deadLetters,
 	}
 	o.Consumer.Register(env.Health, env.Metrics)
 	return o, nil
@@ -118,6 +126,10 @@ func (o *Owner) AwaitPrepared(ctx context.Context) bool {
 
 // Run consumes with apply, and runs the loops, until ctx ends.
 func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.Loop) {
+	if (apply != nil) != o.env.IsConsumer() {
+		// Otherwise the service would be ready, and read nothing.
+		panic(o.env.Name + " must have both a function that applies batches and topics to read in the registry, or neither")
+	}
 	defer o.producer.Close()
 	o.env.Started()
 	var running sync.WaitGroup
@@ -127,7 +139,11 @@ func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.
 		running.Go(func() { o.Consumer.Run(ctx) })
 	} else {
 		// It is repeated, since the database may be replaced.
-		prepare := loop.Loop{Action: "prepare the schema and topics", Interval: 10 * time.Second, Pass: func(ctx context.Context) (bool, error) { return false, o.prepare(ctx) }}
+		prepare := loop.Loop{
+			Action:   "prepare the schema and topics",
+			Interval: 10 * time.Second,
+			Pass:     func(ctx context.Context) (bool, error) { return false, o.prepare(ctx) },
+		}
 		running.Go(func() { prepare.Run(ctx, o.env.Log, o.env.Health) })
 	}
 	if !o.AwaitPrepared(ctx) {

@@ -9,6 +9,7 @@ import (
 
 	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // pagesPerStep keeps each transaction to a few thousand rows, as writers wait for it.
@@ -43,7 +44,8 @@ func Prune(keepEnded time.Duration, sweeps []Sweep) Step {
 		if err != nil {
 			return nil, err
 		}
-		switch more, err := sweeps[i].step(ctx, tx, page); {
+		more, err := sweeps[i].step(ctx, tx, page)
+		switch {
 		case err != nil:
 			return nil, fmt.Errorf("prune %s: %w", sweeps[i].Table, err)
 		case more:
@@ -58,12 +60,13 @@ func Prune(keepEnded time.Duration, sweeps []Sweep) Step {
 func (s Sweep) step(ctx context.Context, tx *outbox.Tx, page int) (more bool, err error) {
 	table := tx.Schema + "." + s.Table
 	expired := fmt.Sprintf(`
-		(SELECT CASE WHEN $1::interval > '0' THEN now() - $1::interval ELSE pruned_before END AS cutoff FROM %s.horizon) horizon
+		(SELECT CASE WHEN @keep::interval > '0' THEN now() - @keep::interval ELSE pruned_before END AS cutoff FROM %s.horizon) horizon
 		WHERE t.ctid >= '(%d,0)' AND t.ctid < '(%d,0)' AND (%s)`, tx.Schema, page, page+pagesPerStep, s.Expired)
 	var found bool
-	err = tx.QueryRow(ctx, `
-		SELECT pg_relation_size($2::text::regclass) > $3 * current_setting('block_size')::bigint, EXISTS (SELECT FROM `+table+` t, `+expired+`)`,
-		s.Keep, table, page+pagesPerStep).Scan(&more, &found)
+	err = database.One(ctx, tx, database.Columns{
+		"pg_relation_size(@table::text::regclass) > @next_page * current_setting('block_size')::bigint": &more,
+		"EXISTS (SELECT FROM " + table + " t, " + expired + ")":                                         &found,
+	}, "SELECT {columns}", database.Args{"keep": s.Keep, "table": table, "next_page": page + pagesPerStep})
 	if err != nil || !found {
 		return more, err
 	}
@@ -71,6 +74,6 @@ func (s Sweep) step(ctx context.Context, tx *outbox.Tx, page int) (more bool, er
 	if err := tx.LockAll(ctx); err != nil {
 		return false, err
 	}
-	_, err = tx.Exec(ctx, `DELETE FROM `+table+` t USING `+expired, s.Keep)
+	_, err = tx.Exec(ctx, `DELETE FROM `+table+` t USING `+expired, database.Args{"keep": s.Keep})
 	return more, err
 }

@@ -33,7 +33,7 @@ const greetingTimeout = 10 * time.Second
 
 // ShareGRPCPort has the gRPC port serve HTTP/1.1 too. It comes before NewGRPCServer.
 func (e *Env) ShareGRPCPort(routes http.Handler) {
-	e.beside, e.besideRoutes = newHandover(e.Listener.Addr()), routes
+	e.sharedPort, e.sharedPortRoutes = newHandover(e.Listener.Addr()), routes
 }
 
 // NewGRPCServer returns a guarded server with the keepalive policy that OSMO's clients need. They ping
@@ -59,8 +59,8 @@ func (e *Env) ServeGRPC(ctx context.Context, server *grpc.Server) error {
 		}
 		return nil
 	})
-	if e.beside != nil {
-		group.Go(func() error { return serveHTTP(ctx, e.Log, e.beside, e.besideRoutes) })
+	if e.sharedPort != nil {
+		group.Go(func() error { return serveHTTP(ctx, e.Log, e.sharedPort, e.sharedPortRoutes) })
 	}
 	<-ctx.Done()
 	e.serving.Shutdown()

@@ -24,7 +24,7 @@ type port struct {
 }
 
 func (e *Env) newPort() port {
-	p, protocols := port{TransportCredentials: insecure.NewCredentials(), http: e.beside}, []string{"h2"}
+	p, protocols := port{TransportCredentials: insecure.NewCredentials(), http: e.sharedPort}, []string{"h2"}
 	if p.http != nil {
 		// gRPC clients offer only h2, and other clients both. The server's order decides.
 		protocols = []string{"http/1.1", "h2"}

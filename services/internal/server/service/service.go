@@ -60,9 +60,9 @@ type Env struct {
 	JobTokens *auth.Secrets
 	security  Security
 	serving   *grpchealth.Server
-	// beside has the gRPC port's HTTP/1.1 connections, and besideRoutes serves them.
-	beside       *handover
-	besideRoutes http.Handler
+	// sharedPort has the gRPC port's HTTP/1.1 connections, and sharedPortRoutes serves them.
+	sharedPort       *handover
+	sharedPortRoutes http.Handler
 }
 
 // Common holds the settings that several services must agree on.

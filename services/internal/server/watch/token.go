@@ -14,15 +14,15 @@ import (
 
 var errBadToken = status.Error(codes.InvalidArgument, "resume_token is not one that this watch gave out; start again without it")
 
-// A place is the next offset to read in each partition.
-type place struct {
+// A position is the next offset to read in each partition.
+type position struct {
 	topic   registry.Topic
 	topicID [16]byte
 	offsets []int64
 }
 
 // token ends in a checksum, so that one cut short is not taken for that of a topic with fewer partitions.
-func (p *place) token() string {
+func (p *position) token() string {
 	body := bytes.Clone(p.topicID[:])
 	for _, offset := range p.offsets {
 		body = binary.AppendVarint(body, offset)
@@ -34,8 +34,8 @@ func checksum(topic registry.Topic, body []byte) []byte {
 	return binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(append([]byte(topic), body...)))
 }
 
-func parseToken(token string, topic registry.Topic) (*place, error) {
-	p := &place{topic: topic}
+func parseToken(token string, topic registry.Topic) (*position, error) {
+	p := &position{topic: topic}
 	raw, err := base64.RawURLEncoding.DecodeString(token)
 	end := len(raw) - crc32.Size
 	if err != nil || end < len(p.topicID) || !bytes.Equal(raw[end:], checksum(topic, raw[:end])) {

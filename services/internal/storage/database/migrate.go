@@ -50,7 +50,8 @@ func (db *DB) tryMigrate(ctx context.Context, migrations fs.FS) (locked bool, er
 	defer opened.Close()
 	conn := opened.(*stdlib.Conn)
 	err = pgx.BeginTxFunc(ctx, conn.Conn(), pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
-		if locked, err = (Tx{tx, db.Schema}).TryLock(ctx, migrationLock); err != nil || !locked {
+		locked, err = (Tx{tx, db.Schema}).TryLock(ctx, migrationLock)
+		if err != nil || !locked {
 			return err
 		}
 		if err := db.ensureSchema(ctx, tx); err != nil {

@@ -75,7 +75,8 @@ func (a *access) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, fmt.Errorf("%s: %s holds no certificate in PEM form", settings.Name("kafka-ca-file"), a.caFile)
 		}
 	}

@@ -171,23 +171,27 @@ func (p *Producer) Flush(ctx context.Context) { _ = p.batched.Flush(ctx) }
 
 func (p *Producer) start(ctx context.Context, client *kgo.Client, r *kgo.Record) *Write {
 	w := &Write{producer: p, done: make(chan struct{})}
-	size := int64(len(r.Key) + len(r.Value) + recordOverhead)
 	if TravelsAlone(r) {
-		if w.err = p.writeAlone(ctx, r); IsRefusal(w.err) {
+		w.err = p.writeAlone(ctx, r)
+		if IsRefusal(w.err) {
 			w.refused = r
 		}
-	} else if w.err = p.space.Acquire(ctx, size); w.err == nil {
-		client.Produce(context.Background(), r, func(r *kgo.Record, err error) {
-			p.space.Release(size)
-			if w.err = err; IsRefusal(err) {
-				w.refused, w.retryAlone = r, true
-			}
-			p.noteFailure(r.Topic, err)
-			close(w.done)
-		})
+		close(w.done)
 		return w
 	}
-	close(w.done)
+	size := int64(len(r.Key) + len(r.Value) + recordOverhead)
+	if err := p.space.Acquire(ctx, size); err != nil {
+		return FailedWrite(err)
+	}
+	client.Produce(context.Background(), r, func(r *kgo.Record, err error) {
+		p.space.Release(size)
+		w.err = err
+		if IsRefusal(err) {
+			w.refused, w.retryAlone = r, true
+		}
+		p.noteFailure(r.Topic, err)
+		close(w.done)
+	})
 	return w
 }
 

@@ -71,7 +71,8 @@ func (c *Cluster) EnsureTopics(ctx context.Context, client *kgo.Client, topics .
 	}
 	// The controller answers before the brokers know of the topics, and a write would still fail.
 	for {
-		if found, err = c.Describe(ctx, client, topics...); err != nil || len(found) == len(topics) {
+		found, err = c.Describe(ctx, client, topics...)
+		if err != nil || len(found) == len(topics) {
 			return err
 		}
 		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {

@@ -143,7 +143,8 @@ func (c *cluster) loadPassword(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if c.password = strings.TrimSpace(string(text)); c.password != "" {
+	c.password = strings.TrimSpace(string(text))
+	if c.password != "" {
 		return nil
 	}
 	c.password = rand.Text()
@@ -242,7 +243,7 @@ func (c *cluster) awaitIdle(ctx context.Context) (*os.File, error) {
 // removeStalePIDFile matters when the dead server's process id has been reused,
 // as after a reboot: PostgreSQL would then refuse to start. The caller holds the
 // process lock, so only a server started by hand can be alive. That one has a
-// socket or answers on its port, and its file is left for PostgreSQL to judge.
+// socket or answers on its port, and its file is left for PostgreSQL to check.
 func removeStalePIDFile(data string) error {
 	const portLine, socketLine = 3, 4
 	file := filepath.Join(data, "postmaster.pid")

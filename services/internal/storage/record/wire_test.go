@@ -42,7 +42,8 @@ func TestDecodeWithoutMapsKeepsTheRest(t *testing.T) {
 	var got operatorpb.ListenerMessage
 	want := node("v")
 	err := decode(marshal(t, Protobuf, want), &got, withoutMaps)
-	if want.GetUpdateNode().LabelFields = nil; err != nil || !proto.Equal(&got, want) {
+	want.GetUpdateNode().LabelFields = nil
+	if err != nil || !proto.Equal(&got, want) {
 		t.Errorf("got %v, %v", &got, err)
 	}
 }

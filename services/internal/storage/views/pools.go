@@ -12,7 +12,8 @@ import (
 // Pools returns every pool, by name. Only node-state and api have the right.
 func Pools(ctx context.Context, q database.Querier) (pools []*musterv1.Pool, err error) {
 	var definition []byte
-	err = database.Each(ctx, q, `SELECT definition FROM nodestate.v1_pools ORDER BY name`, nil, []any{&definition}, func() error {
+	columns := database.Columns{"definition": &definition}
+	err = database.ForEach(ctx, q, columns, `SELECT {columns} FROM nodestate.v1_pools ORDER BY name`, nil, func() error {
 		p := &musterv1.Pool{}
 		pools = append(pools, p)
 		// Unknown fields may come from a newer release.

@@ -9,9 +9,9 @@ import (
 	"example.com/muster/services/internal/storage/database"
 )
 
-// audit returns an error if the session no longer describes the database or the topics. If either
+// verify returns an error if the session no longer describes the database or the topics. If either
 // cannot be reached it only says so: joining again would not help.
-func (s *session) audit(ctx context.Context) error {
+func (s *session) verify(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	assigned := s.assigned()
@@ -52,9 +52,9 @@ func (s *session) audit(ctx context.Context) error {
 
 // watchLag runs beside the session's loop, since lag matters most while a batch is held up.
 func (s *session) watchLag(ctx context.Context) {
-	for retry.Sleep(ctx, auditInterval) == nil {
+	for retry.Sleep(ctx, verifyInterval) == nil {
 		step, cancel := context.WithTimeout(ctx, stepTimeout)
-		// If Kafka is away the gauges keep their last values, and the audit logs it.
+		// If Kafka is away the gauges keep their last values, and verify logs it.
 		if topics, err := s.Cluster.Describe(step, s.Admin, s.Topics...); err == nil {
 			if ends, err := listOffsets(step, s.Cluster, s.Admin, topics, logEnd); err == nil {
 				s.metrics.observeLag(s.Cluster, s.assigned(), ends)
