@@ -89,13 +89,19 @@ func executorsCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&req.Backend, "backend", "b", "", "only this backend's executors")
 
 	about := func(verb, summary string, run func(cmd *cobra.Command, path string) (string, error)) *cobra.Command {
-		return change(verb+" BACKEND/NAME", summary, cobra.ExactArgs(1), func(cmd *cobra.Command, args []string) (string, error) {
+		var path string
+		cmd := change(verb+" BACKEND/NAME", summary, cobra.ExactArgs(1), func(cmd *cobra.Command, _ []string) (string, error) {
+			return run(cmd, path)
+		})
+		cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 			backend, name, _ := strings.Cut(args[0], "/")
 			if backend == "" || name == "" {
-				return "", usageError("name the executor as BACKEND/NAME")
+				return usageError("name the executor as BACKEND/NAME")
 			}
-			return run(cmd, backendPath(backend, "executors", name))
-		})
+			path = backendPath(backend, "executors", name)
+			return nil
+		}
+		return cmd
 	}
 	cmd.AddCommand(
 		about("drain", "Give an executor no more jobs, and let its tasks finish", func(cmd *cobra.Command, path string) (string, error) {
