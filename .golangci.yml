@@ -79,6 +79,8 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    gocritic:
+      enabled-checks: [initClause] # one statement to a line
     nolintlint:
       require-explanation: true
       require-specific: true

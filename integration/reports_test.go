@@ -161,9 +161,12 @@ func faultsIn(t *testing.T, file string) (nodes map[string]nodeFaults, mostDown 
 				n.Faults++
 				since[e.Node] = e.Day
 			}
-		} else if open[e.Node]--; open[e.Node] == 0 {
-			n.DownHours += 24 * (e.Day - since[e.Node])
-			delete(since, e.Node)
+		} else {
+			open[e.Node]--
+			if open[e.Node] == 0 {
+				n.DownHours += 24 * (e.Day - since[e.Node])
+				delete(since, e.Node)
+			}
 		}
 		nodes[e.Node], mostDown = n, max(mostDown, int32(len(since)))
 	}

@@ -48,7 +48,10 @@ var (
 
 func dumpSchema(t *testing.T, url, schema string) string {
 	t.Helper()
-	program := filepath.Join(servers.Provide(t, "provide-postgres.sh"), "pg_dump")
+	// The provided folder may hold only links to the server's programs.
+	initdb, err := filepath.EvalSymlinks(filepath.Join(servers.Provide(t, "provide-postgres.sh"), "initdb"))
+	must(t, err)
+	program := filepath.Join(filepath.Dir(initdb), "pg_dump")
 	dump, err := outputOrStderr(exec.Command(program, "--schema-only", "--no-owner", "--schema", schema, url))
 	must(t, err)
 	statements := dumpPreamble.ReplaceAllString(string(dump), "")

@@ -2,8 +2,10 @@ package paging
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
+	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/safetext"
 )
 
@@ -38,4 +40,40 @@ func FuzzKey(f *testing.F) {
 			t.Errorf("%q gave %q", token, key)
 		}
 	})
+}
+
+func TestPagesCoverAListExactlyOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		pageSize  int32
+		itemBytes int
+		want      string
+	}{
+		"with a short last page":  {pageSize: 3, want: "abc|d|"},
+		"with a full last page":   {pageSize: 2, want: "ab|cd|"},
+		"of large items":          {itemBytes: MaxBytes * 2 / 5, want: "ab|cd|"},
+		"of items above a page's": {itemBytes: MaxBytes + 1, want: "a|b|c|d|"},
+	} {
+		got, req := "", &musterv1.ListNodesRequest{PageSize: c.pageSize}
+		for more := true; more; more = req.GetPageToken() != "" {
+			page, err := New[*musterv1.Node]("nodes", 1, req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var rest []*musterv1.Node
+			for _, hostname := range []string{"a", "b", "c", "d"} {
+				if len(rest) < page.Limit() && (page.After == nil || hostname > page.After[0]) {
+					rest = append(rest, &musterv1.Node{Hostname: hostname, ProviderId: strings.Repeat("x", c.itemBytes)})
+				}
+			}
+			page.AddAll(rest, func(n *musterv1.Node) []string { return []string{n.GetHostname()} })
+			for _, n := range page.Items {
+				got += n.GetHostname()
+			}
+			got += "|"
+			req.PageToken = page.Next
+		}
+		if got != c.want {
+			t.Errorf("the pages %s are %s, want %s", name, got, c.want)
+		}
+	}
 }
