@@ -1,5 +1,8 @@
-// Package directives keeps a copy of what node-state wants agents to be told. Every gateway polls,
-// so a change reaches every stream, and the copy serves while node-state is away.
+// Package directives tells agents what node-state wants of them: which condition rules to apply, which
+// nodes to cordon, and when to resync (send their whole state again).
+//
+// Every gateway polls node-state and keeps a copy. So a change reaches every stream, and the copy
+// serves while node-state is away.
 package directives
 
 import (
@@ -30,8 +33,8 @@ type Cache struct {
 	resyncAt time.Time
 }
 
-// New returns a cache that is empty until its loop has had an answer.
-func New(nodeState musterv1.NodeStateServiceClient) *Cache {
+// NewCache returns a cache that is empty until its loop has had an answer.
+func NewCache(nodeState musterv1.NodeStateServiceClient) *Cache {
 	return &Cache{nodeState: nodeState, changed: make(chan struct{})}
 }
 
@@ -43,7 +46,8 @@ func (c *Cache) Loop() loop.Loop {
 func (c *Cache) poll(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	latest, err := c.nodeState.GetDirectives(ctx, &musterv1.GetDirectivesRequest{}, grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	latest, err := c.nodeState.GetDirectives(ctx, &musterv1.GetDirectivesRequest{},
+		grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return false, err
 	}
@@ -51,20 +55,23 @@ func (c *Cache) poll(ctx context.Context) (bool, error) {
 	defer c.mu.Unlock()
 	if at := latest.GetResyncAt(); at != nil && !proto.Equal(at, c.current.GetResyncAt()) {
 		// A request that was made while this gateway was watching covers every connection it has.
-		if c.resyncAt = time.Now(); c.current == nil && at.AsTime().Before(c.resyncAt) {
+		// One that its first poll finds covers only the connections that are older than the request.
+		c.resyncAt = time.Now()
+		if c.current == nil && at.AsTime().Before(c.resyncAt) {
 			c.resyncAt = at.AsTime()
 		}
 	}
 	if c.current == nil || !proto.Equal(c.current, latest) {
 		close(c.changed)
-		c.current, c.changed = latest, make(chan struct{})
+		c.current = latest
+		c.changed = make(chan struct{})
 	}
 	return false, nil
 }
 
-// ConditionRules returns a backend's rules, or nil while they are unknown: guessing the default
+// conditionRules returns a backend's rules, or nil while they are unknown: guessing the default
 // could make broken nodes available. The channel is closed when they may have changed.
-func (c *Cache) ConditionRules(backend string) (map[string]string, <-chan struct{}) {
+func (c *Cache) conditionRules(backend string) (map[string]string, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {
@@ -76,9 +83,9 @@ func (c *Cache) ConditionRules(backend string) (map[string]string, <-chan struct
 	return conditions.Default().Patterns(), c.changed
 }
 
-// Cordons returns those that a backend's agent is to carry out. It is nil, not empty, while they are
+// cordons returns those that a backend's agent is to carry out. It is nil, not empty, while they are
 // unknown: the agent would undo the ones that it has made.
-func (c *Cache) Cordons(backend string) *operatorpb.CordonsMessage {
+func (c *Cache) cordons(backend string) *operatorpb.CordonsMessage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.current.GetCordons()[backend]

@@ -12,7 +12,8 @@ type receiptClock struct{ last atomic.Int64 }
 func (c *receiptClock) next(now time.Time) time.Time {
 	for {
 		last := c.last.Load()
-		if next := max(last+1, now.UnixMicro()); c.last.CompareAndSwap(last, next) {
+		next := max(last+1, now.UnixMicro())
+		if c.last.CompareAndSwap(last, next) {
 			return time.UnixMicro(next).UTC()
 		}
 	}

@@ -43,11 +43,17 @@ type Intake struct {
 // New returns an intake that writes with producer.
 func New(env *service.Env, producer *kafka.Producer, tracker *presence.Tracker) *Intake {
 	return &Intake{
-		service: env.Name, cluster: env.Kafka, producer: producer, presence: tracker, maxAhead: env.MaxAhead, log: env.Log,
+		service:      env.Name,
+		cluster:      env.Kafka,
+		producer:     producer,
+		presence:     tracker,
+		maxAhead:     env.MaxAhead,
+		log:          env.Log,
 		logRejection: rate.Sometimes{First: 20, Interval: time.Second},
 		deadLetters:  env.DeadLetterCounter(),
 		accepted: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "muster_gateway_messages_total", Help: "Messages written to Kafka and acked.",
+			Name: "muster_gateway_messages_total",
+			Help: "Messages written to Kafka and acked.",
 		}, []string{"topic"}),
 	}
 }

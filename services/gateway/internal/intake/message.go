@@ -35,9 +35,10 @@ type Message struct {
 	invalid error
 }
 
-// WaitsItsTurn says whether the message must not overtake earlier ones, and could unless they are
-// waited for. An inventory is weighed against the reports that are in Kafka before it.
-func (m Message) WaitsItsTurn() bool {
+// MustNotOvertake says whether a stream must wait for its earlier messages before it starts this one.
+// An inventory is compared with the reports that are in Kafka before it. A record that is large
+// enough to travel alone could arrive ahead of the smaller ones.
+func (m Message) MustNotOvertake() bool {
 	return m.invalid == nil && (m.inventory || kafka.TravelsAlone(m.record))
 }
 
@@ -48,14 +49,15 @@ func (in *Intake) Prepare(backend string, wire []byte) Message {
 	routing, invalid := route(backend, wire)
 	encoding := in.cluster.Encoding
 	if routing.Decoded {
-		in.presence.HeardMessage(backend, routing.Timestamp, received, in.maxAhead)
+		in.presence.RecordMessage(backend, routing.Timestamp, received, in.maxAhead)
 	} else {
 		// Only protobuf can carry the bytes as they came.
 		encoding = record.Protobuf
 	}
 	value, err := encode(envelope, wire, encoding)
 	if err != nil {
-		invalid, encoding = cmp.Or(invalid, err), record.Protobuf
+		invalid = cmp.Or(invalid, err)
+		encoding = record.Protobuf
 		value, _ = encode(envelope, wire, encoding) // A checked backend's name and a time always encode.
 	}
 	m := Message{backend: backend, uuid: uuidOf(wire), topic: routing.Topic, inventory: routing.IsInventory, invalid: invalid}
@@ -66,7 +68,8 @@ func (in *Intake) Prepare(backend string, wire []byte) Message {
 
 func route(backend string, wire []byte) (record.Routing, error) {
 	if len(wire) > report.MaxMessageBytes {
-		return record.Routing{Key: backend}, fmt.Errorf("the message is %d bytes long; the limit is %d (4 MiB)", len(wire), report.MaxMessageBytes)
+		err := fmt.Errorf("the message is %d bytes long; the limit is %d (4 MiB)", len(wire), report.MaxMessageBytes)
+		return record.Routing{Key: backend}, err
 	}
 	return record.RouteMessage(backend, wire)
 }
@@ -85,7 +88,8 @@ func encode(envelope *musterv1.Report, wire []byte, encoding record.Encoding) ([
 	const framing = 32
 	value := make([]byte, 0, len(envelope.GetBackend())+len(wire)+framing)
 	value, err := proto.MarshalOptions{}.MarshalAppend(value, envelope)
-	return protowire.AppendBytes(protowire.AppendTag(value, reportMessageField, protowire.BytesType), wire), err
+	value = protowire.AppendTag(value, reportMessageField, protowire.BytesType)
+	return protowire.AppendBytes(value, wire), err
 }
 
 // uuidOf finds the uuid even in a message that is damaged further on: without an ack that names

@@ -31,10 +31,14 @@ type Settings struct {
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
-	settings.Int(flags, &s.Streams, "backend-max-streams", 20_000, 1, math.MaxInt32, "most streams and calls that one backend may have open")
-	settings.Int(flags, &s.Messages, "backend-messages-per-second", 500_000, 1, math.MaxInt32, "rate of messages above which a backend is slowed")
-	settings.Int(flags, &s.Bytes, "backend-bytes-per-second", 1<<30, 1, math.MaxInt32, "rate of bytes above which a backend is slowed")
-	settings.Int(flags, &s.Backends, "max-backends", 10_000, 1, math.MaxInt32, "most backends that may have called within a minute")
+	settings.Int(flags, &s.Streams, "backend-max-streams", 20_000, 1, math.MaxInt32,
+		"most streams and calls that one backend may have open")
+	settings.Int(flags, &s.Messages, "backend-messages-per-second", 500_000, 1, math.MaxInt32,
+		"rate of messages above which a backend is slowed")
+	settings.Int(flags, &s.Bytes, "backend-bytes-per-second", 1<<30, 1, math.MaxInt32,
+		"rate of bytes above which a backend is slowed")
+	settings.Int(flags, &s.Backends, "max-backends", 10_000, 1, math.MaxInt32,
+		"most backends that may have called within a minute")
 }
 
 // A Table has the backends that are calling. It is safe for concurrent use.
@@ -52,9 +56,13 @@ type Table struct {
 // New returns an empty table.
 func New(s Settings, log *slog.Logger, metrics prometheus.Registerer) *Table {
 	t := &Table{
-		settings: s, log: log, logHit: rate.Sometimes{Interval: 10 * time.Second}, backends: map[string]*Share{},
+		settings: s,
+		log:      log,
+		logHit:   rate.Sometimes{Interval: 10 * time.Second},
+		backends: map[string]*Share{},
 		hits: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "muster_gateway_limited_total", Help: "Calls refused and messages delayed by a limit on backends.",
+			Name: "muster_gateway_limited_total",
+			Help: "Calls refused and messages delayed by a limit on backends.",
 		}, []string{"limit"}),
 	}
 	for _, limit := range []string{"backends", "streams", "rate"} {
@@ -80,9 +88,11 @@ func (t *Table) Open(backend string) (*Share, error) {
 	defer t.mu.Unlock()
 	s := t.backends[backend]
 	if s == nil {
-		if t.sweepLocked(); len(t.backends) >= t.settings.Backends {
+		t.sweepLocked()
+		if len(t.backends) >= t.settings.Backends {
 			t.hit("backends", backend)
-			return nil, status.Errorf(codes.Unavailable, "the gateway already serves %d backends, which is its --max-backends", t.settings.Backends)
+			return nil, status.Errorf(codes.Unavailable,
+				"the gateway already serves %d backends, which is its --max-backends", t.settings.Backends)
 		}
 		perSecond := func(n int) *rate.Limiter { return rate.NewLimiter(rate.Limit(n), n) }
 		s = &Share{table: t, backend: backend, messages: perSecond(t.settings.Messages), bytes: perSecond(t.settings.Bytes)}
@@ -90,14 +100,16 @@ func (t *Table) Open(backend string) (*Share, error) {
 	}
 	if s.open >= t.settings.Streams {
 		t.hit("streams", backend)
-		return nil, status.Errorf(codes.Unavailable, "backend %q has %d calls open, which is the gateway's --backend-max-streams", backend, s.open)
+		return nil, status.Errorf(codes.Unavailable,
+			"backend %q has %d calls open, which is the gateway's --backend-max-streams", backend, s.open)
 	}
 	s.open++
 	return s, nil
 }
 
 func (t *Table) sweepLocked() {
-	if now := time.Now(); now.Sub(t.sweptAt) >= time.Second {
+	now := time.Now()
+	if now.Sub(t.sweptAt) >= time.Second {
 		t.sweptAt = now
 		maps.DeleteFunc(t.backends, func(_ string, s *Share) bool { return s.open == 0 && now.Sub(s.closedAt) > forgetAfter })
 	}

@@ -27,12 +27,12 @@ type Tracker struct {
 	cluster  *kafka.Cluster
 	producer *kafka.Producer
 	interval time.Duration
-	newcomer loop.Signal
+	wake     loop.Signal
 
 	mu    sync.Mutex
 	runID string
-	// heard is since the last heartbeat, and announced is from the few before it.
-	heard, announced map[string]*contact
+	// pending has the contacts since the last heartbeat, and announced those from the few before it.
+	pending, announced map[string]*contact
 }
 
 type contact struct {
@@ -47,28 +47,33 @@ type contact struct {
 // New returns a tracker that announces every interval.
 func New(cluster *kafka.Cluster, producer *kafka.Producer, interval time.Duration) *Tracker {
 	return &Tracker{
-		cluster: cluster, producer: producer, interval: interval, newcomer: loop.NewSignal(),
-		runID: rand.Text(), heard: map[string]*contact{}, announced: map[string]*contact{},
+		cluster:   cluster,
+		producer:  producer,
+		interval:  interval,
+		wake:      loop.NewSignal(),
+		runID:     rand.Text(),
+		pending:   map[string]*contact{},
+		announced: map[string]*contact{},
 	}
 }
 
 func (t *Tracker) touch(backend string, at time.Time, edit func(*contact)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := t.heard[backend]
+	c := t.pending[backend]
 	if c == nil {
 		c = &contact{}
-		t.heard[backend] = c
+		t.pending[backend] = c
 		if t.announced[backend] == nil {
-			t.newcomer.Raise()
+			t.wake.Raise()
 		}
 	}
 	c.at = times.Latest(c.at, at)
 	edit(c)
 }
 
-// HeardMessage notes a message with the given envelope timestamp.
-func (t *Tracker) HeardMessage(backend, timestamp string, received time.Time, maxAhead time.Duration) {
+// RecordMessage notes a message with the given envelope timestamp.
+func (t *Tracker) RecordMessage(backend, timestamp string, received time.Time, maxAhead time.Duration) {
 	sent, readable := report.ParseTime(timestamp)
 	t.touch(backend, received, func(c *contact) {
 		if readable {
@@ -78,8 +83,8 @@ func (t *Tracker) HeardMessage(backend, timestamp string, received time.Time, ma
 	})
 }
 
-// HeardHeartbeat notes an agent's heartbeat, which gives its clock.
-func (t *Tracker) HeardHeartbeat(backend, clock string) {
+// RecordHeartbeat notes an agent's heartbeat, which gives its clock.
+func (t *Tracker) RecordHeartbeat(backend, clock string) {
 	now := time.Now()
 	t.touch(backend, now, func(c *contact) {
 		if sent, ok := report.ParseTime(clock); ok {
@@ -97,24 +102,27 @@ func (t *Tracker) Interrupted() {
 
 // Loop announces on time, and at once when a backend is heard after a silence.
 func (t *Tracker) Loop() loop.Loop {
-	return loop.Loop{Action: "write a heartbeat", Interval: t.interval, Wake: t.newcomer, Pass: t.announce}
+	return loop.Loop{Action: "write a heartbeat", Interval: t.interval, Wake: t.wake, Pass: t.announce}
 }
 
 func (t *Tracker) announce(ctx context.Context) (bool, error) {
 	t.mu.Lock()
-	now, runID, heard := time.Now(), t.runID, t.heard
-	t.heard = map[string]*contact{}
-	t.rememberLocked(heard, now)
+	now := time.Now()
+	runID := t.runID
+	contacts := t.pending
+	t.pending = map[string]*contact{}
+	t.rememberLocked(contacts, now)
 	t.mu.Unlock()
 
 	var writes []*kafka.Write
-	for backend, c := range heard {
+	for backend, c := range contacts {
 		if c.skew == nil && c.ahead > time.Second {
 			c.skew = durationpb.New(c.ahead.Round(time.Millisecond))
 		}
 		writes = append(writes, t.start(ctx, backend, &musterv1.Report{
-			Backend: backend, ReceivedAt: timestamppb.New(c.at),
-			Content: &musterv1.Report_Contact{Contact: &musterv1.Contact{ClockSkew: c.skew, Restamped: c.restamped}},
+			Backend:    backend,
+			ReceivedAt: timestamppb.New(c.at),
+			Content:    &musterv1.Report_Contact{Contact: &musterv1.Contact{ClockSkew: c.skew, Restamped: c.restamped}},
 		}))
 	}
 	var err error
@@ -123,9 +131,10 @@ func (t *Tracker) announce(ctx context.Context) (bool, error) {
 	}
 	// The heartbeat goes last: it says that everyone heard until now has been announced.
 	if err == nil {
+		heartbeat := &musterv1.GatewayHeartbeat{RunId: runID, Interval: durationpb.New(t.interval)}
 		err = t.start(ctx, "gateway:"+runID, &musterv1.Report{
 			ReceivedAt: timestamppb.New(now),
-			Content:    &musterv1.Report_GatewayHeartbeat{GatewayHeartbeat: &musterv1.GatewayHeartbeat{RunId: runID, Interval: durationpb.New(t.interval)}},
+			Content:    &musterv1.Report_GatewayHeartbeat{GatewayHeartbeat: heartbeat},
 		}).Wait(ctx)
 	}
 	if err != nil {
@@ -134,10 +143,11 @@ func (t *Tracker) announce(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-// rememberLocked keeps the backends that are not newcomers: those announced in the last while.
-func (t *Tracker) rememberLocked(heard map[string]*contact, now time.Time) {
+// rememberLocked keeps the backends that were announced in the last few intervals. A message from
+// one of those can wait for the next heartbeat.
+func (t *Tracker) rememberLocked(contacts map[string]*contact, now time.Time) {
 	maps.DeleteFunc(t.announced, func(_ string, c *contact) bool { return now.Sub(c.at) > 6*t.interval })
-	maps.Copy(t.announced, heard)
+	maps.Copy(t.announced, contacts)
 }
 
 func (t *Tracker) start(ctx context.Context, key string, r *musterv1.Report) *kafka.Write {

@@ -44,15 +44,23 @@ func (a *agentCredentials) GetRequestMetadata(context.Context, ...string) (map[s
 func (*agentCredentials) RequireTransportSecurity() bool { return false }
 
 // renew runs until the connection is closed. Its failures are left for the real calls to report.
+//
+// It backs off further than package retry does, to a minute. Nothing waits for the JWT, and each try
+// with a token that the gateway does not know costs node-state a look-up.
 func (a *agentCredentials) renew() {
-	for patience := time.Second; ; {
+	client := musterv1.NewAgentTokenServiceClient(a.conn)
+	retryAfter := time.Second
+	for {
 		ctx, cancel := context.WithTimeout(context.Background(), exchangeTimeout)
-		resp, err := musterv1.NewAgentTokenServiceClient(a.conn).ExchangeToken(ctx, &musterv1.ExchangeTokenRequest{})
+		resp, err := client.ExchangeToken(ctx, &musterv1.ExchangeTokenRequest{})
 		cancel()
-		pause := patience
-		if patience = min(2*patience, time.Minute); err == nil {
+		pause := retryAfter
+		if err == nil {
 			a.jwt.Store(new(resp.GetJwt()))
-			pause, patience = max(time.Second, resp.GetLifetime().AsDuration()/renewals), time.Second
+			pause = max(time.Second, resp.GetLifetime().AsDuration()/renewals)
+			retryAfter = time.Second
+		} else {
+			retryAfter = min(2*retryAfter, time.Minute)
 		}
 		if a.closesWithin(pause) {
 			return

@@ -31,7 +31,8 @@ func TestAnAgentKeepsAJWTBesideItsToken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server, gateway := grpc.NewServer(), exchanger{calls: make(chan metadata.MD, 10)}
+	server := grpc.NewServer()
+	gateway := exchanger{calls: make(chan metadata.MD, 10)}
 	musterv1.RegisterAgentTokenServiceServer(server, gateway)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()

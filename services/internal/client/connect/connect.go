@@ -29,7 +29,7 @@ import (
 type Options struct {
 	Token, TokenFile          string
 	CAFile, CertFile, KeyFile string
-	// Log hears of reloads. By default nothing does.
+	// Log gets a line for each reload. Nil discards them.
 	Log *slog.Logger
 }
 
@@ -52,13 +52,18 @@ func (o *Options) DialGateway(address string, extra ...grpc.DialOption) (*grpc.C
 	if err != nil {
 		return nil, err
 	}
-	transport, port := insecure.NewCredentials(), "80"
+	transport := insecure.NewCredentials()
+	port := "80"
 	if u.Scheme == "https" {
-		transport, port = trust.GRPC(), "443"
+		transport = trust.GRPC()
+		port = "443"
 	}
 	// gRPC would size its window by sending a ping after every answer.
 	const window = 1 << 20
-	options := append(slices.Clip(extra), grpc.WithTransportCredentials(transport), grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))
+	options := append(slices.Clip(extra),
+		grpc.WithTransportCredentials(transport),
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window))
 	agent := &agentCredentials{token: token}
 	if token != nil {
 		options = append(options, grpc.WithPerRPCCredentials(agent))
@@ -73,9 +78,14 @@ const PingEvery = 30 * time.Second
 // LongLived options notice a dead connection within a minute, and reconnect within seconds.
 func LongLived() []grpc.DialOption {
 	reconnect := backoff.DefaultConfig
-	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 5*time.Second
+	reconnect.BaseDelay = 100 * time.Millisecond
+	reconnect.MaxDelay = 5 * time.Second
 	return []grpc.DialOption{
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingEvery, Timeout: 20 * time.Second, PermitWithoutStream: true}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{
+			Time:                PingEvery,
+			Timeout:             20 * time.Second,
+			PermitWithoutStream: true,
+		}),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
 	}
 }
@@ -112,7 +122,10 @@ func (b bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (o *Options) load() (token func() string, trust certs.Client, err error) {
 	log := cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	token, badToken := o.loadToken(log)
-	own, badPair := certs.LoadPair(log, certs.File{Flag: "cert-file", Path: o.CertFile}, certs.File{Flag: "key-file", Path: o.KeyFile})
+	own, badPair := certs.LoadPair(log, certs.File{
+		Flag: "cert-file",
+		Path: o.CertFile,
+	}, certs.File{Flag: "key-file", Path: o.KeyFile})
 	servers, badPool := certs.LoadPool(log, certs.File{Flag: "ca-file", Path: o.CAFile})
 	if err := errors.Join(badToken, badPair, badPool); err != nil {
 		return nil, trust, &command.ExitError{Code: command.ExitUsage, Err: err}
@@ -121,7 +134,8 @@ func (o *Options) load() (token func() string, trust certs.Client, err error) {
 }
 
 func (o *Options) loadToken(log *slog.Logger) (func() string, error) {
-	switch token := strings.TrimSpace(o.Token); {
+	token := strings.TrimSpace(o.Token)
+	switch {
 	case token != "" && o.TokenFile != "":
 		return nil, fmt.Errorf("give %s or %s, not both", settings.Name("token"), settings.Name("token-file"))
 	case token != "":
@@ -143,7 +157,10 @@ func ParseURL(flag, text string) (*url.URL, error) {
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return nil, &command.ExitError{Code: command.ExitUsage, Err: fmt.Errorf("%s is not a URL such as http://HOST:PORT", settings.Name(flag))}
+		return nil, &command.ExitError{
+			Code: command.ExitUsage,
+			Err:  fmt.Errorf("%s is not a URL such as http://HOST:PORT", settings.Name(flag)),
+		}
 	}
 	return u, nil
 }

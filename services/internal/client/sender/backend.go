@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/client/callmeta"
 )
 
 // WithBackend names the backend in the metadata of calls made with the returned context. It
@@ -19,12 +19,15 @@ func WithBackend(ctx context.Context, backend string) (context.Context, error) {
 	if backend == "" || strings.ContainsFunc(backend, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, fmt.Errorf("the backend name %q must be one or more printable ASCII characters", backend)
 	}
-	return metadata.AppendToOutgoingContext(ctx, "backend-name", backend, "muster-explain-rejections", "true"), nil
+	ctx = metadata.AppendToOutgoingContext(ctx, callmeta.BackendKey, backend)
+	return callmeta.ExplainRejections.Request(ctx), nil
 }
 
 // InitBackend registers a backend. It retries passing faults as a Sender does, within
 // opts.Patience, and returns a refusal as an error.
-func InitBackend(ctx context.Context, conn grpc.ClientConnInterface, body *operatorpb.InitBody, opts Options) (*operatorpb.InitBackendResponse, error) {
+func InitBackend(
+	ctx context.Context, conn grpc.ClientConnInterface, body *operatorpb.InitBody, opts Options,
+) (*operatorpb.InitBackendResponse, error) {
 	opts = opts.withDefaults()
 	ctx, err := WithBackend(ctx, body.GetName())
 	if err != nil {
@@ -37,20 +40,24 @@ func InitBackend(ctx context.Context, conn grpc.ClientConnInterface, body *opera
 		defer cancel()
 	}
 	client := operatorpb.NewListenerServiceClient(conn)
-	var lastFault error
-	response, err := backoff.Retry(calls, func() (*operatorpb.InitBackendResponse, error) {
-		response, err := client.InitBackend(calls, &operatorpb.InitBackendRequest{InitBody: body})
+	var (
+		response *operatorpb.InitBackendResponse
+		lastErr  error
+	)
+	err = retry.Forever(calls, opts.Log.With("backend", body.GetName()), "register the backend", func() (err error) {
+		response, err = client.InitBackend(calls, &operatorpb.InitBackendRequest{InitBody: body})
 		if IsPermanent(err) {
-			return nil, backoff.Permanent(err)
+			return retry.Permanent(err)
 		}
-		return response, err
-	}, backoff.WithBackOff(newBackOff()), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, _ time.Duration) {
-		lastFault = err
-		opts.Log.Warn("could not register the backend; retrying", "backend", body.GetName(), "error", err)
-	}))
+		// A call that the timeout cut short says less than the one before it.
+		if calls.Err() == nil {
+			lastErr = err
+		}
+		return err
+	})
 	if err != nil {
 		if calls.Err() != nil && ctx.Err() == nil {
-			err = outOfPatience(opts.Patience, lastFault)
+			err = noProgress(opts.Patience, lastErr)
 		}
 		return nil, fmt.Errorf("register backend %s: %w", body.GetName(), err)
 	}

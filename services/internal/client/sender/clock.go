@@ -28,7 +28,10 @@ func (c *Clock) Observe(gatewayTime string) {
 	if c.start.IsZero() {
 		c.start = time.Now()
 	}
-	c.starts = append(c.starts[max(0, len(c.starts)+1-keptSamples):], sent.Add(-time.Since(c.start)))
+	if len(c.starts) == keptSamples {
+		c.starts = c.starts[1:]
+	}
+	c.starts = append(c.starts, sent.Add(-time.Since(c.start)))
 }
 
 // Now goes by the latest of the estimates, since a delay on the way can only make one too early.

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"strings"
 	"time"
+
+	operatorpb "example.com/muster/proto/operator"
 )
 
 // NewUUID returns a random version 4 uuid as OSMO writes it: 32 hex digits with no dashes.
@@ -30,6 +32,16 @@ func formatUUID(id [16]byte, version byte) string {
 // Timestamp writes t as OSMO does: in UTC with no zone, to the microsecond.
 func Timestamp(t time.Time) string {
 	return t.UTC().Format("2006-01-02T15:04:05.999999")
+}
+
+// PreciseTime writes t as agents and gateways tell each other their clocks. Clock.Observe reads it.
+func PreciseTime(t time.Time) string {
+	return t.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano)
+}
+
+// Heartbeat is the message that either side sends at time t on the stream of condition rules.
+func Heartbeat(t time.Time) *operatorpb.HeartbeatMessage {
+	return &operatorpb.HeartbeatMessage{Time: t.UTC().Format(time.RFC3339), PreciseTime: PreciseTime(t)}
 }
 
 // A Stamper gives strictly rising timestamps, so that the order of reports survives any order of

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -23,19 +22,9 @@ func IsPermanent(err error) bool {
 	}
 }
 
-// newBackOff gives jittered delays, so that a gateway's clients don't all return at once.
-func newBackOff() *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{
-		InitialInterval:     100 * time.Millisecond,
-		RandomizationFactor: 0.5,
-		Multiplier:          2,
-		MaxInterval:         5 * time.Second,
-	}
-}
-
-func outOfPatience(patience time.Duration, lastFault error) error {
-	if lastFault == nil {
+func noProgress(patience time.Duration, lastErr error) error {
+	if lastErr == nil {
 		return fmt.Errorf("%w for %s", ErrNoProgress, patience)
 	}
-	return fmt.Errorf("%w for %s: %w", ErrNoProgress, patience, lastFault)
+	return fmt.Errorf("%w for %s: %w", ErrNoProgress, patience, lastErr)
 }

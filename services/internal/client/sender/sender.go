@@ -17,10 +17,13 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/model/report"
 )
 
 // MaxMessageBytes is the size of the largest encoded message that a gateway takes.
-const MaxMessageBytes = 4 << 20
+const MaxMessageBytes = report.MaxMessageBytes
 
 const defaultWindow = 100
 
@@ -70,16 +73,16 @@ type Sender struct {
 	client  operatorpb.ListenerServiceClient
 	opts    Options
 	window  *semaphore.Weighted // one unit per unacked message
-	queued  chan struct{}       // signals that unacked has grown
+	queued  loop.Signal         // raised when unacked has grown
 	stop    context.CancelCauseFunc
 	stopped chan struct{}
 
-	mu        sync.Mutex
-	unacked   []entry
-	written   int         // how many of unacked the current stream has carried
-	watchdog  *time.Timer // runs while an ack is awaited
-	lastFault error       // why a stream last broke, if nothing has been acked since
-	err       error       // why the Sender stopped
+	mu       sync.Mutex
+	unacked  []entry
+	written  int         // how many of unacked the current stream has carried
+	watchdog *time.Timer // runs while an ack is awaited
+	lastErr  error       // why a stream last broke, if nothing has been acked since
+	err      error       // why the Sender stopped
 }
 
 type entry struct {
@@ -101,7 +104,7 @@ func New(ctx context.Context, conn grpc.ClientConnInterface, backend string, opt
 		client:  operatorpb.NewListenerServiceClient(conn),
 		opts:    opts,
 		window:  semaphore.NewWeighted(int64(opts.Window)),
-		queued:  make(chan struct{}, 1),
+		queued:  loop.NewSignal(),
 		stop:    stop,
 		stopped: make(chan struct{}),
 	}
@@ -134,10 +137,7 @@ func (s *Sender) Send(ctx context.Context, msg *operatorpb.ListenerMessage) erro
 	if len(s.unacked) == 1 {
 		s.resetWatchdogLocked()
 	}
-	select {
-	case s.queued <- struct{}{}:
-	default:
-	}
+	s.queued.Raise()
 	return nil
 }
 
@@ -160,7 +160,7 @@ func (s *Sender) Close() {
 
 // run keeps a stream open while there is something to send, and returns why it stopped.
 func (s *Sender) run(ctx context.Context) error {
-	delays := newBackOff()
+	delays := retry.NewDelays()
 	for {
 		first, ok := s.next(ctx)
 		if !ok {
@@ -174,17 +174,16 @@ func (s *Sender) run(ctx context.Context) error {
 			return fmt.Errorf("report to the gateway: %w", err)
 		}
 		s.mu.Lock()
-		s.written, s.lastFault = 0, err
+		s.written = 0
+		s.lastErr = err
 		s.mu.Unlock()
 		if acks > 0 {
 			delays.Reset()
 			s.opts.OnBreak()
 		}
 		s.opts.Log.Warn("the stream to the gateway broke; reconnecting", "error", err)
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, delays.NextBackOff()) != nil {
 			return context.Cause(ctx)
-		case <-time.After(delays.NextBackOff()):
 		}
 	}
 }
@@ -215,7 +214,7 @@ func (s *Sender) stream(ctx context.Context, first entry) (acks int, err error) 
 		if err != nil {
 			return acks, err
 		}
-		msg, err := s.settle(ack)
+		msg, err := s.popAcked(ack)
 		if err != nil {
 			return acks, err
 		}
@@ -243,8 +242,8 @@ func (s *Sender) next(ctx context.Context) (entry, bool) {
 	}
 }
 
-// settle removes the oldest unacked message, which must be the one that ack names.
-func (s *Sender) settle(ack *operatorpb.AckMessage) (*operatorpb.ListenerMessage, error) {
+// popAcked removes the oldest unacked message, which must be the one that ack names.
+func (s *Sender) popAcked(ack *operatorpb.AckMessage) (*operatorpb.ListenerMessage, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.written == 0 || s.unacked[0].msg.GetUuid() != ack.GetAckUuid() {
@@ -254,7 +253,7 @@ func (s *Sender) settle(ack *operatorpb.AckMessage) (*operatorpb.ListenerMessage
 	s.unacked[0] = entry{}
 	s.unacked = s.unacked[1:]
 	s.written--
-	s.lastFault = nil
+	s.lastErr = nil
 	s.resetWatchdogLocked()
 	return msg, nil
 }
@@ -263,7 +262,7 @@ func (s *Sender) resetWatchdogLocked() {
 	switch {
 	case s.opts.Patience <= 0:
 	case s.watchdog == nil:
-		s.watchdog = time.AfterFunc(s.opts.Patience, s.losePatience)
+		s.watchdog = time.AfterFunc(s.opts.Patience, s.giveUp)
 	case len(s.unacked) > 0:
 		s.watchdog.Reset(s.opts.Patience)
 	default:
@@ -271,10 +270,10 @@ func (s *Sender) resetWatchdogLocked() {
 	}
 }
 
-func (s *Sender) losePatience() {
+func (s *Sender) giveUp() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stop(outOfPatience(s.opts.Patience, s.lastFault))
+	s.stop(noProgress(s.opts.Patience, s.lastErr))
 }
 
 // finish records why the Sender stopped, and wakes whoever waits on the window.

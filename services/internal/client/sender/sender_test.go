@@ -70,7 +70,8 @@ func TestBrokenStreamsLoseAndReorderNothing(t *testing.T) {
 		if !slices.Equal(stored, want) {
 			t.Errorf("the gateway has %v", stored)
 		}
-		if want[7] = "7unlucky"; !slices.Equal(acked, want) {
+		want[7] = "7unlucky"
+		if !slices.Equal(acked, want) {
 			t.Errorf("OnAck saw %v", acked)
 		}
 	})

@@ -11,10 +11,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/test/bufconn"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/client/callmeta"
 )
 
 // A Gateway acks every message, unless its hooks say otherwise. Set them before Dial.
@@ -67,7 +67,7 @@ func (g *Gateway) InitBackend(_ context.Context, request *operatorpb.InitBackend
 
 // ListenerStream implements the ListenerService.
 func (g *Gateway) ListenerStream(stream operatorpb.ListenerService_ListenerStreamServer) error {
-	backend := backendOf(stream.Context())
+	backend := callmeta.Backend(stream.Context())
 	for {
 		msg, err := stream.Recv()
 		if err != nil {
@@ -75,7 +75,8 @@ func (g *Gateway) ListenerStream(stream operatorpb.ListenerService_ListenerStrea
 		}
 		ack := &operatorpb.AckMessage{AckUuid: msg.GetUuid()}
 		if g.OnMessage != nil {
-			if ack.Rejection, err = g.OnMessage(stream.Context(), msg); err != nil {
+			ack.Rejection, err = g.OnMessage(stream.Context(), msg)
+			if err != nil {
 				return err
 			}
 		}
@@ -100,13 +101,6 @@ func (g *Gateway) NodeConditionStream(stream operatorpb.ListenerService_NodeCond
 		if _, err := stream.Recv(); err != nil {
 			return err
 		}
-		g.OnHeartbeat(backendOf(stream.Context()))
+		g.OnHeartbeat(callmeta.Backend(stream.Context()))
 	}
-}
-
-func backendOf(ctx context.Context) string {
-	if names := metadata.ValueFromIncomingContext(ctx, "backend-name"); len(names) > 0 {
-		return names[0]
-	}
-	return ""
 }

@@ -1,4 +1,4 @@
-package listener
+package reports
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/gateway/internal/directives"
+	"example.com/muster/services/gateway/internal/gate"
 	"example.com/muster/services/gateway/internal/intake"
 	"example.com/muster/services/gateway/internal/limits"
 )
@@ -18,7 +20,7 @@ import (
 // handler acks them in the same order. When the window is full nothing is received, and HTTP/2's
 // flow control slows the client.
 type pipeline struct {
-	*Server
+	*Receiver
 	stream   operatorpb.ListenerService_ListenerStreamServer
 	share    *limits.Share
 	inFlight chan *intake.Delivery
@@ -27,15 +29,15 @@ type pipeline struct {
 	ended error
 }
 
-// ListenerStream acks each message once Kafka has it.
-func (s *Server) ListenerStream(stream operatorpb.ListenerService_ListenerStreamServer) error {
-	share, err := s.admit(stream.Context())
+// ServeStream acks each message once Kafka has it.
+func (r *Receiver) ServeStream(stream operatorpb.ListenerService_ListenerStreamServer) error {
+	share, err := r.admit(stream.Context())
 	if err != nil {
 		return err
 	}
 	defer share.Close()
 	ctx, cancel := context.WithCancel(stream.Context())
-	p := &pipeline{Server: s, stream: stream, share: share, inFlight: make(chan *intake.Delivery, s.settings.StreamWindow)}
+	p := &pipeline{Receiver: r, stream: stream, share: share, inFlight: make(chan *intake.Delivery, r.Window)}
 	go func() {
 		defer close(p.inFlight)
 		p.ended = p.receive(ctx)
@@ -56,35 +58,37 @@ func (p *pipeline) receive(ctx context.Context) error {
 	// Prepare keeps no part of a message, so each is read over the last.
 	var raw rawMessage
 	for ctx.Err() == nil {
-		const worthKeeping = 16 << 10
-		if cap(raw) > worthKeeping {
+		const maxReusedBytes = 16 << 10
+		if cap(raw) > maxReusedBytes {
 			raw = nil
 		}
-		if err := p.stream.RecvMsg(&raw); errors.Is(err, io.EOF) {
+		err := p.stream.RecvMsg(&raw)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if err := p.share.Pace(ctx, len(raw)); err != nil {
 			return err
 		}
-		message := p.intake.Prepare(p.share.Backend(), raw)
-		if message.WaitsItsTurn() {
+		message := p.Intake.Prepare(p.share.Backend(), raw)
+		if message.MustNotOvertake() {
 			p.unacked.Wait()
 		}
 		p.unacked.Add(1)
-		p.inFlight <- p.intake.Start(ctx, message)
+		p.inFlight <- p.Intake.Start(ctx, message)
 	}
-	return errDraining
+	return gate.ErrDraining
 }
 
 func (p *pipeline) acknowledge(ctx context.Context) error {
 	opened := time.Now()
-	lostAt, changed := p.directives.ResyncAt()
+	lostAt, changed := p.Directives.ResyncAt()
 	for !lostAt.After(opened) {
 		select {
 		case <-changed:
-			lostAt, changed = p.directives.ResyncAt()
+			lostAt, changed = p.Directives.ResyncAt()
 		case delivery, open := <-p.inFlight:
 			if !open {
 				return p.ended
@@ -94,22 +98,22 @@ func (p *pipeline) acknowledge(ctx context.Context) error {
 			}
 		case <-ctx.Done():
 			return status.FromContextError(ctx.Err()).Err()
-		case <-p.draining:
+		case <-p.Gate.Draining:
 			// Acking what is on its way spares the client from sending it again.
 			for range len(p.inFlight) {
 				if err := p.ack(ctx, <-p.inFlight); err != nil {
 					return err
 				}
 			}
-			return errDraining
+			return gate.ErrDraining
 		}
 	}
-	return errResyncStream
+	return directives.ErrResyncStream
 }
 
 func (p *pipeline) ack(ctx context.Context, delivery *intake.Delivery) error {
 	defer p.unacked.Done()
-	ack, err := p.await(ctx, p.share.Backend(), delivery)
+	ack, err := p.awaitAck(ctx, p.share.Backend(), delivery)
 	if err != nil {
 		return err
 	}

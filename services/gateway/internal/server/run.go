@@ -1,4 +1,4 @@
-package listener
+package server
 
 import (
 	"context"
@@ -11,10 +11,16 @@ import (
 	"google.golang.org/grpc/mem"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/gateway/internal/backends"
+	"example.com/muster/services/gateway/internal/desiredstate"
 	"example.com/muster/services/gateway/internal/directives"
+	"example.com/muster/services/gateway/internal/executors"
+	"example.com/muster/services/gateway/internal/gate"
 	"example.com/muster/services/gateway/internal/intake"
 	"example.com/muster/services/gateway/internal/limits"
 	"example.com/muster/services/gateway/internal/presence"
+	"example.com/muster/services/gateway/internal/reports"
+	"example.com/muster/services/gateway/internal/tokens"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/base/settings"
@@ -39,9 +45,11 @@ type Settings struct {
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	settings.Int(flags, &s.StreamWindow, "stream-window", 512, 1, 100_000, "most messages of one stream on their way to Kafka")
-	settings.Duration(flags, &s.Heartbeat, "gateway-heartbeat", 5*time.Second, "how often to tell node-state that this gateway is listening")
+	settings.Duration(flags, &s.Heartbeat, "gateway-heartbeat", 5*time.Second,
+		"how often to tell node-state that this gateway is listening")
 	settings.Duration(flags, &s.AgentHeartbeat, "agent-heartbeat", 20*time.Second, "how often to send agents a heartbeat")
-	settings.Duration(flags, &s.JWTLifetime, "agent-jwt-lifetime", 12*time.Hour, "how long the JWT that an agent gets for its token is good for")
+	settings.Duration(flags, &s.JWTLifetime, "agent-jwt-lifetime", 12*time.Hour,
+		"how long the JWT that an agent gets for its token is good for")
 	s.Limits.Bind(flags)
 }
 
@@ -59,7 +67,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState])
-	cache := directives.New(nodeState)
+	cache := directives.NewCache(nodeState)
 	background.Go(func() { cache.Loop().Run(ctx, env.Log, env.Health) })
 	tracker := presence.New(env.Kafka, producer, s.Heartbeat)
 	topicsReady := make(chan struct{})
@@ -71,48 +79,63 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		}
 	})
 
-	guard, exchange := env.PeerGuard(), exchange{}
+	guard := env.PeerGuard()
+	var exchange tokens.Exchange
 	if env.ServiceTokens != nil {
-		exchange.agents = &auth.Agents{Tokens: auth.NewTokens(nodeState), Keys: env.ServiceTokens, Lifetime: s.JWTLifetime}
-		guard.Authenticate = auth.AnyOf(exchange.agents.Authenticate, guard.Authenticate)
-		background.Go(func() { exchange.agents.Tokens.Loop().Run(ctx, env.Log, env.Health) })
+		exchange.Agents = &auth.Agents{Tokens: auth.NewTokens(nodeState), Keys: env.ServiceTokens, Lifetime: s.JWTLifetime}
+		guard.Authenticate = auth.AnyOf(exchange.Agents.Authenticate, guard.Authenticate)
+		background.Go(func() { exchange.Agents.Tokens.Loop().Run(ctx, env.Log, env.Health) })
 	}
-	env.ShareGRPCPort(exchange.routes())
-	server := env.NewGRPCServer(guard,
-		grpc.ForceServerCodecV2(newCodec()),
+	env.ShareGRPCPort(exchange.Routes())
+	server := env.NewGRPCServer(guard, transportOptions()...)
+	musterv1.RegisterAgentTokenServiceServer(server, exchange)
+
+	admission := &gate.Gate{Limits: limits.New(s.Limits, env.Log, env.Metrics), Draining: ctx.Done()}
+	agents := &listener{
+		reports: &reports.Receiver{
+			Gate:        admission,
+			Intake:      intake.New(env, producer, tracker),
+			Presence:    tracker,
+			Directives:  cache,
+			TopicsReady: topicsReady,
+			Window:      s.StreamWindow,
+			Log:         env.Log,
+		},
+		directives: &directives.Streamer{
+			Gate:        admission,
+			Cache:       cache,
+			Heartbeat:   s.AgentHeartbeat,
+			OnHeartbeat: tracker.RecordHeartbeat,
+		},
+		backends: &backends.Registrar{Gate: admission, NodeState: nodeState, Log: env.Log},
+	}
+	agents.register(server)
+	musterv1.RegisterExecutorServiceServer(server, executors.NewRelay(admission, env.Peers[registry.Scheduler]))
+	musterv1.RegisterNodeServiceServer(server, desiredstate.NewRelay(admission, env.Peers[registry.Apps]))
+	background.Go(func() { executors.Attend(ctx, env.Peers[registry.Scheduler]) })
+	env.Listener = directives.TrackConnections(env.Listener)
+	return env.ServeGRPC(ctx, server)
+}
+
+func transportOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.ForceServerCodecV2(reports.NewCodec()),
 		grpc.MaxRecvMsgSize(transportLimit),
 		// A fixed window bounds what a stream can send ahead while Kafka is slow.
-		grpc.StaticStreamWindowSize(512<<10),
-		grpc.StaticConnWindowSize(4<<20),
+		grpc.StaticStreamWindowSize(512 << 10),
+		grpc.StaticConnWindowSize(4 << 20),
 		// The pool would hold each waiting report in 4 KiB, and keep that long after a burst.
 		experimental.BufferPool(mem.NopBufferPool{}),
 		// A new goroutine for each unary call would grow its stack anew each time.
 		grpc.NumStreamWorkers(16),
-	)
-	musterv1.RegisterAgentTokenServiceServer(server, exchange)
-	listener := &Server{
-		settings:    *s,
-		log:         env.Log,
-		intake:      intake.New(env, producer, tracker),
-		presence:    tracker,
-		limits:      limits.New(s.Limits, env.Log, env.Metrics),
-		directives:  cache,
-		nodeState:   nodeState,
-		topicsReady: topicsReady,
-		draining:    ctx.Done(),
 	}
-	register(server, listener)
-	musterv1.RegisterExecutorServiceServer(server, executors{Server: listener, scheduler: musterv1.NewExecutorServiceClient(env.Peers[registry.Scheduler])})
-	musterv1.RegisterNodeServiceServer(server, nodes{gateway: listener, apps: musterv1.NewNodeServiceClient(env.Peers[registry.Apps])})
-	background.Go(func() { attend(ctx, musterv1.NewSchedulerServiceClient(env.Peers[registry.Scheduler])) })
-	env.Listener = sessionListener{env.Listener}
-	return env.ServeGRPC(ctx, server)
 }
 
 func ensureTopics(ctx context.Context, env *service.Env, producer *kafka.Producer) error {
 	return retry.Forever(ctx, env.Log, "check the topics", func() error {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
-		return env.Kafka.EnsureTopics(ctx, producer.Client(), registry.NodesTopic, registry.UsageTopic, registry.TasksTopic, registry.BackendsTopic, registry.DeadLettersTopic)
+		return env.Kafka.EnsureTopics(ctx, producer.Client(),
+			registry.NodesTopic, registry.UsageTopic, registry.TasksTopic, registry.BackendsTopic, registry.DeadLettersTopic)
 	})
 }

@@ -1,4 +1,5 @@
-package listener
+// Package tokens gives an agent a JWT for its token. A gateway can check a JWT without node-state.
+package tokens
 
 import (
 	"context"
@@ -20,24 +21,27 @@ const (
 	exchangeTimeout  = 10 * time.Second
 )
 
-// An exchange gives agents a JWT for their token: over gRPC, and over HTTP as OSMO's operator asks.
-type exchange struct {
+// An Exchange serves over gRPC, and over HTTP as OSMO's operator asks.
+type Exchange struct {
 	musterv1.UnimplementedAgentTokenServiceServer
-	agents *auth.Agents
+	// Agents is nil while authentication is off.
+	Agents *auth.Agents
 }
 
-func (e exchange) ExchangeToken(ctx context.Context, _ *musterv1.ExchangeTokenRequest) (*musterv1.ExchangeTokenResponse, error) {
-	jwt, lifetime, err := e.agents.Exchange(ctx, auth.Bearer(ctx))
+// ExchangeToken implements AgentTokenService.
+func (e Exchange) ExchangeToken(ctx context.Context, _ *musterv1.ExchangeTokenRequest) (*musterv1.ExchangeTokenResponse, error) {
+	jwt, lifetime, err := e.Agents.Exchange(ctx, auth.Bearer(ctx))
 	return &musterv1.ExchangeTokenResponse{Jwt: jwt, Lifetime: durationpb.New(lifetime)}, err
 }
 
-func (e exchange) routes() http.Handler {
+// Routes is the HTTP side.
+func (e Exchange) Routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /api/auth/jwt/access_token", e.serveHTTP)
 	return mux
 }
 
-func (e exchange) serveHTTP(w http.ResponseWriter, req *http.Request) {
+func (e Exchange) serveHTTP(w http.ResponseWriter, req *http.Request) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(exchangeTimeout)) // The server's own writer supports it.
 	var body struct {
 		Token string `json:"token"`
@@ -46,7 +50,7 @@ func (e exchange) serveHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, `the body must be {"token": "..."}`, http.StatusBadRequest)
 		return
 	}
-	jwt, _, err := e.agents.Exchange(req.Context(), strings.TrimSpace(body.Token))
+	jwt, _, err := e.Agents.Exchange(req.Context(), strings.TrimSpace(body.Token))
 	if err != nil {
 		http.Error(w, status.Convert(err).Message(), runtime.HTTPStatusFromCode(status.Code(err)))
 		return
