@@ -11,11 +11,14 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/registry"
+	"example.com/muster/services/usage/internal/current"
+	"example.com/muster/services/usage/internal/history"
 	"example.com/muster/services/usage/internal/schema"
-	"example.com/muster/services/usage/internal/store"
 )
 
 // Service is for Muster's own binaries.
@@ -32,19 +35,26 @@ func bind(flags *pflag.FlagSet) service.RunFunc {
 	)
 	common.Bind(flags)
 	settings.Duration(flags, &keep, "keep-history", 400*settings.Day, "how long history is kept")
-	settings.Duration(flags, &rollUpEvery, "roll-up-every", time.Minute, "how often the history of GPUs is rolled up, and changes of pool are noticed")
+	settings.Duration(flags, &rollUpEvery, "roll-up-every", time.Minute,
+		"how often the history of GPUs is rolled up, and changes of pool are noticed")
 	return func(ctx context.Context, env *service.Env) error {
 		o, err := owner.New(env, common)
 		if err != nil {
 			return err
 		}
-		history := store.History{Outbox: o.Outbox, NodeState: musterv1.NewTimelineServiceClient(env.Peers[registry.NodeState]), Keep: keep}
-		o.Run(ctx, store.Apply,
-			loop.Loop{Action: "enter use in the history", Interval: time.Second, Yields: o.Consumer.Busy, Pass: history.Enter},
-			loop.Loop{Action: "follow nodes' timelines", Interval: time.Second, Pass: history.Follow},
-			owner.Chore{Name: "follow pools", Period: rollUpEvery, Step: history.FollowPools}.Loop(o.Outbox),
-			owner.Chore{Name: "roll up", Period: rollUpEvery, Step: history.RollUp}.Loop(o.Outbox),
-			o.PruneLoop(slices.Concat(store.Sweeps, history.Sweeps())...))
+		nodeState := musterv1.NewTimelineServiceClient(env.Peers[registry.NodeState])
+		ledger := history.Store{Outbox: o.Outbox, NodeState: nodeState, Keep: keep}
+		o.Run(ctx, apply,
+			loop.Loop{Action: "enter use in the history", Interval: time.Second, Yields: o.Consumer.Busy, Pass: ledger.Enter},
+			loop.Loop{Action: "follow nodes' timelines", Interval: time.Second, Pass: ledger.Follow},
+			owner.Chore{Name: "follow pools", Period: rollUpEvery, Step: ledger.FollowPools}.Loop(o.Outbox),
+			owner.Chore{Name: "roll up", Period: rollUpEvery, Step: ledger.RollUp}.Loop(o.Outbox),
+			o.PruneLoop(slices.Concat(current.Sweeps, ledger.Sweeps())...))
 		return nil
 	}
+}
+
+func apply(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+	history.Enqueue(tx, batch)
+	return current.Apply(ctx, tx, batch)
 }

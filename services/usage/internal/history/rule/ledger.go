@@ -25,8 +25,9 @@ type Entry struct {
 // A Step sums the changes to an account within some period.
 type Step struct {
 	GPUs resources.MilliGPUs
-	// Lag is each change times how many microseconds into the period it came. With it, GPU-time up to
-	// any moment after the period is exact, however long the period is.
+	// Lag sums each change times the microseconds by which it came after the period's start. Say 2 GPUs
+	// are taken at 12:00:10, in the minute that starts at 12:00. Counting them from 12:00 gives 20
+	// GPU-seconds too many, and that is the lag. Less the lag, GPU-time is exact at any later moment.
 	Lag int64
 }
 
@@ -50,8 +51,10 @@ func (l Ledger) add(account Account, gpus resources.MilliGPUs, at time.Time) {
 	step := l[entry]
 	step.GPUs += gpus
 	step.Lag += int64(gpus) * int64(at.Nanosecond()/1000)
-	if l[entry] = step; step == (Step{}) {
+	if step == (Step{}) {
 		delete(l, entry)
+	} else {
+		l[entry] = step
 	}
 }
 

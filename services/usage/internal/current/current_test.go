@@ -1,4 +1,4 @@
-package store_test
+package current_test
 
 import (
 	"slices"
@@ -11,8 +11,8 @@ import (
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/usage/internal/current"
 	"example.com/muster/services/usage/internal/schema"
-	"example.com/muster/services/usage/internal/store"
 )
 
 func TestMain(m *testing.M) { ownertest.Main(m) }
@@ -34,7 +34,8 @@ func model(events []event) map[string]string {
 	}
 	cpus := map[string]string{}
 	for _, e := range slices.SortedFunc(slices.Values(events), func(a, b event) int { return place(a) - place(b) }) {
-		if cpus[e.Hostname] = strconv.Itoa(e.At); e.Removal {
+		cpus[e.Hostname] = strconv.Itoa(e.At)
+		if e.Removal {
 			delete(cpus, e.Hostname)
 		}
 	}
@@ -42,11 +43,15 @@ func model(events []event) map[string]string {
 }
 
 func TestAnyOrderGivesTheModelsTables(t *testing.T) {
-	tables := ownertest.New(t, "usage", schema.Migrations(), store.Apply)
+	tables := ownertest.New(t, "usage", schema.Migrations(), current.Apply)
 	rapid.Check(t, func(t *rapid.T) {
 		backend := ownertest.NewBackend()
 		events := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) event {
-			return event{rapid.IntRange(1, 6).Draw(t, "at"), rapid.SampledFrom([]string{"n1", "n2"}).Draw(t, "node"), rapid.Bool().Draw(t, "removal")}
+			return event{
+				At:       rapid.IntRange(1, 6).Draw(t, "at"),
+				Hostname: rapid.SampledFrom([]string{"n1", "n2"}).Draw(t, "node"),
+				Removal:  rapid.Bool().Draw(t, "removal"),
+			}
 		}), 1, 12).Draw(t, "events")
 
 		for _, some := range ownertest.Deliver(t, events) {
@@ -58,7 +63,8 @@ func TestAnyOrderGivesTheModelsTables(t *testing.T) {
 				}
 				batch.Reports = append(batch.Reports, ownertest.Report(backend, e.At, &operatorpb.ListenerMessage{
 					Body: &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: &operatorpb.UpdateNodeUsageBody{
-						Hostname: e.Hostname, UsageFields: map[string]string{"cpu": strconv.Itoa(e.At)},
+						Hostname:    e.Hostname,
+						UsageFields: map[string]string{"cpu": strconv.Itoa(e.At)},
 					}},
 				}))
 			}
@@ -67,8 +73,13 @@ func TestAnyOrderGivesTheModelsTables(t *testing.T) {
 
 		got := map[string]string{}
 		var hostname, cpu string
-		ownertest.Must(t, database.Each(t.Context(), tables.DB, `SELECT hostname, usage ->> 'cpu' FROM usage.v1_node_usage WHERE backend = $1`,
-			[]any{backend}, []any{&hostname, &cpu}, func() error { got[hostname] = cpu; return nil }))
+		columns := database.Columns{"hostname": &hostname, "usage ->> 'cpu'": &cpu}
+		ownertest.Must(t, database.ForEach(t.Context(), tables.DB, columns,
+			`SELECT {columns} FROM usage.v1_node_usage WHERE backend = @backend`,
+			database.Args{"backend": backend}, func() error {
+				got[hostname] = cpu
+				return nil
+			}))
 		ownertest.Expect(t, "the view", model(events), got)
 	})
 }

@@ -1,3 +1,8 @@
+// Package rule turns what is known of nodes and tasks into entries in the ledger of GPUs. It knows
+// nothing of Kafka or SQL.
+//
+// Facts may arrive late and in any order. So a change is entered by taking back what the old facts
+// gave, and entering what the new ones give.
 package rule
 
 import (
@@ -7,6 +12,7 @@ import (
 	"time"
 
 	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/model/timeline"
@@ -33,29 +39,36 @@ type History struct {
 	Samples     []Sample     `json:"-"`
 }
 
-// AddSamples puts samples in their place. Between equal times the later receipt wins.
-func (h *History) AddSamples(samples []Sample) {
-	all := slices.Concat(h.Samples, samples)
+// MergeSamples returns the samples in time order, one for each time. Between equal times the later receipt wins.
+func MergeSamples(lists ...[]Sample) []Sample {
+	all := slices.Concat(lists...)
 	slices.SortFunc(all, func(a, b Sample) int { return b.Compare(a.Stamp) })
-	h.Samples = slices.CompactFunc(all, func(a, b Sample) bool { return a.Time.Equal(b.Time) })
-	slices.Reverse(h.Samples)
+	all = slices.CompactFunc(all, func(a, b Sample) bool { return a.Time.Equal(b.Time) })
+	slices.Reverse(all)
+	return all
 }
 
-// Join says which pools the node is in from now on.
-func (h *History) Join(pools []string, now time.Time) {
+// SetPools says which pools the node is in from now on.
+func (h *History) SetPools(pools []string, now time.Time) {
 	if len(h.Memberships) == 0 {
 		h.Memberships = []Membership{{Pools: pools}}
-	} else if last := h.Memberships[len(h.Memberships)-1]; !slices.Equal(last.Pools, pools) {
-		h.Memberships = append(slices.Clip(h.Memberships), Membership{times.Latest(now, last.At), pools})
+		return
+	}
+	last := h.Memberships[len(h.Memberships)-1]
+	if !slices.Equal(last.Pools, pools) {
+		h.Memberships = append(slices.Clip(h.Memberships), Membership{At: times.Latest(now, last.At), Pools: pools})
 	}
 }
 
 // FirstDifference is the earliest time at which two histories disagree, apart from their samples.
 func FirstDifference(a, b History) (first time.Time, differ bool) {
+	sameFacts := func(a, b timeline.Phase) bool { return a.Facts == b.Facts }
+	sameCordon := func(a, b timeline.Cordon) bool { return a.On == b.On }
+	samePools := func(a, b Membership) bool { return slices.Equal(a.Pools, b.Pools) }
 	times := slices.Concat(
-		divergence(a.Phases, b.Phases, phaseTime, func(a, b timeline.Phase) bool { return a.Facts == b.Facts }),
-		divergence(a.Cordons, b.Cordons, cordonTime, func(a, b timeline.Cordon) bool { return a.On == b.On }),
-		divergence(a.Memberships, b.Memberships, membershipTime, func(a, b Membership) bool { return slices.Equal(a.Pools, b.Pools) }))
+		divergence(a.Phases, b.Phases, phaseTime, sameFacts),
+		divergence(a.Cordons, b.Cordons, cordonTime, sameCordon),
+		divergence(a.Memberships, b.Memberships, membershipTime, samePools))
 	if len(times) == 0 {
 		return time.Time{}, false
 	}
@@ -67,7 +80,7 @@ func divergence[T any](a, b []T, timeOf func(T) time.Time, same func(a, b T) boo
 	for len(a) > 0 && len(b) > 0 && timeOf(a[0]).Equal(timeOf(b[0])) && same(a[0], b[0]) {
 		a, b = a[1:], b[1:]
 	}
-	return timesOf(slices.Concat(a, b), timeOf)
+	return xslices.Map(slices.Concat(a, b), timeOf)
 }
 
 func phaseTime(p timeline.Phase) time.Time   { return p.At }
@@ -75,14 +88,6 @@ func stateTime(s timeline.State) time.Time   { return s.At }
 func cordonTime(c timeline.Cordon) time.Time { return c.At }
 func membershipTime(m Membership) time.Time  { return m.At }
 func sampleTime(s Sample) time.Time          { return s.Time }
-
-func timesOf[T any](list []T, timeOf func(T) time.Time) []time.Time {
-	times := make([]time.Time, len(list))
-	for i, item := range list {
-		times[i] = timeOf(item)
-	}
-	return times
-}
 
 // inForce is the last item that is not after t, or the zero value.
 func inForce[T any](list []T, timeOf func(T) time.Time, t time.Time) (item T) {
@@ -120,19 +125,28 @@ func divide(node timeline.State, cordoned bool, use Sample) []share {
 	case !known:
 		rest = timeline.Unknown
 	}
-	return []share{{timeline.Unavailable, node.Installed - node.Allocatable}, {timeline.Requested, requested}, {rest, node.Allocatable - requested}}
+	return []share{
+		{timeline.Unavailable, node.Installed - node.Allocatable},
+		{timeline.Requested, requested},
+		{rest, node.Allocatable - requested},
+	}
 }
 
 // post enters the history from a time on, or with a sign of -1 takes it back.
 func (h History) post(ledger Ledger, backend string, from time.Time, sign resources.MilliGPUs) {
 	states := timeline.Resolve(h.Phases)
-	times := slices.Concat([]time.Time{from}, timesOf(states, stateTime), timesOf(h.Cordons, cordonTime),
-		timesOf(h.Memberships, membershipTime), timesOf(h.Samples, sampleTime))
+	times := slices.Concat(
+		[]time.Time{from},
+		xslices.Map(states, stateTime),
+		xslices.Map(h.Cordons, cordonTime),
+		xslices.Map(h.Memberships, membershipTime),
+		xslices.Map(h.Samples, sampleTime))
 	times = slices.DeleteFunc(times, from.After)
 	slices.SortFunc(times, time.Time.Compare)
 	for i, t := range times {
 		node := inForce(states, stateTime, t)
-		account := Account{Backend: backend, Model: node.Model, Pools: strings.Join(inForce(h.Memberships, membershipTime, t).Pools, ",")}
+		pools := inForce(h.Memberships, membershipTime, t).Pools
+		account := Account{Backend: backend, Model: node.Model, Pools: strings.Join(pools, ",")}
 		var until time.Time
 		if i+1 < len(times) {
 			until = times[i+1]

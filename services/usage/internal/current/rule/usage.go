@@ -13,7 +13,7 @@ import (
 
 // Usage is everything known of the use of one node.
 type Usage struct {
-	// Reported is zero if only removals have been heard of.
+	// Reported is zero if only removals have been received.
 	Reported     report.Stamp
 	RemovedAt    time.Time
 	LastReceived time.Time
@@ -32,19 +32,20 @@ func (u *Usage) Report(stamp report.Stamp) (newest bool) {
 	return true
 }
 
-// Remove applies a removal of the node, heard of at received.
+// Remove applies a removal of the node that happened at one time and was received at another.
 func (u *Usage) Remove(at, received time.Time) {
 	u.LastReceived = times.Latest(u.LastReceived, received)
 	u.RemovedAt = times.Latest(u.RemovedAt, at)
 }
 
-// SeeNode applies what a node-change says of the node now.
-func (u *Usage) SeeNode(exists bool, revision int64) {
+// SetNodeExists applies what a node-change says of the node now.
+func (u *Usage) SetNodeExists(exists bool, revision int64) {
 	if revision > u.NodeRevision {
-		u.NodeExists, u.NodeRevision = exists, revision
+		u.NodeExists = exists
+		u.NodeRevision = revision
 	}
 }
 
-// Known says whether the newest report stands. A removal voids usage that is not newer than it, so
-// that a node which returns does not inherit the pods of its last life.
+// Known says whether the newest report still holds. A removal voids usage that is not newer than it,
+// so that a node which is removed and comes back does not inherit its old pods.
 func (u *Usage) Known() bool { return u.Reported.Time.After(u.RemovedAt) }
