@@ -1,6 +1,6 @@
 // Package agent reports a Kubernetes cluster's nodes, usage and tasks to a gateway.
 //
-// A report's path: kubeapi mirrors objects, describe trims them, tracker decides what to say and in
+// A report's path: kubeapi mirrors objects, describe trims them, tracker decides what to report and in
 // what order, outbox holds it, and uplink delivers it.
 package agent
 

@@ -34,28 +34,29 @@ const (
 
 // An Enforcer keeps one cluster's nodes as Muster wants them.
 type Enforcer struct {
-	Client  *kubeapi.Client
-	Backend string
-	Picker  describe.Picker
-	Log     *slog.Logger
+	Client     *kubeapi.Client
+	Backend    string
+	TaskFilter describe.TaskFilter
+	Log        *slog.Logger
 	// OnRefused is told which of a node's pods could not be evicted, and why.
 	OnRefused func(node string, pods []describe.Occupant)
 
-	// wanted is nil until the gateway has said, and until then nothing is changed.
-	wanted atomic.Pointer[map[string]*operatorpb.NodeCordon]
+	// desired has the cordons by node. It is nil while they are unknown, and nothing is changed then.
+	desired atomic.Pointer[map[string]*operatorpb.NodeCordon]
 }
 
-// Want replaces the cordons. Nil stops all changes: what was last heard may have been called off since.
-func (e *Enforcer) Want(cordons *operatorpb.CordonsMessage) {
+// SetCordons replaces the desired cordons. Nil means that the stream to the gateway has broken. It
+// stops all changes, because the cordons that were last received may have been lifted since.
+func (e *Enforcer) SetCordons(cordons *operatorpb.CordonsMessage) {
 	if cordons == nil {
-		e.wanted.Store(nil)
+		e.desired.Store(nil)
 		return
 	}
-	wanted := map[string]*operatorpb.NodeCordon{}
+	desired := map[string]*operatorpb.NodeCordon{}
 	for _, c := range cordons.GetNodes() {
-		wanted[c.GetHostname()] = c
+		desired[c.GetHostname()] = c
 	}
-	e.wanted.Store(&wanted)
+	e.desired.Store(&desired)
 }
 
 type node struct {
@@ -64,38 +65,44 @@ type node struct {
 }
 
 func trim(n *corev1.Node) node {
-	return node{n.Name, n.ResourceVersion, n.Annotations[backendAnnotation], n.Annotations[noteAnnotation], n.Spec.Unschedulable}
+	return node{
+		name:          n.Name,
+		version:       n.ResourceVersion,
+		cordonedFor:   n.Annotations[backendAnnotation],
+		note:          n.Annotations[noteAnnotation],
+		unschedulable: n.Spec.Unschedulable,
+	}
 }
 
 type action int
 
 const (
-	leave action = iota
+	none action = iota
 	cordon
 	uncordon
 	evict
 )
 
-// next is the rule. wanted is nil for a node that Muster has not cordoned.
-func next(n node, backend string, wanted *operatorpb.NodeCordon) action {
+// nextAction is the rule. desired is nil for a node that Muster has not cordoned.
+func nextAction(n node, backend string, desired *operatorpb.NodeCordon) action {
 	ours := n.cordonedFor == backend
 	switch {
-	case wanted == nil && ours:
+	case desired == nil && ours:
 		return uncordon
-	case wanted == nil:
-		return leave
-	case !n.unschedulable, ours && n.note != wanted.GetNote():
+	case desired == nil:
+		return none
+	case !n.unschedulable, ours && n.note != desired.GetNote():
 		return cordon
-	case wanted.GetDrain():
+	case desired.GetDrain():
 		return evict
 	}
-	return leave
+	return none
 }
 
 // An attempt is the last that was done to a node, so that it is not repeated too soon.
 type attempt struct {
 	action  action
-	again   time.Time
+	retryAt time.Time
 	problem string
 }
 
@@ -104,7 +111,8 @@ func (e *Enforcer) Run(ctx context.Context, leading func() bool) {
 	var nodes sync.Map
 	put := func(n node) { nodes.Store(n.name, n) }
 	mirror := kubeapi.MirrorNodes(e.Client, e.Log, trim, kubeapi.Sink[node]{
-		Put: put, Delete: func(n node) { nodes.Delete(n.name) },
+		Put:    put,
+		Delete: func(n node) { nodes.Delete(n.name) },
 		Replace: func(all []node) {
 			nodes.Clear()
 			for _, n := range all {
@@ -116,16 +124,18 @@ func (e *Enforcer) Run(ctx context.Context, leading func() bool) {
 	defer background.Wait()
 	background.Go(func() { mirror.Run(ctx) })
 
-	for last := map[string]attempt{}; retry.Sleep(ctx, passEvery) == nil; {
+	var last map[string]attempt
+	for retry.Sleep(ctx, passEvery) == nil {
 		attempts := map[string]attempt{}
 		for _, value := range nodes.Range {
-			wanted := e.wanted.Load()
-			if wanted == nil || ctx.Err() != nil || !mirror.Live() || !leading() {
+			desired := e.desired.Load()
+			if desired == nil || ctx.Err() != nil || !mirror.Live() || !leading() {
 				break
 			}
 			n := value.(node)
-			if act := next(n, e.Backend, (*wanted)[n.name]); act != leave {
-				attempts[n.name] = e.attempt(ctx, act, n, (*wanted)[n.name].GetNote(), last[n.name])
+			nodeCordon := (*desired)[n.name]
+			if act := nextAction(n, e.Backend, nodeCordon); act != none {
+				attempts[n.name] = e.attempt(ctx, act, n, nodeCordon.GetNote(), last[n.name])
 			}
 		}
 		for name := range last {
@@ -138,7 +148,7 @@ func (e *Enforcer) Run(ctx context.Context, leading func() bool) {
 }
 
 func (e *Enforcer) attempt(ctx context.Context, act action, n node, note string, last attempt) attempt {
-	if last.action == act && time.Now().Before(last.again) {
+	if last.action == act && time.Now().Before(last.retryAt) {
 		return last
 	}
 	var (
@@ -151,12 +161,12 @@ func (e *Enforcer) attempt(ctx context.Context, act action, n node, note string,
 		err = e.setCordon(ctx, n, act == cordon, note)
 	}
 	if err == nil || ctx.Err() != nil {
-		return attempt{action: act, again: time.Now().Add(pause)}
+		return attempt{action: act, retryAt: time.Now().Add(pause)}
 	}
 	if err.Error() != last.problem {
 		e.Log.Warn("cannot carry out a cordon or a drain; will retry", "node", n.name, "error", err)
 	}
-	return attempt{act, time.Now().Add(retryEvery), err.Error()}
+	return attempt{action: act, retryAt: time.Now().Add(retryEvery), problem: err.Error()}
 }
 
 func (e *Enforcer) setCordon(ctx context.Context, n node, on bool, note string) error {
@@ -168,7 +178,7 @@ func (e *Enforcer) setCordon(ctx context.Context, n node, on bool, note string) 
 	if err == nil {
 		e.Log.Info("changed a node's cordon", "node", n.name, "unschedulable", on, "reason", note)
 	}
-	return unlessOvertaken(err)
+	return ignoreStale(err)
 }
 
 // evictPods returns how long to wait before looking again.
@@ -185,7 +195,8 @@ func (e *Enforcer) evictPods(ctx context.Context, node string) (time.Duration, e
 			continue
 		}
 		pause = retryEvery
-		if refusal := unlessOvertaken(e.Client.Evict(ctx, pod)); refusal != nil {
+		refusal := ignoreStale(e.Client.Evict(ctx, pod))
+		if refusal != nil {
 			err = errors.Join(err, fmt.Errorf("evict %s/%s: %w", pod.Namespace, pod.Name, refusal))
 			refused = append(refused, describe.Occupant{Namespace: pod.Namespace, Name: pod.Name, Obstacle: obstacleIn(refusal)})
 		}
@@ -204,11 +215,14 @@ func obstacleIn(refusal error) string {
 
 // evictable picks unfinished tasks, and other pods that hold GPUs.
 func (e *Enforcer) evictable(pod *corev1.Pod) bool {
-	return !describe.HasEnded(pod) && pod.DeletionTimestamp == nil && describe.ObstacleTo(pod) == "" && (e.Picker.Picks(pod) || describe.AsksForGPU(pod))
+	if describe.HasEnded(pod) || pod.DeletionTimestamp != nil || describe.EvictionObstacle(pod) != "" {
+		return false
+	}
+	return e.TaskFilter.Matches(pod) || describe.AsksForGPU(pod)
 }
 
-// unlessOvertaken drops the errors which say that the object has changed. The next pass will see how.
-func unlessOvertaken(err error) error {
+// ignoreStale drops the errors which say that the object has changed. The next pass will see how.
+func ignoreStale(err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil
 	}

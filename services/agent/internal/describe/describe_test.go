@@ -22,9 +22,9 @@ func parse[T any](t *testing.T, manifest string) *T {
 	return &object
 }
 
-const osmos = "metadata: {labels: {osmo.task_uuid: t, osmo.workflow_uuid: w}}"
+const osmoMetadata = "metadata: {labels: {osmo.task_uuid: t, osmo.workflow_uuid: w}}"
 
-var everyPod = Picker{Selectors: []labels.Selector{labels.Everything()}}
+var allPods = TaskFilter{Selectors: []labels.Selector{labels.Everything()}}
 
 func TestOSMOsPodsKeepOSMOsStatuses(t *testing.T) {
 	exited := func(name, reason string, code int) string {
@@ -71,8 +71,8 @@ func TestOSMOsPodsKeepOSMOsStatuses(t *testing.T) {
 		failed + `[{name: osmo-ctrl, state: {terminated: {reason: Error, exitCode: 1, message: '{"code": 12}'}}}]`:                                  "FAILED 2012",
 		"initContainerStatuses: [" + exited("preflight-test", "Error", 1) + "], containerStatuses: [" + waits("osmo-ctrl", "PodInitializing") + "]": "FAILED 1001",
 	} {
-		pod := parse[corev1.Pod](t, "{"+osmos+", spec: {initContainers: [{name: side, restartPolicy: Always}]}, status: {"+status+"}}")
-		body := everyPod.TrimPod(pod, nil).Task.Report(Owner{}, nil)
+		pod := parse[corev1.Pod](t, "{"+osmoMetadata+", spec: {initContainers: [{name: side, restartPolicy: Always}]}, status: {"+status+"}}")
+		body := allPods.TrimPod(pod, nil).Task.Report(Owner{}, nil)
 		if got := fmt.Sprint(body.GetStatus(), " ", body.GetExitCode()); got != want {
 			t.Errorf("{%s} gave %q, want %q", status, got, want)
 		}
@@ -81,10 +81,10 @@ func TestOSMOsPodsKeepOSMOsStatuses(t *testing.T) {
 
 func TestOSMOsStuckPodIsGivenTime(t *testing.T) {
 	for reason, want := range map[string]string{"CreateContainerConfigError": "12:10:00", "ContainerStatusUnknown": "12:30:00"} {
-		task := everyPod.TrimPod(parse[corev1.Pod](t, osmos+`
+		task := allPods.TrimPod(parse[corev1.Pod](t, osmoMetadata+`
 status: {conditions: [{type: Ready, status: 'False', lastTransitionTime: '2026-01-01T12:00:00Z'}],
   containerStatuses: [{name: a, state: {waiting: {reason: `+reason+`}}}]}`), nil).Task
-		if got := task.StuckSince.Add(task.Patience).Format(time.TimeOnly); got != want || task.Finished() {
+		if got := task.StuckSince.Add(task.StuckTimeout).Format(time.TimeOnly); got != want || task.Finished() {
 			t.Errorf("%s: %s until %s, want it unfinished until %s", reason, task.Status, got, want)
 		}
 	}
@@ -92,13 +92,16 @@ status: {conditions: [{type: Ready, status: 'False', lastTransitionTime: '2026-0
 
 func TestHalfACharacterDoesNotLoseAFailure(t *testing.T) {
 	pod := &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted", Message: "cut \xe2\x82"}}
-	if got := everyPod.TrimPod(pod, nil).Task.Report(Owner{}, nil).GetMessage(); got != "Evicted: cut \uFFFD" {
+	if got := allPods.TrimPod(pod, nil).Task.Report(Owner{}, nil).GetMessage(); got != "Evicted: cut \uFFFD" {
 		t.Errorf("the message is %q", got)
 	}
 }
 
 func TestWhichPodsAreTasks(t *testing.T) {
-	picker := Picker{Selectors: []labels.Selector{labels.SelectorFromSet(labels.Set{"role": "task"})}, Namespaces: []string{"ml"}}
+	filter := TaskFilter{
+		Selectors:  []labels.Selector{labels.SelectorFromSet(labels.Set{"role": "task"})},
+		Namespaces: []string{"ml"},
+	}
 	for metadata, want := range map[string]string{
 		"namespace: ml":                              "",
 		"namespace: ml, labels: {role: task}":        "u u 0",
@@ -108,7 +111,7 @@ func TestWhichPodsAreTasks(t *testing.T) {
 		"namespace: ml, labels: {osmo.task_uuid: t, osmo.workflow_uuid: w, osmo.retry_id: '99999999999'}": "w t 0",
 	} {
 		got := ""
-		if task := picker.TrimPod(parse[corev1.Pod](t, "metadata: {uid: u, "+metadata+"}"), nil).Task; task != nil {
+		if task := filter.TrimPod(parse[corev1.Pod](t, "metadata: {uid: u, "+metadata+"}"), nil).Task; task != nil {
 			body := task.Report(Owner{}, nil)
 			got = fmt.Sprintf("%s %s %d", body.GetWorkflowUuid(), body.GetTaskUuid(), body.GetRetryId())
 		}
@@ -127,7 +130,7 @@ func TestByDefaultAPodThatAsksForAGPUIsATaskOfItsNamespace(t *testing.T) {
 		"initContainers: [{resources: {requests: {amd.com/gpu: 1}}}]":             true,
 		"resourceClaims: [{name: gpu, resourceClaimTemplateName: one-gpu-claim}]": true,
 	} {
-		task := Picker{GPUPods: true, TeamLabel: "team"}.TrimPod(parse[corev1.Pod](t, "{metadata: {namespace: ml}, spec: {"+spec+"}}"), nil).Task
+		task := TaskFilter{GPUPods: true, TeamLabel: "team"}.TrimPod(parse[corev1.Pod](t, "{metadata: {namespace: ml}, spec: {"+spec+"}}"), nil).Task
 		if (task != nil) != want || (want && task.Report(Owner{}, nil).GetTeam() != "ml") {
 			t.Errorf("{%s} gave %v", spec, task)
 		}
@@ -137,11 +140,13 @@ func TestByDefaultAPodThatAsksForAGPUIsATaskOfItsNamespace(t *testing.T) {
 func TestUsageNamesThePodsThatADrainWaitsFor(t *testing.T) {
 	load := Load{}
 	for name, metadata := range map[string]string{
-		"task": "namespace: ml", "other": "namespace: web", "guarded": "namespace: web",
-		"daemon": "namespace: ml, ownerReferences: [{kind: DaemonSet, uid: d}]",
+		"task":    "namespace: ml",
+		"other":   "namespace: web",
+		"guarded": "namespace: web",
+		"daemon":  "namespace: ml, ownerReferences: [{kind: DaemonSet, uid: d}]",
 	} {
 		pod := parse[corev1.Pod](t, "{metadata: {name: "+name+", "+metadata+"}, spec: {nodeName: n1, containers: [{resources: {limits: {amd.com/gpu: 1}}}]}}")
-		load[Picker{GPUPods: true, Namespaces: []string{"ml"}}.TrimPod(pod, nil).Share]++
+		load[TaskFilter{GPUPods: true, Namespaces: []string{"ml"}}.TrimPod(pod, nil).Usage]++
 	}
 	var got []string
 	for _, o := range (Node{}).Usage(load, []Occupant{{"web", "guarded", "a budget"}}).GetOccupants() {
@@ -164,11 +169,11 @@ func TestUsageIsWhatTheSchedulerCounts(t *testing.T) {
 		{fetch + "," + sidecar, "n1", "Succeeded", "0"},
 		{fetch + "," + sidecar, "''", "Pending", "0"},
 	} {
-		pod := Picker{}.TrimPod(parse[corev1.Pod](t, fmt.Sprintf(`{status: {phase: %s}, spec: {nodeName: %s, initContainers: [%s],
+		pod := TaskFilter{}.TrimPod(parse[corev1.Pod](t, fmt.Sprintf(`{status: {phase: %s}, spec: {nodeName: %s, initContainers: [%s],
   overhead: {cpu: 250m}, containers: [{name: a, resources: {requests: {cpu: 2}}}]}}`, c.phase, c.node, c.init)), nil)
 		load := Load{}
-		if pod.Share != (Share{}) {
-			load[pod.Share]++
+		if pod.Usage != (PodUsage{}) {
+			load[pod.Usage]++
 		}
 		if got := node.Usage(load, nil).GetUsageFields()["cpu"]; got != c.want {
 			t.Errorf("%+v uses %s", c, got)
@@ -177,12 +182,12 @@ func TestUsageIsWhatTheSchedulerCounts(t *testing.T) {
 }
 
 func TestUsageIsExactAndSplitByKind(t *testing.T) {
-	share := func(picker Picker, requests string) Share {
-		return picker.TrimPod(parse[corev1.Pod](t, "spec: {nodeName: n1, containers: [{resources: {requests: {"+requests+"}}}]}"), nil).Share
+	usageWith := func(filter TaskFilter, requests string) PodUsage {
+		return filter.TrimPod(parse[corev1.Pod](t, "spec: {nodeName: n1, containers: [{resources: {requests: {"+requests+"}}}]}"), nil).Usage
 	}
 	usage := TrimNode(parse[corev1.Node](t, "status: {allocatable: {nvidia.com/gpu: 8}}")).Usage(Load{
-		share(everyPod, "cpu: 1500m, memory: 1Gi, nvidia.com/mig-1g.10gb: 1"): 3,
-		share(Picker{}, "cpu: 1m, memory: 1G"):                                2,
+		usageWith(allPods, "cpu: 1500m, memory: 1Gi, nvidia.com/mig-1g.10gb: 1"): 3,
+		usageWith(TaskFilter{}, "cpu: 1m, memory: 1G"):                           2,
 	}, nil)
 	if diff := cmp.Diff([]map[string]string{
 		{"cpu": "4502m", "memory": "5098853Ki", "nvidia.com/mig-1g.10gb": "3", "nvidia.com/gpu": "0", "pods": "5"},

@@ -14,9 +14,9 @@ import (
 type Event struct {
 	Pod types.UID
 	At  time.Time
-	// Explains is for one that says why a pod's containers have yet to be created. Its status never does.
-	Explains bool
-	packed   string
+	// ExplainsWait is set if the event says why a pod's containers have yet to be created. The pod's status never says.
+	ExplainsWait bool
+	packed       string
 }
 
 // TrimEvent describes an event, as of the last time that it happened.
@@ -25,11 +25,16 @@ func TrimEvent(event *corev1.Event) Event {
 	if event.Series != nil {
 		at = cmp.Or(event.Series.LastObservedTime.Time, at)
 	}
+	isProblem := event.Type == corev1.EventTypeWarning && event.Reason != "FailedScheduling"
 	return Event{
-		Pod: event.InvolvedObject.UID, At: at,
-		Explains: event.Reason == "Pulling" || (event.Type == corev1.EventTypeWarning && event.Reason != "FailedScheduling"),
+		Pod:          event.InvolvedObject.UID,
+		At:           at,
+		ExplainsWait: event.Reason == "Pulling" || isProblem,
 		packed: pack(&operatorpb.PodEventBody{
-			PodName: text(event.InvolvedObject.Name), Reason: text(event.Reason), Message: text(event.Message), Timestamp: timestamp(at),
+			PodName:   cleanText(event.InvolvedObject.Name),
+			Reason:    cleanText(event.Reason),
+			Message:   cleanText(event.Message),
+			Timestamp: timestamp(at),
 		}),
 	}
 }

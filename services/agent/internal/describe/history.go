@@ -16,49 +16,50 @@ import (
 type history struct {
 	// deletedAt is when its deletion began. The kubelet's own, last deletion overwrites that.
 	deletedAt time.Time
-	// endedByItself says that its work was over before it was deleted or marked for that.
+	// endedByItself says that its work was over before it was told to stop.
 	endedByItself bool
-	// watched says that it has been seen before it ended, and ran that it has been seen running.
-	watched, ran bool
+	// seenLive says that the agent saw it before it ended, and seenRunning that the agent saw it running.
+	seenLive, seenRunning bool
 	// lastCrash is the latest failure after which a container was to be started again.
-	lastCrash unique.Handle[verdict]
-	// obstacle is why a container could not start when the pod was last left alone.
-	obstacle unique.Handle[verdict]
+	lastCrash unique.Handle[taskState]
+	// blockedBy is why a container could not start, as of the last time that the pod was live and not being deleted.
+	blockedBy unique.Handle[taskState]
 }
 
-func (h *history) see(pod *corev1.Pod) {
+func (h *history) observe(pod *corev1.Pod) {
 	if deleted := pod.DeletionTimestamp; deleted != nil {
 		grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
 		h.deletedAt = times.Earliest(h.deletedAt, deleted.Add(-grace).UTC())
 	}
-	h.watched = h.watched || !HasEnded(pod)
-	h.ran = h.ran || pod.Status.Phase == corev1.PodRunning
+	h.seenLive = h.seenLive || !HasEnded(pod)
+	h.seenRunning = h.seenRunning || pod.Status.Phase == corev1.PodRunning
 	if crash, ok := lastCrashOf(pod, h.deletedAt); ok {
 		h.lastCrash = unique.Make(crash)
 	}
 	if !HasEnded(pod) && h.deletedAt.IsZero() {
-		h.obstacle = unique.Handle[verdict]{}
+		h.blockedBy = unique.Handle[taskState]{}
 		if wait, ok := waitOf(pod); ok && !isRoutineWait(wait.reason) {
-			h.obstacle = unique.Make(wait)
+			h.blockedBy = unique.Make(wait)
 		}
 	}
 	if at, over := workEnded(pod); over && !h.endedByItself {
-		// Kubernetes' times are whole seconds. In a tie, only having seen the end first decides for it.
-		toldAt := h.toldAt(pod)
-		h.endedByItself = toldAt.IsZero() || (!at.IsZero() && at.Before(toldAt))
+		// Kubernetes' times are whole seconds, so a container's exit and the deletion may both be at 12:00:10.
+		// The exit then counts as first only if the agent saw it while there was no deletion yet.
+		stopAt := h.stopRequestedAt(pod)
+		h.endedByItself = stopAt.IsZero() || (!at.IsZero() && at.Before(stopAt))
 	}
 }
 
-// toldAt is when the pod was told to stop, or zero. A disruption's condition comes just before the
+// stopRequestedAt is when the pod was told to stop, or zero. A disruption's condition comes just before the
 // deletion, but may also be withdrawn without one.
-func (h history) toldAt(pod *corev1.Pod) time.Time {
+func (h history) stopRequestedAt(pod *corev1.Pod) time.Time {
 	if c := disruptionOf(pod); c != nil && (!h.deletedAt.IsZero() || pod.Status.Phase == corev1.PodFailed) {
 		return cmp.Or(times.Earliest(h.deletedAt, c.LastTransitionTime.UTC()), pod.CreationTimestamp.UTC(), time.Unix(0, 0))
 	}
 	return h.deletedAt
 }
 
-// workEnded says whether the containers have decided the pod's outcome, and when, if they say.
+// workEnded says whether the containers have decided the pod's outcome. at is when, or zero if they do not say.
 func workEnded(pod *corev1.Pod) (at time.Time, over bool) {
 	if failed := failuresOf(pod); pod.Spec.RestartPolicy == corev1.RestartPolicyNever && len(failed) > 0 {
 		return failed[0].at, true
@@ -97,7 +98,8 @@ func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType, status corev1.Co
 func restartsOf(pod *corev1.Pod) (restarts int32) {
 	for _, c := range containersOf(pod) {
 		last := c.LastTerminationState.Terminated
-		if restarts += c.RestartCount; c.RestartCount > 0 && HasEnded(pod) && last != nil && last.Reason == containerStatusUnknown {
+		restarts += c.RestartCount
+		if c.RestartCount > 0 && HasEnded(pod) && last != nil && last.Reason == containerStatusUnknown {
 			restarts--
 		}
 	}
@@ -120,7 +122,7 @@ func placedAt(pod *corev1.Pod) time.Time {
 }
 
 // startedAt is when the pod's work first began to run, or zero if it has not. A container shows only
-// its last two runs, so after more the kubelet's first sight of the pod stands in.
+// its last two runs. If its first run is not among them, the time when the kubelet admitted the pod is used.
 func startedAt(pod *corev1.Pod) (at time.Time) {
 	var admitted time.Time
 	if pod.Status.StartTime != nil {
@@ -131,7 +133,8 @@ func startedAt(pod *corev1.Pod) (at time.Time) {
 		if c.LastTerminationState.Terminated != nil {
 			first = times.Earliest(first, runStartOf(c.LastTerminationState))
 		}
-		if c.RestartCount > 1 || (c.RestartCount == 1 && (c.State.Waiting != nil || c.LastTerminationState.Terminated == nil)) {
+		lastStateIsFirstRun := c.RestartCount == 1 && c.State.Waiting == nil && c.LastTerminationState.Terminated != nil
+		if c.RestartCount > 0 && !lastStateIsFirstRun {
 			first = times.Earliest(first, admitted)
 		}
 		at = times.Earliest(at, first)
@@ -153,8 +156,10 @@ func runStartOf(state corev1.ContainerState) time.Time {
 	return time.Time{}
 }
 
-// finishedAt is when the pod's last container ended. One that is down between restarts holds its GPUs
-// until it is told to stop. It is zero if the pod does not say, but has only just ended.
+// finishedAt is when the pod's last container ended. A container that is down between restarts still
+// holds its GPUs: if it crashed at 12:00 and the pod was deleted at 12:05, the pod finished at 12:05.
+//
+// The result is zero if the pod gives no exact time but has only just ended. The report's own time then serves.
 func (h history) finishedAt(pod *corev1.Pod) (at time.Time) {
 	_, byKubelet := endedByKubelet(pod)
 	exact := !byKubelet || (pod.Spec.RestartPolicy == corev1.RestartPolicyNever && !startedAt(pod).IsZero())
@@ -171,7 +176,7 @@ func (h history) finishedAt(pod *corev1.Pod) (at time.Time) {
 	switch {
 	case exact && !at.IsZero():
 		return at
-	case h.watched || !HasEnded(pod):
+	case h.seenLive || !HasEnded(pod):
 		return time.Time{}
 	}
 	// It may have been dead for weeks. The last thing that happened to it is the best guess.

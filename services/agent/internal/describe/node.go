@@ -27,8 +27,8 @@ func TrimNode(node *corev1.Node) Node {
 		LabelFields:       node.Labels,
 		AllocatableFields: quantities(node.Status.Allocatable),
 		CapacityFields:    quantities(node.Status.Capacity),
-		ProviderId:        text(node.Spec.ProviderID),
-		BootId:            text(node.Status.NodeInfo.BootID),
+		ProviderId:        cleanText(node.Spec.ProviderID),
+		BootId:            cleanText(node.Status.NodeInfo.BootID),
 	}
 	for _, taint := range node.Spec.Taints {
 		described := &operatorpb.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)}
@@ -37,37 +37,46 @@ func TrimNode(node *corev1.Node) Node {
 		}
 		body.Taints = append(body.Taints, described)
 	}
-	// A controller adds this taint a moment later. Meanwhile the node would only look unwell.
-	if node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == fleet.CordonTaint }) {
+	// A controller adds this taint a moment after the cordon. Without it, the node would look broken meanwhile.
+	if node.Spec.Unschedulable && !hasCordonTaint(body) {
 		body.Taints = append(body.Taints, &operatorpb.Taint{Key: fleet.CordonTaint, Effect: string(corev1.TaintEffectNoSchedule)})
 	}
 	body.ScalingDown = slices.ContainsFunc(body.GetTaints(), fleet.MarksScaleDown)
 	for _, c := range node.Status.Conditions {
 		body.ConditionDetails = append(body.ConditionDetails, &operatorpb.NodeCondition{
-			Type: text(string(c.Type)), Status: text(string(c.Status)), Reason: text(c.Reason), Message: text(c.Message),
-			Since: timestamp(c.LastTransitionTime.Time),
+			Type:    cleanText(string(c.Type)),
+			Status:  cleanText(string(c.Status)),
+			Reason:  cleanText(c.Reason),
+			Message: cleanText(c.Message),
+			Since:   timestamp(c.LastTransitionTime.Time),
 		})
 		if c.Status == corev1.ConditionTrue {
-			body.Conditions = append(body.Conditions, text(string(c.Type)))
+			body.Conditions = append(body.Conditions, cleanText(string(c.Type)))
 		}
 	}
 	return Node{Name: node.Name, UID: node.UID, cordoned: node.Spec.Unschedulable, packed: pack(body)}
 }
 
-// Report judges the node by a backend's rules. One that has never been Ready is not available.
+// Report applies a backend's condition rules. A node that has no Ready condition is not available.
 func (n Node) Report(rules conditions.Rules) *operatorpb.UpdateNodeBody {
 	body := unpack(n.packed, &operatorpb.UpdateNodeBody{})
-	hasReady, accepted := false, true
+	hasReady := false
+	accepted := true
 	for _, c := range body.GetConditionDetails() {
-		hasReady = hasReady || c.GetType() == string(corev1.NodeReady)
+		hasReady = hasReady || c.GetType() == fleet.ReadyCondition
 		accepted = accepted && rules.Accepts(c.GetType(), c.GetStatus())
 	}
 	body.Available = hasReady && accepted && !n.cordoned
 	return body
 }
 
-// StageOf sums up what tells a planned departure from a fault. The order of its changes must not be lost.
+// StageOf sums up the facts that tell a planned removal from a fault. A node that is cordoned and then
+// stops being Ready was shut down on purpose, so a report of one stage must not replace that of another.
 func StageOf(node *operatorpb.UpdateNodeBody) string {
-	return fmt.Sprint(slices.Contains(node.GetConditions(), string(corev1.NodeReady)), node.GetAvailable(), node.GetScalingDown(),
-		slices.ContainsFunc(node.GetTaints(), func(t *operatorpb.Taint) bool { return t.GetKey() == fleet.CordonTaint }))
+	ready := slices.Contains(node.GetConditions(), fleet.ReadyCondition)
+	return fmt.Sprint(ready, node.GetAvailable(), node.GetScalingDown(), hasCordonTaint(node))
+}
+
+func hasCordonTaint(node *operatorpb.UpdateNodeBody) bool {
+	return slices.ContainsFunc(node.GetTaints(), func(t *operatorpb.Taint) bool { return t.GetKey() == fleet.CordonTaint })
 }

@@ -20,63 +20,72 @@ const controlContainer = "osmo-ctrl"
 var (
 	exitOffsets  = map[string]int32{"osmo-init": 255, "preflight-test": 1000, controlContainer: 2000}
 	waitingCodes = map[string]int32{"ImagePullBackOff": 301, "ErrImagePull": 302, "CrashLoopBackOff": 304}
-	// patience is how long a pod may be stuck for a reason that often passes.
-	patience = map[string]time.Duration{"CreateContainerConfigError": 10 * time.Minute, "ContainerStatusUnknown": 30 * time.Minute}
+	// stuckTimeouts say how long a pod may be stuck for a reason that often passes.
+	stuckTimeouts = map[string]time.Duration{report.ConfigError: 10 * time.Minute, containerStatusUnknown: 30 * time.Minute}
 )
 
-func ending(status string, exitCode int32, message string) verdict {
-	return verdict{status: status, exitCode: exitCode, message: message}
+func newState(status string, exitCode int32, message string) taskState {
+	return taskState{status: status, exitCode: exitCode, message: message}
 }
 
-// judgeOSMOs keeps OSMO's statuses and exit codes, on which its engine acts. The reason says what happened.
-func judgeOSMOs(pod *corev1.Pod, h history) judgement {
-	j := judgement{now: statusByOSMO(pod), ifDeleted: ending(report.FailedBackendError, exitBackendError, "the pod was deleted before it finished")}
-	switch c, truth := disruptionOf(pod), h.outcome(pod, true); {
-	case !report.IsFinished(j.now.status):
+// evaluateOSMO keeps OSMO's statuses and exit codes, on which its engine acts. The reason is Muster's
+// own, and says what happened.
+func evaluateOSMO(pod *corev1.Pod, h history) evaluation {
+	e := evaluation{
+		now:       statusByOSMO(pod),
+		ifDeleted: newState(report.FailedBackendError, exitBackendError, "the pod was deleted before it finished"),
+	}
+	disruption := disruptionOf(pod)
+	outcome := h.outcome(pod, true)
+	switch {
+	case !report.IsFinished(e.now.status):
 		progress := h.progress(pod)
-		j.now.reason, j.now.message, j.ifDeleted.reason = progress.reason, progress.message, truth.reason
-	case j.now.status == report.Completed:
-	case c != nil && !h.endedByItself && pod.Status.Reason == "":
-		j.now.reason = disrupted(c).reason
-	case truth.reason != report.Deleted || !h.deletedAt.IsZero():
-		j.now.reason = truth.reason
+		e.now.reason = progress.reason
+		e.now.message = progress.message
+		e.ifDeleted.reason = outcome.reason
+		if f, ok := worst(faultsOf(pod), report.ConfigError, containerStatusUnknown); ok {
+			e.ifStuck = newState(report.FailedBackendError, exitBackendError, "the pod has been stuck for too long: "+f.message)
+			e.stuckTimeout = stuckTimeouts[f.reason]
+			e.stuckSince = unreadySince(pod)
+		}
+	case e.now.status == report.Completed:
+	case disruption != nil && !h.endedByItself && pod.Status.Reason == "":
+		e.now.reason = disrupted(disruption).reason
+	case outcome.reason != report.Deleted || !h.deletedAt.IsZero():
+		e.now.reason = outcome.reason
 	}
-	if f, ok := worst(faultsOf(pod), report.ConfigError, containerStatusUnknown); ok && !report.IsFinished(j.now.status) {
-		j.ifStuck = ending(report.FailedBackendError, exitBackendError, "the pod has been stuck for too long: "+f.message)
-		j.patience, j.stuckSince = patience[f.reason], unreadySince(pod)
-	}
-	return j
+	return e
 }
 
 // statusByOSMO gives a pod's status. The first case that applies decides.
-func statusByOSMO(pod *corev1.Pod) verdict {
+func statusByOSMO(pod *corev1.Pod) taskState {
 	if pod.Status.Phase == corev1.PodUnknown {
-		return verdict{exitCode: exitNone}
+		return taskState{exitCode: exitNone}
 	}
 	if v, ended := endedByCluster(pod); ended {
 		return v
 	}
 	faults := faultsOf(pod)
-	if f, ok := worst(faults, "OOMKilled"); ok {
-		return ending(report.FailedEvicted, exitEvicted, f.message)
+	if f, ok := worst(faults, report.OOMKilled); ok {
+		return newState(report.FailedEvicted, exitEvicted, f.message)
 	}
 	if f, ok := worst(faults, "StartError"); ok {
-		return ending(report.FailedStartError, exitStartError, f.message)
+		return newState(report.FailedStartError, exitStartError, f.message)
 	}
 	if f, ok := worst(faults, "ImagePullBackOff", "ErrImagePull"); ok {
-		return ending(report.FailedImagePull, f.exitCode, f.message)
+		return newState(report.FailedImagePull, f.exitCode, f.message)
 	}
 	failed := pod.Status.Phase == corev1.PodFailed
 	if f, ok := worst(faults, report.ConfigError, containerStatusUnknown); ok {
 		if failed {
-			return ending(report.FailedBackendError, exitBackendError, f.message)
+			return newState(report.FailedBackendError, exitBackendError, f.message)
 		}
 		return progressByOSMO(pod)
 	}
 	// After a failed init container the control container never starts, so there is nothing to wait for.
 	inInit := slices.ContainsFunc(faults, func(f fault) bool { return f.inInit })
 	if f, ok := worst(faults); ok && (failed || inInit || !awaitsControl(pod)) {
-		return ending(report.Failed, f.exitCode, f.message)
+		return newState(report.Failed, f.exitCode, f.message)
 	}
 	if failed {
 		return unexplainedFailure(pod)
@@ -84,43 +93,43 @@ func statusByOSMO(pod *corev1.Pod) verdict {
 	return progressByOSMO(pod)
 }
 
-func endedByCluster(pod *corev1.Pod) (verdict, bool) {
-	message := explain(pod.Status.Reason, pod.Status.Message)
+func endedByCluster(pod *corev1.Pod) (taskState, bool) {
+	message := withDetail(pod.Status.Reason, pod.Status.Message)
 	switch pod.Status.Reason {
 	case "Evicted":
-		return ending(report.FailedEvicted, exitEvicted, message), true
+		return newState(report.FailedEvicted, exitEvicted, message), true
 	case "StartError":
-		return ending(report.FailedStartError, exitStartError, message), true
+		return newState(report.FailedStartError, exitStartError, message), true
 	case "UnexpectedAdmissionError":
-		return ending(report.FailedBackendError, exitBackendError, message), true
+		return newState(report.FailedBackendError, exitBackendError, message), true
 	}
-	var v verdict
+	var v taskState
 	for _, c := range pod.Status.Conditions {
 		switch {
 		case c.Status != corev1.ConditionTrue:
 		case c.Reason == corev1.PodReasonPreemptionByScheduler:
-			return ending(report.FailedPreempted, exitPreempted, explain(c.Reason, c.Message)), true
+			return newState(report.FailedPreempted, exitPreempted, withDetail(c.Reason, c.Message)), true
 		case c.Type == corev1.DisruptionTarget:
-			v = ending(report.FailedBackendError, exitBackendError, explain(c.Reason, c.Message))
+			v = newState(report.FailedBackendError, exitBackendError, withDetail(c.Reason, c.Message))
 		}
 	}
 	return v, v.status != ""
 }
 
-func progressByOSMO(pod *corev1.Pod) verdict {
+func progressByOSMO(pod *corev1.Pod) taskState {
 	initializing := slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
 		waiting := c.State.Waiting
 		return waiting != nil && isRoutineWait(waiting.Reason)
 	})
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
-		return verdict{status: report.Completed}
+		return taskState{status: report.Completed}
 	case initializing:
-		return verdict{status: report.Initializing, exitCode: exitNone}
+		return taskState{status: report.Initializing, exitCode: exitNone}
 	case pod.Status.Phase == corev1.PodRunning:
-		return verdict{status: report.Running, exitCode: exitNone}
+		return taskState{status: report.Running, exitCode: exitNone}
 	}
-	return verdict{status: report.Scheduling, exitCode: exitNone}
+	return taskState{status: report.Scheduling, exitCode: exitNone}
 }
 
 // A fault is what is wrong with one container.
@@ -133,14 +142,17 @@ type fault struct {
 func faultsOf(pod *corev1.Pod) (faults []fault) {
 	for i, c := range containersOf(pod) {
 		var f fault
-		switch ended, waiting := c.State.Terminated, c.State.Waiting; {
+		ended := c.State.Terminated
+		waiting := c.State.Waiting
+		exitedBadly := ended != nil && ended.Reason != "Completed" && (ended.Reason != "" || ended.ExitCode != 0)
+		switch {
 		// A sidecar is killed when the work is done, and its exit says nothing about that work.
-		case ended != nil && !isSidecar(pod, c.Name) && ended.Reason != "Completed" && (ended.Reason != "" || ended.ExitCode != 0):
+		case exitedBadly && !isSidecar(pod, c.Name):
 			f = fault{reason: ended.Reason, exitCode: exitCodeOf(c.Name, ended)}
-			f.message = exitOf(c.Name, ended)
+			f.message = exitMessage(c.Name, ended)
 		case waiting != nil && pod.Status.Phase != corev1.PodSucceeded && isWaitingError(waiting.Reason):
 			f = fault{reason: waiting.Reason, exitCode: cmp.Or(waitingCodes[waiting.Reason], exitOtherWaiting)}
-			f.message = cannotStart(c.Name, waiting)
+			f.message = waitMessage(c.Name, waiting)
 		default:
 			continue
 		}
@@ -162,15 +174,15 @@ func worst(faults []fault, reasons ...string) (found fault, ok bool) {
 }
 
 func exitCodeOf(container string, ended *corev1.ContainerStateTerminated) int32 {
-	var said struct{ Code *int32 }
-	if container == controlContainer && json.Unmarshal([]byte(ended.Message), &said) == nil && said.Code != nil {
-		return *said.Code
+	var message struct{ Code *int32 }
+	if container == controlContainer && json.Unmarshal([]byte(ended.Message), &message) == nil && message.Code != nil {
+		return *message.Code
 	}
 	return ended.ExitCode
 }
 
 func isWaitingError(reason string) bool {
-	return slices.ContainsFunc([]string{"Failed", "BackOff", "Err", "ContainerStatusUnknown"}, func(sign string) bool {
+	return slices.ContainsFunc([]string{"Failed", "BackOff", "Err", containerStatusUnknown}, func(sign string) bool {
 		return strings.Contains(reason, sign)
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,83 +25,98 @@ const (
 	containerStatusUnknown = "ContainerStatusUnknown"
 	// terminationTarget is the condition that Kueue gives a pod before it deletes it.
 	terminationTarget = "TerminationTarget"
-	// giveUpLag is how soon after a container's last restart a Job that has had enough deletes its pod.
-	giveUpLag = 30 * time.Second
-	// leasePatience is how long one of Muster's own jobs may hold its GPUs with a container that cannot start.
-	leasePatience = 10 * time.Minute
+	// backoffLimitLag is how soon after a container's last restart a Job at its backoffLimit deletes the pod.
+	backoffLimitLag = 30 * time.Second
+	// leaseStuckTimeout is how long one of Muster's own jobs may hold its GPUs with a container that cannot start.
+	leaseStuckTimeout = 10 * time.Minute
 )
 
-// A verdict is where a pod stands.
-type verdict struct {
+// A taskState is a task's status, with the details that are reported beside it.
+type taskState struct {
 	status          string
 	exitCode        int32
 	reason, message string
-	asksJob         bool
+	// needsJob says that the pod's Job, if it has one, may know better why the pod was deleted.
+	needsJob bool
 }
 
-// A judgement is a pod's verdict, and those that it would get with no further word of it.
-type judgement struct {
-	now, ifDeleted, ifStuck verdict
-	// patience is zero unless the pod is stuck, as it has been since stuckSince if that is known.
-	patience   time.Duration
-	stuckSince time.Time
+// An evaluation is a pod's state now, and the states that it would get with no further update. Those
+// are worked out in advance because the agent does not keep the pod.
+type evaluation struct {
+	now, ifDeleted, ifStuck taskState
+	// stuckTimeout is zero unless the pod is stuck. stuckSince is zero if the pod does not say since when.
+	stuckTimeout time.Duration
+	stuckSince   time.Time
 }
 
-// judge leaves it to Kubernetes to say when a pod has ended.
-func judge(pod *corev1.Pod, h history) judgement {
+// evaluate leaves it to Kubernetes to say when a pod has ended.
+func evaluate(pod *corev1.Pod, h history) evaluation {
 	if HasEnded(pod) {
-		return judgement{now: h.outcome(pod, false)}
+		return evaluation{now: h.outcome(pod, false)}
 	}
-	return judgement{now: h.progress(pod), ifDeleted: h.outcome(pod, true)}
+	return evaluation{now: h.progress(pod), ifDeleted: h.outcome(pod, true)}
 }
 
-// judgeLeased is for a pod of Muster's own. No controller will end that if it cannot go on, so this does.
-func judgeLeased(pod *corev1.Pod, h history) judgement {
-	j := judge(pod, h)
-	if status := pod.Annotations[StopStatusAnnotation]; strings.HasPrefix(status, report.Failed) && !h.endedByItself {
-		if j.ifDeleted = (verdict{status: text(status), exitCode: exitNone, message: pod.Annotations[StopReasonAnnotation]}); HasEnded(pod) {
-			j.now = j.ifDeleted
+// evaluateLeased is for a pod of one of Muster's own jobs. No controller will end such a pod when it
+// cannot go on, so it counts as failed once a container has failed, or has long been unable to start.
+func evaluateLeased(pod *corev1.Pod, h history) evaluation {
+	e := evaluate(pod, h)
+	stopStatus := pod.Annotations[StopStatusAnnotation]
+	if strings.HasPrefix(stopStatus, report.Failed) && !h.endedByItself {
+		e.ifDeleted = newState(cleanText(stopStatus), exitNone, pod.Annotations[StopReasonAnnotation])
+		if HasEnded(pod) {
+			e.now = e.ifDeleted
 		}
-		return j
+		return e
 	}
 	switch {
 	case HasEnded(pod):
 	case h.endedByItself && HasFailed(pod) && IsBusy(pod):
-		j.now = j.ifDeleted
-	case h.obstacle != (unique.Handle[verdict]{}) && !h.ran && h.deletedAt.IsZero():
-		j.ifStuck, j.patience = h.obstacle.Value(), leasePatience
-		if j.ifStuck.status, j.ifStuck.exitCode = report.Failed, exitOtherWaiting; isImageError(j.ifStuck.reason) {
-			j.ifStuck.status, j.ifStuck.exitCode = report.FailedImagePull, cmp.Or(waitingCodes[j.ifStuck.reason], exitOtherWaiting)
-		}
+		e.now = e.ifDeleted
+	case isSet(h.blockedBy) && !h.seenRunning && h.deletedAt.IsZero():
+		e.ifStuck = failedToStart(h.blockedBy.Value())
+		e.stuckTimeout = leaseStuckTimeout
 	}
-	return j
+	return e
+}
+
+func failedToStart(wait taskState) taskState {
+	wait.status = report.Failed
+	wait.exitCode = exitOtherWaiting
+	if isImageError(wait.reason) {
+		wait.status = report.FailedImagePull
+		wait.exitCode = cmp.Or(waitingCodes[wait.reason], exitOtherWaiting)
+	}
+	return wait
 }
 
 // outcome says how a pod ended, or with deleted, how it would have if it went now. The first case
 // that applies decides.
-func (h history) outcome(pod *corev1.Pod, deleted bool) verdict {
+func (h history) outcome(pod *corev1.Pod, deleted bool) taskState {
 	// A kubelet may show what it has done to the containers before it says why.
-	if v, ok := endedByKubelet(pod); ok && v.reason == report.DeadlineExceeded {
-		return h.outOfTime(v.message)
-	} else if ok {
+	if v, ok := endedByKubelet(pod); ok {
+		if v.reason == report.DeadlineExceeded {
+			return h.timedOut(v.message)
+		}
 		return v
 	}
-	switch c := disruptionOf(pod); {
-	case h.endedByItself, !deleted && h.toldAt(pod).IsZero():
+	disruption := disruptionOf(pod)
+	switch {
+	case h.endedByItself, !deleted && h.stopRequestedAt(pod).IsZero():
 		return ownOutcome(pod)
-	case c != nil:
-		return disrupted(c)
+	case disruption != nil:
+		return disrupted(disruption)
 	case h.isCrashing(pod):
 		return h.crashedTooOften()
 	}
 	v := stopped("its pod was deleted")
-	if h.obstacle != (unique.Handle[verdict]{}) {
-		v.message += " while " + h.obstacle.Value().message
+	if isSet(h.blockedBy) {
+		v.message += " while " + h.blockedBy.Value().message
 	} else if i := slices.IndexFunc(pod.Status.ContainerStatuses, hasExited); i >= 0 {
 		c := pod.Status.ContainerStatuses[i]
-		v.message += ", and " + exitOf(c.Name, c.State.Terminated)
+		v.message += ", and " + exitMessage(c.Name, c.State.Terminated)
 	}
-	v.asksJob = true
+	v.needsJob = true
 	return v
 }
 
@@ -110,115 +124,137 @@ func hasExited(c corev1.ContainerStatus) bool {
 	return c.State.Terminated != nil && c.State.Terminated.Reason != containerStatusUnknown
 }
 
-// stopped has no exit code, lest a 0 be taken for success.
-func stopped(why string) verdict {
-	return verdict{status: report.FailedCanceled, exitCode: exitNone, reason: report.Deleted, message: why}
+// stopped gives no exit code, since a 0 could be taken for success.
+func stopped(why string) taskState {
+	return taskState{status: report.FailedCanceled, exitCode: exitNone, reason: report.Deleted, message: why}
 }
 
-func (h history) outOfTime(message string) verdict {
-	v := verdict{status: report.FailedExecTimeout, exitCode: exitNone, reason: report.DeadlineExceeded, message: explain("it passed its deadline", message)}
-	if h.obstacle == (unique.Handle[verdict]{}) {
+func (h history) timedOut(message string) taskState {
+	v := taskState{
+		status:   report.FailedExecTimeout,
+		exitCode: exitNone,
+		reason:   report.DeadlineExceeded,
+		message:  withDetail("it passed its deadline", message),
+	}
+	if !isSet(h.blockedBy) {
 		return v
 	}
-	wait := h.obstacle.Value()
+	wait := h.blockedBy.Value()
 	v.message = "it passed its deadline while " + wait.message
 	if isImageError(wait.reason) {
-		v.status, v.reason = report.FailedImagePull, wait.reason
+		v.status = report.FailedImagePull
+		v.reason = wait.reason
 	}
 	return v
 }
 
 // isCrashing says whether a Job's pod was failing when it was deleted, as it is at the Job's backoffLimit.
 func (h history) isCrashing(pod *corev1.Pod) bool {
-	if pod.Spec.RestartPolicy != corev1.RestartPolicyOnFailure || h.lastCrash == (unique.Handle[verdict]{}) {
+	if pod.Spec.RestartPolicy != corev1.RestartPolicyOnFailure || !isSet(h.lastCrash) {
 		return false
 	}
 	return slices.ContainsFunc(containersOf(pod), func(c corev1.ContainerStatus) bool {
 		ended := c.State.Terminated
-		down := (c.State.Waiting != nil && c.LastTerminationState.Terminated != nil) ||
-			(ended != nil && ended.ExitCode != 0 && ended.FinishedAt.Time.Before(h.deletedAt))
-		return !isSidecar(pod, c.Name) && (down || (c.RestartCount > 0 && !h.deletedAt.IsZero() && h.deletedAt.Sub(runStartOf(c.State)) < giveUpLag))
+		backingOff := c.State.Waiting != nil && c.LastTerminationState.Terminated != nil
+		failedFirst := ended != nil && ended.ExitCode != 0 && ended.FinishedAt.Time.Before(h.deletedAt)
+		justRestarted := c.RestartCount > 0 && !h.deletedAt.IsZero() && h.deletedAt.Sub(runStartOf(c.State)) < backoffLimitLag
+		return !isSidecar(pod, c.Name) && (backingOff || failedFirst || justRestarted)
 	})
 }
 
-func (h history) crashedTooOften() verdict {
+func (h history) crashedTooOften() taskState {
 	v := h.lastCrash.Value()
-	v.message, v.asksJob = explain("it kept crashing until its pod was deleted", v.message), true
+	v.message = withDetail("it kept crashing until its pod was deleted", v.message)
+	v.needsJob = true
 	return v
 }
 
 // endedByKubelet is for a pod that its kubelet has refused or ended, which leaves a reason on the pod itself.
-func endedByKubelet(pod *corev1.Pod) (verdict, bool) {
+func endedByKubelet(pod *corev1.Pod) (taskState, bool) {
 	reason := pod.Status.Reason
-	v := verdict{status: report.FailedBackendError, exitCode: exitBackendError, message: explain(reason, pod.Status.Message)}
+	message := withDetail(reason, pod.Status.Message)
 	switch {
+	case reason == "Evicted" && report.BlamesStorageLimit(message):
+		return evicted(report.StorageLimitExceeded, message), true
 	case reason == "Evicted":
-		if v.status, v.exitCode, v.reason = report.FailedEvicted, exitEvicted, report.NodePressure; report.BlamesStorageLimit(v.message) {
-			v.reason = report.StorageLimitExceeded
-		}
+		return evicted(report.NodePressure, message), true
 	case reason == "Preempting":
-		v.status, v.exitCode, v.reason = report.FailedPreempted, exitPreempted, report.Preempted
+		return preempted(message), true
 	case reason == report.DeadlineExceeded:
-		v.reason = reason
+		return backendError(reason, message), true
 	case reason == "Terminated" || reason == "Shutdown" || reason == report.NodeShutdown:
-		v.reason = report.NodeShutdown
+		return backendError(report.NodeShutdown, message), true
 	case reason == "" || reason == "NodeLost" || pod.Status.Phase != corev1.PodFailed:
-		return verdict{}, false
+		return taskState{}, false
 	case strings.HasPrefix(reason, "OutOf") || reason == "UnexpectedAdmissionError" || startedAt(pod).IsZero():
-		v.reason = report.Refused
-	default:
-		return verdict{}, false
+		return backendError(report.Refused, message), true
 	}
-	return v, true
+	return taskState{}, false
 }
 
+func evicted(reason, message string) taskState {
+	return taskState{status: report.FailedEvicted, exitCode: exitEvicted, reason: reason, message: message}
+}
+
+func preempted(message string) taskState {
+	return taskState{status: report.FailedPreempted, exitCode: exitPreempted, reason: report.Preempted, message: message}
+}
+
+func backendError(reason, message string) taskState {
+	return taskState{status: report.FailedBackendError, exitCode: exitBackendError, reason: reason, message: message}
+}
+
+// disruptionOf returns the condition which says that something is about to delete the pod, or nil.
 func disruptionOf(pod *corev1.Pod) *corev1.PodCondition {
-	return cmp.Or(conditionOf(pod, corev1.DisruptionTarget, corev1.ConditionTrue), conditionOf(pod, terminationTarget, corev1.ConditionTrue))
+	return cmp.Or(
+		conditionOf(pod, corev1.DisruptionTarget, corev1.ConditionTrue),
+		conditionOf(pod, terminationTarget, corev1.ConditionTrue))
 }
 
-func disrupted(c *corev1.PodCondition) verdict {
-	message := explain(c.Reason, c.Message)
+func disrupted(c *corev1.PodCondition) taskState {
+	message := withDetail(c.Reason, c.Message)
+	byKubelet := c.Reason == corev1.PodReasonTerminationByKubelet
 	switch {
 	case strings.Contains(c.Reason, "Preempt"):
-		return verdict{status: report.FailedPreempted, exitCode: exitPreempted, reason: report.Preempted, message: message}
+		return preempted(message)
 	case c.Type == terminationTarget:
 		return stopped(message)
 	case c.Reason == report.NodeGone:
-		return verdict{status: report.FailedBackendError, exitCode: exitBackendError, reason: report.NodeGone, message: message}
-	case c.Reason == corev1.PodReasonTerminationByKubelet && strings.Contains(c.Message, "node shutdown"):
-		return verdict{status: report.FailedBackendError, exitCode: exitBackendError, reason: report.NodeShutdown, message: message}
+		return backendError(report.NodeGone, message)
+	case byKubelet && strings.Contains(c.Message, "node shutdown"):
+		return backendError(report.NodeShutdown, message)
+	case byKubelet:
+		return evicted(report.NodePressure, message)
+	case c.Reason == report.EvictedByTaint:
+		return evicted(report.EvictedByTaint, message)
 	}
-	v := verdict{status: report.FailedEvicted, exitCode: exitEvicted, reason: report.EvictedByAPI, message: message}
-	switch c.Reason {
-	case report.EvictedByTaint:
-		v.reason = c.Reason
-	case corev1.PodReasonTerminationByKubelet:
-		v.reason = report.NodePressure
-	}
-	return v
+	return evicted(report.EvictedByAPI, message)
 }
 
 // ownOutcome is what the containers say.
-func ownOutcome(pod *corev1.Pod) verdict {
+func ownOutcome(pod *corev1.Pod) taskState {
 	failures := failuresOf(pod)
 	_, over := workEnded(pod)
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded, len(failures) == 0 && over:
-		return verdict{status: report.Completed}
+		return taskState{status: report.Completed}
 	case len(failures) == 0:
 		return unexplainedFailure(pod)
 	}
 	// A kill for memory often takes a moment longer to show than the failures that it causes.
-	return failures[max(0, slices.IndexFunc(failures, func(f failure) bool { return f.reason == report.OOMKilled }))].verdict
+	if i := slices.IndexFunc(failures, func(f failure) bool { return f.reason == report.OOMKilled }); i >= 0 {
+		return failures[i].taskState
+	}
+	return failures[0].taskState
 }
 
-func unexplainedFailure(pod *corev1.Pod) verdict {
-	message := cmp.Or(explain(pod.Status.Reason, pod.Status.Message), "the pod failed, and no container says why")
-	return verdict{status: report.Failed, exitCode: exitUnexplained, message: message}
+func unexplainedFailure(pod *corev1.Pod) taskState {
+	message := cmp.Or(withDetail(pod.Status.Reason, pod.Status.Message), "the pod failed, and no container says why")
+	return taskState{status: report.Failed, exitCode: exitUnexplained, message: message}
 }
 
 type failure struct {
-	verdict
+	taskState
 	at time.Time
 }
 
@@ -240,19 +276,18 @@ func failuresOf(pod *corev1.Pod) (failures []failure) {
 	return failures
 }
 
-func failureOf(container string, ended *corev1.ContainerStateTerminated) verdict {
-	v := verdict{status: report.Failed, exitCode: ended.ExitCode, reason: ended.Reason, message: exitOf(container, ended)}
+func failureOf(container string, ended *corev1.ContainerStateTerminated) taskState {
+	message := exitMessage(container, ended)
 	switch {
 	case ended.Reason == report.OOMKilled:
-		v.status, v.exitCode = report.FailedEvicted, exitEvicted
+		return evicted(report.OOMKilled, message)
 	case ended.Reason == "StartError":
-		v.status, v.exitCode = report.FailedStartError, exitStartError
+		return taskState{status: report.FailedStartError, exitCode: exitStartError, reason: ended.Reason, message: message}
 	case ended.Reason == containerStatusUnknown:
-		v.status, v.exitCode, v.reason = report.FailedBackendError, exitBackendError, report.Vanished
+		return backendError(report.Vanished, message)
 	case ended.Reason == "Unknown" && ended.ExitCode == 255:
 		// The runtime says this of the containers that it finds dead when it starts.
-		v.status, v.exitCode, v.reason = report.FailedBackendError, exitBackendError, report.NodeRebooted
-		v.message = explain("its node restarted under it", v.message)
+		return backendError(report.NodeRebooted, withDetail("its node restarted under it", message))
 	}
-	return v
+	return taskState{status: report.Failed, exitCode: ended.ExitCode, reason: ended.Reason, message: message}
 }

@@ -15,7 +15,7 @@ var seconds = regexp.MustCompile(`@(\d\d)`)
 
 // watch shows the agent each state of a pod in turn. A state is the pod's status, after an optional
 // "DELETED @time GRACE|". @07 stands for the time at second 7.
-func watch(t *testing.T, picker Picker, metadata, restartPolicy string, states ...string) (task *Task) {
+func watch(t *testing.T, filter TaskFilter, metadata, restartPolicy string, states ...string) (task *Task) {
 	t.Helper()
 	for _, state := range states {
 		deletion := ""
@@ -25,7 +25,7 @@ func watch(t *testing.T, picker Picker, metadata, restartPolicy string, states .
 		}
 		manifest := fmt.Sprintf(`{metadata: {%s%s}, status: {%s},
   spec: {nodeName: n1, restartPolicy: %s, containers: [{name: main}], initContainers: [{name: side, restartPolicy: Always}]}}`, deletion, metadata, state, restartPolicy)
-		task = picker.TrimPod(parse[corev1.Pod](t, seconds.ReplaceAllString(manifest, "'2026-01-01T00:00:${1}Z'")), task).Task
+		task = filter.TrimPod(parse[corev1.Pod](t, seconds.ReplaceAllString(manifest, "'2026-01-01T00:00:${1}Z'")), task).Task
 	}
 	return task
 }
@@ -99,7 +99,7 @@ func TestKubernetesDecidesWhenAPodHasEnded(t *testing.T) {
 		"Kueue preempts":                 {"Never", []string{deleted + disruption("TerminationTarget", "WorkloadEvictedDueToPreempted") + ended("Failed", 143, "Error", "@12")}, "FAILED_PREEMPTED 3006 Preempted"},
 		"Kueue stops":                    {"Never", []string{deleted + disruption("TerminationTarget", "WorkloadDeleted") + ended("Failed", 143, "Error", "@12")}, "FAILED_CANCELED -1 Deleted"},
 	} {
-		if got := summary(watch(t, everyPod, ofAJob, c.policy, c.states...)); got != c.want {
+		if got := summary(watch(t, allPods, ofAJob, c.policy, c.states...)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -117,7 +117,7 @@ func TestTimesComeFromThePod(t *testing.T) {
 		"refused after a reboot": {"Never", running + ";phase: Failed, reason: UnexpectedAdmissionError", "01 - -"},
 		"evicted long ago":       {"Always", disruption("DisruptionTarget", "TerminationByKubelet") + "phase: Failed, reason: Evicted", "01 - 10"},
 	} {
-		body := watch(t, everyPod, "", c.policy, strings.Split(strings.ReplaceAll(c.state, "phase:", admitted+"phase:"), ";")...).Report(Owner{}, nil)
+		body := watch(t, allPods, "", c.policy, strings.Split(strings.ReplaceAll(c.state, "phase:", admitted+"phase:"), ";")...).Report(Owner{}, nil)
 		var got []string
 		for _, at := range []string{body.GetPlacedAt(), body.GetStartedAt(), body.GetFinishedAt()} {
 			got = append(got, strings.Trim(strings.TrimPrefix(cmp.Or(at, "-"), "2026-01-01T00:00:"), "Z"))
@@ -129,25 +129,25 @@ func TestTimesComeFromThePod(t *testing.T) {
 }
 
 func TestAJobSaysWhyItsPodWasDeleted(t *testing.T) {
-	stopped := watch(t, everyPod, ofAJob, "Never", "DELETED @40 30|"+running).Deleted()
-	crashing := watch(t, everyPod, ofAJob, "OnFailure", "DELETED @40 30|"+restarted).Deleted()
-	recovered := watch(t, everyPod, ofAJob, "OnFailure", "DELETED @59 0|"+restarted).Deleted()
+	stopped := watch(t, allPods, ofAJob, "Never", "DELETED @40 30|"+running).Deleted()
+	crashing := watch(t, allPods, ofAJob, "OnFailure", "DELETED @40 30|"+restarted).Deleted()
+	recovered := watch(t, allPods, ofAJob, "OnFailure", "DELETED @59 0|"+restarted).Deleted()
 	deleted := time.Date(2026, 1, 1, 0, 0, 10, 0, time.UTC)
 	for _, c := range []struct {
 		task *Task
-		job  Job
+		job  JobStatus
 		want string
 	}{
-		{stopped, Job{}, "FAILED_CANCELED -1 Deleted"},
-		{stopped, Job{Deadline: deleted.Add(time.Second)}, "FAILED_CANCELED -1 Deleted"},
-		{stopped, Job{Deadline: deleted}, "FAILED_EXEC_TIMEOUT -1 DeadlineExceeded"},
-		{stopped, Job{FailedFor: "DeadlineExceeded"}, "FAILED_EXEC_TIMEOUT -1 DeadlineExceeded"},
-		{stopped, Job{FailedFor: "BackoffLimitExceeded"}, "FAILED_CANCELED -1 Deleted"},
-		{crashing, Job{FailedFor: "BackoffLimitExceeded"}, "FAILED 1 Error"},
-		{recovered, Job{FailedFor: "BackoffLimitExceeded"}, "FAILED_CANCELED -1 Deleted"},
-		{crashing, Job{Suspended: true}, "FAILED_CANCELED -1 Deleted"},
+		{stopped, JobStatus{}, "FAILED_CANCELED -1 Deleted"},
+		{stopped, JobStatus{Deadline: deleted.Add(time.Second)}, "FAILED_CANCELED -1 Deleted"},
+		{stopped, JobStatus{Deadline: deleted}, "FAILED_EXEC_TIMEOUT -1 DeadlineExceeded"},
+		{stopped, JobStatus{FailedFor: "DeadlineExceeded"}, "FAILED_EXEC_TIMEOUT -1 DeadlineExceeded"},
+		{stopped, JobStatus{FailedFor: "BackoffLimitExceeded"}, "FAILED_CANCELED -1 Deleted"},
+		{crashing, JobStatus{FailedFor: "BackoffLimitExceeded"}, "FAILED 1 Error"},
+		{recovered, JobStatus{FailedFor: "BackoffLimitExceeded"}, "FAILED_CANCELED -1 Deleted"},
+		{crashing, JobStatus{Suspended: true}, "FAILED_CANCELED -1 Deleted"},
 	} {
-		if got := c.task.Explained(c.job); !c.task.AsksJob || got.AsksJob || summary(got) != c.want {
+		if got := c.task.WithJobStatus(c.job); !c.task.NeedsJob || got.NeedsJob || summary(got) != c.want {
 			t.Errorf("%s with %+v: got %q, want %q", summary(c.task), c.job, summary(got), c.want)
 		}
 	}
@@ -155,14 +155,14 @@ func TestAJobSaysWhyItsPodWasDeleted(t *testing.T) {
 
 func TestMustersOwnPodsNeverHoldGPUsInVain(t *testing.T) {
 	const leased = "namespace: jobs, creationTimestamp: @00, labels: {muster/task: job-1}"
-	picker := Picker{JobNamespaces: []string{"jobs"}}
-	unpulled := watch(t, picker, leased, "Never", "phase: Pending, "+waiting("ImagePullBackOff"))
-	ordered := leased + ", annotations: {muster/stop-status: FAILED_PREEMPTED}"
+	filter := TaskFilter{JobNamespaces: []string{"jobs"}}
+	unpulled := watch(t, filter, leased, "Never", "phase: Pending, "+waiting("ImagePullBackOff"))
+	cancelled := leased + ", annotations: {muster/stop-status: FAILED_PREEMPTED}"
 	for got, want := range map[string]string{
-		unpulled.Patience.String() + " " + summary(unpulled.Stuck()):                                                                                       "10m0s FAILED_IMAGE_PULL 301 ImagePullBackOff",
-		summary(watch(t, picker, leased, "Never", strings.Replace(ended("Running", 3, "Error", "@05"), "[", "[{name: proxy, state: {running: {}}}, ", 1))): "FAILED 3 Error",
-		summary(watch(t, picker, ordered, "Never", "DELETED @40 30|"+running)):                                                                             "RUNNING -1 Terminating",
-		summary(watch(t, picker, ordered, "Never", "DELETED @40 30|"+ended("Failed", 143, "Error", "@12"))):                                                "FAILED_PREEMPTED -1",
+		unpulled.StuckTimeout.String() + " " + summary(unpulled.Stuck()):                                                                                   "10m0s FAILED_IMAGE_PULL 301 ImagePullBackOff",
+		summary(watch(t, filter, leased, "Never", strings.Replace(ended("Running", 3, "Error", "@05"), "[", "[{name: proxy, state: {running: {}}}, ", 1))): "FAILED 3 Error",
+		summary(watch(t, filter, cancelled, "Never", "DELETED @40 30|"+running)):                                                                           "RUNNING -1 Terminating",
+		summary(watch(t, filter, cancelled, "Never", "DELETED @40 30|"+ended("Failed", 143, "Error", "@12"))):                                              "FAILED_PREEMPTED -1",
 	} {
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -179,7 +179,7 @@ func TestOSMOsPodsSayWhatHappenedBesideTheirStatus(t *testing.T) {
 		disruption("DisruptionTarget", "EvictionByEvictionAPI") + running: "FAILED_BACKEND_ERROR 3001 EvictionByEvictionAPI",
 		"phase: Pending, " + waiting("ErrImagePull"):                      "FAILED_IMAGE_PULL 302",
 	} {
-		if got := summary(watch(t, everyPod, labelled, "Never", state)); got != want {
+		if got := summary(watch(t, allPods, labelled, "Never", state)); got != want {
 			t.Errorf("{%s} gave %q, want %q", state, got, want)
 		}
 	}

@@ -3,7 +3,6 @@ package describe
 import (
 	"slices"
 	"strconv"
-	"strings"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,13 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // OSMO's labels.
 const (
-	workflowLabel = "osmo.workflow_uuid"
-	taskLabel     = "osmo.task_uuid"
-	retryLabel    = "osmo.retry_id"
+	osmoWorkflowLabel = "osmo.workflow_uuid"
+	osmoTaskLabel     = "osmo.task_uuid"
+	osmoRetryLabel    = "osmo.retry_id"
 )
 
 // What the executor puts on a job's pod. The last two say why it is deleting it.
@@ -30,12 +30,9 @@ const (
 	StopReasonAnnotation = "muster/stop-reason"
 )
 
-// gpuResources start the names under which device plugins offer GPUs, whole or in part.
-var gpuResources = []string{"nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu", "gpu.intel.com/"}
-
-// A Picker says which pods are tasks.
-type Picker struct {
-	// A pod is picked for asking for a GPU if GPUPods is set, for matching a selector, or for having OSMO's labels.
+// A TaskFilter says which pods are tasks.
+type TaskFilter struct {
+	// A pod is a task if it has OSMO's labels, if it matches a selector, or with GPUPods, if it asks for a GPU.
 	GPUPods   bool
 	Selectors []labels.Selector
 	// Namespaces limits all of those, unless it is empty.
@@ -48,9 +45,9 @@ type Picker struct {
 // A Pod is what the agent keeps of every pod.
 type Pod struct {
 	UID types.UID
-	// Node is where the pod takes its Share. It is zero if the pod is unbound or finished.
+	// Node is where the pod's Usage counts. Both are zero if the pod is unbound or finished.
 	Node  unique.Handle[string]
-	Share Share
+	Usage PodUsage
 	// Attempt is what the pod is as a task, or would be under other settings.
 	Attempt Attempt
 	Ended   bool
@@ -69,47 +66,57 @@ func (a Attempt) Ref() *operatorpb.AttemptRef {
 	return &operatorpb.AttemptRef{TaskUuid: a.TaskUUID, RetryId: a.RetryID}
 }
 
-// TrimPod describes a pod. before is the task that it has been so far, or nil: a pod's status forgets
-// some of what its outcome depends on, and a task stays one when its labels change.
-func (p Picker) TrimPod(pod *corev1.Pod, before *Task) Pod {
-	trimmed, requests := Pod{UID: pod.UID, Attempt: attemptOf(pod, p.isLeased(pod)), Ended: HasEnded(pod)}, requestsOf(pod)
-	if before != nil && before.Attempt != trimmed.Attempt {
-		before = nil
+// TrimPod describes a pod. previous is the task that it has been so far, or nil. That is needed because
+// a pod's status forgets some of what its outcome depends on, and a task stays one when its labels change.
+func (f TaskFilter) TrimPod(pod *corev1.Pod, previous *Task) Pod {
+	leased := f.isLeased(pod)
+	requests := requestsOf(pod)
+	trimmed := Pod{UID: pod.UID, Attempt: attemptOf(pod, leased), Ended: HasEnded(pod)}
+	if previous != nil && previous.Attempt != trimmed.Attempt {
+		previous = nil
 	}
-	if before != nil || p.Picks(pod) {
-		trimmed.Task = p.task(pod, trimmed.Attempt, requests, before)
+	if previous != nil || f.Matches(pod) {
+		trimmed.Task = f.task(pod, trimmed.Attempt, requests, previous)
 	}
 	if trimmed.Task == nil && pod.Labels[TaskLabel] != "" {
 		// It may be a job's, in a namespace that the agent no longer serves.
 		trimmed.Attempt = attemptOf(pod, true)
 	}
 	if pod.Spec.NodeName != "" && !trimmed.Ended {
-		trimmed.Node, trimmed.Share = unique.Make(pod.Spec.NodeName), shareOf(requests, trimmed.Task != nil, p.isLeased(pod))
-		// A task's pod is named too, as Muster may have given the task up for lost.
-		if obstacle := ObstacleTo(pod); AsksForGPU(pod) || (trimmed.Task != nil && obstacle != "") {
-			trimmed.Share.occupant = unique.Make(Occupant{pod.Namespace, pod.Name, obstacle})
+		trimmed.Node = unique.Make(pod.Spec.NodeName)
+		trimmed.Usage = usageOf(requests, trimmed.Task != nil, leased)
+		// A pod with a GPU is an occupant even if it is a task, as Muster may have given the task up for lost.
+		obstacle := EvictionObstacle(pod)
+		if AsksForGPU(pod) || (trimmed.Task != nil && obstacle != "") {
+			trimmed.Usage.occupant = unique.Make(Occupant{pod.Namespace, pod.Name, obstacle})
 		}
 	}
 	return trimmed
 }
 
-// Picks says whether a pod is a task.
-func (p Picker) Picks(pod *corev1.Pod) bool {
-	matches := func(s labels.Selector) bool { return s.Matches(labels.Set(pod.Labels)) }
-	return p.isLeased(pod) || (p.Covers(pod.Namespace) && (isOSMOs(pod) || (p.GPUPods && AsksForGPU(pod)) || slices.ContainsFunc(p.Selectors, matches)))
+// Matches says whether a pod is a task.
+func (f TaskFilter) Matches(pod *corev1.Pod) bool {
+	if f.isLeased(pod) {
+		return true
+	}
+	if !f.Covers(pod.Namespace) {
+		return false
+	}
+	selects := func(s labels.Selector) bool { return s.Matches(labels.Set(pod.Labels)) }
+	return isOSMOPod(pod) || (f.GPUPods && AsksForGPU(pod)) || slices.ContainsFunc(f.Selectors, selects)
 }
 
 // Covers says whether pods in a namespace can be tasks.
-func (p Picker) Covers(namespace string) bool {
-	return len(p.Namespaces) == 0 || slices.Contains(p.Namespaces, namespace)
+func (f TaskFilter) Covers(namespace string) bool {
+	return len(f.Namespaces) == 0 || slices.Contains(f.Namespaces, namespace)
 }
 
-func (p Picker) isLeased(pod *corev1.Pod) bool {
-	return pod.Labels[TaskLabel] != "" && slices.Contains(p.JobNamespaces, pod.Namespace)
+func (f TaskFilter) isLeased(pod *corev1.Pod) bool {
+	return pod.Labels[TaskLabel] != "" && slices.Contains(f.JobNamespaces, pod.Namespace)
 }
 
-func isOSMOs(pod *corev1.Pod) bool {
-	return pod.Labels[workflowLabel] != "" && pod.Labels[taskLabel] != ""
+func isOSMOPod(pod *corev1.Pod) bool {
+	return pod.Labels[osmoWorkflowLabel] != "" && pod.Labels[osmoTaskLabel] != ""
 }
 
 func attemptOf(pod *corev1.Pod, leased bool) Attempt {
@@ -123,8 +130,8 @@ func attemptOf(pod *corev1.Pod, leased bool) Attempt {
 	switch {
 	case leased:
 		return labelled(TaskLabel, AttemptLabel)
-	case isOSMOs(pod):
-		return labelled(taskLabel, retryLabel)
+	case isOSMOPod(pod):
+		return labelled(osmoTaskLabel, osmoRetryLabel)
 	}
 	return Attempt{TaskUUID: string(pod.UID)}
 }
@@ -142,15 +149,17 @@ func IsBusy(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 }
 
-// AsksForGPU takes any claim of a device for one, as only the claim itself says what it is for.
+// AsksForGPU counts every resource claim as one for a GPU, since the pod does not say what a claim is for.
 func AsksForGPU(pod *corev1.Pod) bool {
-	return len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Containers, usesGPU) || slices.ContainsFunc(pod.Spec.InitContainers, usesGPU)
+	return len(pod.Spec.ResourceClaims) > 0 ||
+		slices.ContainsFunc(pod.Spec.Containers, usesGPU) ||
+		slices.ContainsFunc(pod.Spec.InitContainers, usesGPU)
 }
 
 func usesGPU(c corev1.Container) bool {
 	for _, list := range []corev1.ResourceList{c.Resources.Limits, c.Resources.Requests} {
 		for name, amount := range list {
-			if !amount.IsZero() && slices.ContainsFunc(gpuResources, func(prefix string) bool { return strings.HasPrefix(string(name), prefix) }) {
+			if !amount.IsZero() && resources.UsesGPU(string(name)) {
 				return true
 			}
 		}
@@ -158,8 +167,8 @@ func usesGPU(c corev1.Container) bool {
 	return len(c.Resources.Claims) > 0
 }
 
-// ObstacleTo says why there is no use in evicting a pod, or nothing if there is.
-func ObstacleTo(pod *corev1.Pod) string {
+// EvictionObstacle says why a drain does not evict a pod. It is empty for one that can be evicted.
+func EvictionObstacle(pod *corev1.Pod) string {
 	switch OwnerOf(pod).Kind {
 	case "DaemonSet":
 		return "its DaemonSet would only start it again, so it is not evicted"

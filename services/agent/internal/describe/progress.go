@@ -3,45 +3,49 @@ package describe
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/muster/services/internal/model/report"
 )
 
-// progress says where a pod stands that has not ended, and what holds it up.
-func (h history) progress(pod *corev1.Pod) verdict {
-	v := verdict{status: report.Scheduling, exitCode: exitNone}
+// progress gives the state of a pod that has not ended, and says what holds it up.
+func (h history) progress(pod *corev1.Pod) taskState {
+	v := taskState{status: report.Scheduling, exitCode: exitNone}
 	switch {
 	case pod.Status.Phase == corev1.PodUnknown:
-		return verdict{exitCode: exitNone}
-	case h.ran:
+		return taskState{exitCode: exitNone}
+	case h.seenRunning:
 		v.status = report.Running
 	case pod.Spec.NodeName != "":
 		v.status = report.Initializing
 	}
 	wait, waits := waitOf(pod)
-	unplaced, disruption := conditionOf(pod, corev1.PodScheduled, corev1.ConditionFalse), disruptionOf(pod)
+	unplaced := conditionOf(pod, corev1.PodScheduled, corev1.ConditionFalse)
+	disruption := disruptionOf(pod)
 	switch {
 	case !h.deletedAt.IsZero():
-		v.reason, v.message = report.Terminating, "its pod is being deleted"
+		v.reason = report.Terminating
+		v.message = "its pod is being deleted"
 		if disruption != nil {
-			v.message = explain(v.message, explain(disruption.Reason, disruption.Message))
+			v.message = withDetail(v.message, withDetail(disruption.Reason, disruption.Message))
 		}
 	case disruption != nil:
-		v.reason, v.message = disruption.Reason, explain("its pod is about to be deleted", explain(disruption.Reason, disruption.Message))
+		v.reason = disruption.Reason
+		v.message = withDetail("its pod is about to be deleted", withDetail(disruption.Reason, disruption.Message))
 	case unplaced != nil && pod.Spec.NodeName == "":
-		v.reason, v.message = unplaced.Reason, explain(unplaced.Reason, unplaced.Message)
+		v.reason = unplaced.Reason
+		v.message = withDetail(unplaced.Reason, unplaced.Message)
 	case waits:
-		v.reason, v.message = wait.reason, wait.message
+		v.reason = wait.reason
+		v.message = wait.message
 	case v.status == report.Initializing:
-		v.reason, v.message = containerCreating, "its containers are being created"
+		v.reason = containerCreating
+		v.message = "its containers are being created"
 	}
-	if h.lastCrash != (unique.Handle[verdict]{}) && v.reason != report.Terminating && v.reason != restarting {
+	if isSet(h.lastCrash) && v.reason != report.Terminating && v.reason != restarting {
 		v.message = strings.TrimPrefix(v.message+"; before its last restart, "+h.lastCrash.Value().message, "; ")
 	}
 	return v
@@ -57,22 +61,28 @@ func isRoutineWait(reason string) bool {
 }
 
 func isImageError(reason string) bool {
-	return slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable"}, reason)
+	switch reason {
+	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable":
+		return true
+	}
+	return false
 }
 
-// waitOf is the most telling reason why one of the pod's containers is not running.
-func waitOf(pod *corev1.Pod) (found verdict, ok bool) {
+// waitOf says why one of the pod's containers is not running. It prefers a fault to a routine wait.
+func waitOf(pod *corev1.Pod) (found taskState, ok bool) {
 	for _, c := range containersOf(pod) {
-		var wait verdict
-		switch waiting, ended := c.State.Waiting, c.State.Terminated; {
+		var wait taskState
+		waiting := c.State.Waiting
+		ended := c.State.Terminated
+		switch {
 		case waiting != nil && isRoutineWait(waiting.Reason):
-			wait = verdict{reason: waiting.Reason, message: explain(waiting.Reason, "container "+c.Name+" has yet to start")}
+			wait = taskState{reason: waiting.Reason, message: withDetail(waiting.Reason, "container "+c.Name+" has yet to start")}
 		case waiting != nil && waiting.Reason != "":
-			wait = verdict{reason: waiting.Reason, message: cannotStart(c.Name, waiting)}
+			wait = taskState{reason: waiting.Reason, message: waitMessage(c.Name, waiting)}
 		case ended != nil && ended.ExitCode != 0 && (pod.Spec.RestartPolicy != corev1.RestartPolicyNever || isSidecar(pod, c.Name)):
-			wait = verdict{reason: restarting, message: exitOf(c.Name, ended)}
+			wait = taskState{reason: restarting, message: exitMessage(c.Name, ended)}
 		case ended != nil && ended.ExitCode != 0:
-			wait = verdict{reason: cmp.Or(ended.Reason, "Error"), message: exitOf(c.Name, ended)}
+			wait = taskState{reason: cmp.Or(ended.Reason, "Error"), message: exitMessage(c.Name, ended)}
 		default:
 			continue
 		}
@@ -83,18 +93,19 @@ func waitOf(pod *corev1.Pod) (found verdict, ok bool) {
 	return found, ok
 }
 
-func cannotStart(container string, waiting *corev1.ContainerStateWaiting) string {
-	return explain("container "+container+" cannot start", explain(waiting.Reason, waiting.Message))
+func waitMessage(container string, waiting *corev1.ContainerStateWaiting) string {
+	return withDetail("container "+container+" cannot start", withDetail(waiting.Reason, waiting.Message))
 }
 
-func exitOf(container string, ended *corev1.ContainerStateTerminated) string {
-	return explain(fmt.Sprintf("container %s exited with code %d", container, ended.ExitCode), explain(ended.Reason, ended.Message))
+func exitMessage(container string, ended *corev1.ContainerStateTerminated) string {
+	exited := fmt.Sprintf("container %s exited with code %d", container, ended.ExitCode)
+	return withDetail(exited, withDetail(ended.Reason, ended.Message))
 }
 
 // lastCrashOf is the latest failure of a container that restarts, apart from what a deletion did to it.
-func lastCrashOf(pod *corev1.Pod, deletedAt time.Time) (crash verdict, ok bool) {
+func lastCrashOf(pod *corev1.Pod, deletedAt time.Time) (crash taskState, ok bool) {
 	if pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
-		return verdict{}, false
+		return taskState{}, false
 	}
 	var latest time.Time
 	for _, c := range containersOf(pod) {
@@ -102,8 +113,11 @@ func lastCrashOf(pod *corev1.Pod, deletedAt time.Time) (crash verdict, ok bool) 
 			if ended == nil || ended.ExitCode == 0 || ended.Reason == containerStatusUnknown || isSidecar(pod, c.Name) {
 				continue
 			}
-			if at := ended.FinishedAt.Time; !at.Before(latest) && (deletedAt.IsZero() || at.Before(deletedAt) || ended != c.State.Terminated) {
-				crash, latest, ok = failureOf(c.Name, ended), at, true
+			at := ended.FinishedAt.Time
+			causedByDeletion := ended == c.State.Terminated && !deletedAt.IsZero() && !at.Before(deletedAt)
+			if !causedByDeletion && !at.Before(latest) {
+				crash, ok = failureOf(c.Name, ended), true
+				latest = at
 			}
 		}
 	}

@@ -20,117 +20,153 @@ type Task struct {
 	// Status is empty while the pod's phase is Unknown.
 	Status string
 	Bound  bool
-	// Unexplained says that the pod waits, and only its events say why.
-	Unexplained bool
-	// AsksJob says that the pod was deleted, and only its Job knows whether that was a failure.
-	AsksJob bool
-	// Patience is how long a pod that is stuck may stay so, and otherwise zero. It counts from
+	// NeedsEvent says that the pod is waiting, and only its events say why.
+	NeedsEvent bool
+	// NeedsJob says that the pod was deleted, and only its Job knows whether that was a failure.
+	NeedsJob bool
+	// StuckTimeout is how long a pod that is stuck may stay so, and otherwise zero. It counts from
 	// StuckSince or, if the pod does not say, from when it was first seen stuck.
-	Patience   time.Duration
-	StuckSince time.Time
+	StuckTimeout time.Duration
+	StuckSince   time.Time
 
 	history
-	ifDeleted, ifStuck unique.Handle[verdict]
+	ifDeleted, ifStuck unique.Handle[taskState]
 	packed             string
 }
 
-func (p Picker) task(pod *corev1.Pod, attempt Attempt, requests map[string]string, before *Task) *Task {
+func (f TaskFilter) task(pod *corev1.Pod, attempt Attempt, requests map[string]string, previous *Task) *Task {
 	task := &Task{Attempt: attempt, Bound: pod.Spec.NodeName != ""}
-	if before != nil {
-		task.history = before.history
+	if previous != nil {
+		task.history = previous.history
 	}
-	task.see(pod)
-	body := &operatorpb.UpdatePodBody{
-		Node: pod.Spec.NodeName, PodIp: pod.Status.PodIP, Namespace: pod.Namespace, PodName: pod.Name,
-		Team: cmp.Or(pod.Labels[p.TeamLabel], pod.Namespace), Requests: requests, Restarts: restartsOf(pod),
-		PlacedAt: timestamp(placedAt(pod)), StartedAt: timestamp(startedAt(pod)), DeletionBeganAt: timestamp(task.deletedAt),
-	}
-	if containers := pod.Spec.Containers; len(containers) > 0 {
-		body.Container, body.Image = containers[0].Name, text(containers[max(0, slices.IndexFunc(containers, usesGPU))].Image)
-	}
-	for _, c := range pod.Status.Conditions {
-		body.Conditions = append(body.Conditions, &operatorpb.ConditionMessage{
-			Type: text(string(c.Type)), Status: c.Status == corev1.ConditionTrue, Reason: text(c.Reason), Message: text(c.Message),
-			Timestamp: timestamp(c.LastTransitionTime.Time),
-		})
-	}
+	task.observe(pod)
 	if owner := OwnerOf(pod); owner.UID != "" {
 		task.Owner = unique.Make(owner)
 	}
+	body := bodyOf(pod)
+	body.Team = cmp.Or(pod.Labels[f.TeamLabel], pod.Namespace)
+	body.Requests = requests
+	body.DeletionBeganAt = timestamp(task.deletedAt)
 
-	var j judgement
+	var e evaluation
 	switch {
-	case p.isLeased(pod):
-		j, body.WorkflowUuid, body.Team = judgeLeased(pod, task.history), pod.Labels[JobLabel], text(pod.Annotations[QueueAnnotation])
-	case isOSMOs(pod):
-		j, body.WorkflowUuid = judgeOSMOs(pod, task.history), pod.Labels[workflowLabel]
+	case f.isLeased(pod):
+		e = evaluateLeased(pod, task.history)
+		body.WorkflowUuid = pod.Labels[JobLabel]
+		body.Team = cleanText(pod.Annotations[QueueAnnotation])
+	case isOSMOPod(pod):
+		e = evaluateOSMO(pod, task.history)
+		body.WorkflowUuid = pod.Labels[osmoWorkflowLabel]
 	default:
-		j = judge(pod, task.history)
+		e = evaluate(pod, task.history)
 	}
-	if task.state(body, j.now); task.Finished() {
+	task.setState(body, e.now)
+	if task.Finished() {
 		body.FinishedAt = timestamp(task.finishedAt(pod))
 	} else {
-		task.ifDeleted, task.Unexplained = unique.Make(j.ifDeleted), task.Bound && task.Status != report.Running && isRoutineWait(j.now.reason)
-		if task.Patience, task.StuckSince = j.patience, j.stuckSince; j.patience > 0 {
-			task.ifStuck = unique.Make(j.ifStuck)
+		task.ifDeleted = unique.Make(e.ifDeleted)
+		task.NeedsEvent = task.Bound && task.Status != report.Running && isRoutineWait(e.now.reason)
+		task.StuckTimeout = e.stuckTimeout
+		task.StuckSince = e.stuckSince
+		if e.stuckTimeout > 0 {
+			task.ifStuck = unique.Make(e.ifStuck)
 		}
 	}
 	task.packed = pack(body)
 	return task
 }
 
-// state puts a verdict in the task and its body.
-func (t *Task) state(body *operatorpb.UpdatePodBody, v verdict) {
-	t.Status, body.ExitCode, body.Reason, body.Message = v.status, v.exitCode, text(v.reason), text(v.message)
-	t.AsksJob = v.asksJob && t.Owner != (unique.Handle[Owner]{}) && t.Owner.Value().IsJob()
+// bodyOf fills in the parts of a report that come from the pod alone.
+func bodyOf(pod *corev1.Pod) *operatorpb.UpdatePodBody {
+	body := &operatorpb.UpdatePodBody{
+		Node:      pod.Spec.NodeName,
+		PodIp:     pod.Status.PodIP,
+		Namespace: pod.Namespace,
+		PodName:   pod.Name,
+		Restarts:  restartsOf(pod),
+		PlacedAt:  timestamp(placedAt(pod)),
+		StartedAt: timestamp(startedAt(pod)),
+	}
+	if containers := pod.Spec.Containers; len(containers) > 0 {
+		body.Container = containers[0].Name
+		// The image is that of the first container with a GPU, or else of the first container.
+		main := max(0, slices.IndexFunc(containers, usesGPU))
+		body.Image = cleanText(containers[main].Image)
+	}
+	for _, c := range pod.Status.Conditions {
+		body.Conditions = append(body.Conditions, &operatorpb.ConditionMessage{
+			Type:      cleanText(string(c.Type)),
+			Status:    c.Status == corev1.ConditionTrue,
+			Reason:    cleanText(c.Reason),
+			Message:   cleanText(c.Message),
+			Timestamp: timestamp(c.LastTransitionTime.Time),
+		})
+	}
+	return body
 }
 
-// with is a copy of the task that has another verdict.
-func (t *Task) with(v verdict) *Task {
-	changed, body := *t, unpack(t.packed, &operatorpb.UpdatePodBody{})
-	changed.state(body, v)
-	changed.packed, changed.Patience, changed.Unexplained = pack(body), 0, false
+// setState puts a state in the task and its body.
+func (t *Task) setState(body *operatorpb.UpdatePodBody, state taskState) {
+	t.Status = state.status
+	t.NeedsJob = state.needsJob && isSet(t.Owner) && t.Owner.Value().IsJob()
+	body.ExitCode = state.exitCode
+	body.Reason = cleanText(state.reason)
+	body.Message = cleanText(state.message)
+}
+
+// withState returns a copy of the task in another state.
+func (t *Task) withState(state taskState) *Task {
+	changed := *t
+	body := unpack(t.packed, &operatorpb.UpdatePodBody{})
+	changed.setState(body, state)
+	changed.packed = pack(body)
+	changed.StuckTimeout = 0
+	changed.NeedsEvent = false
 	return &changed
 }
 
 // Finished says whether the status is an outcome.
 func (t *Task) Finished() bool { return report.IsFinished(t.Status) }
 
-// Report describes the task under its top owner, which is zero if it has none. why is the pod's
+// Report describes the task under its top owner, which is zero if it has none. waitEvent is the pod's
 // latest event that explains a wait, or nil.
-func (t *Task) Report(top Owner, why *Event) *operatorpb.UpdatePodBody {
+func (t *Task) Report(top Owner, waitEvent *Event) *operatorpb.UpdatePodBody {
 	body := unpack(t.packed, &operatorpb.UpdatePodBody{})
-	body.TaskUuid, body.RetryId, body.Status = t.Attempt.TaskUUID, t.Attempt.RetryID, t.Status
-	body.OwnerKind, body.OwnerName = text(top.Kind), text(top.Name)
-	body.WorkflowUuid = cmp.Or(body.GetWorkflowUuid(), text(string(top.UID)), t.Attempt.TaskUUID)
-	if t.Unexplained && why != nil {
-		event := why.Report(t.Attempt)
-		body.Reason, body.Message = event.GetReason(), explain(event.GetReason(), event.GetMessage())
+	body.TaskUuid = t.Attempt.TaskUUID
+	body.RetryId = t.Attempt.RetryID
+	body.Status = t.Status
+	body.OwnerKind = cleanText(top.Kind)
+	body.OwnerName = cleanText(top.Name)
+	body.WorkflowUuid = cmp.Or(body.GetWorkflowUuid(), cleanText(string(top.UID)), t.Attempt.TaskUUID)
+	if t.NeedsEvent && waitEvent != nil {
+		event := waitEvent.Report(t.Attempt)
+		body.Reason = event.GetReason()
+		body.Message = withDetail(event.GetReason(), event.GetMessage())
 	}
 	return body
 }
 
 // Deleted is the unfinished task once its pod has been seen to go.
-func (t *Task) Deleted() *Task { return t.with(t.ifDeleted.Value()) }
+func (t *Task) Deleted() *Task { return t.withState(t.ifDeleted.Value()) }
 
 // Missing is the unfinished task once its pod has gone unseen. It may as well have finished as been deleted.
 func (t *Task) Missing() *Task {
 	if t.endedByItself || !t.deletedAt.IsZero() {
 		return t.Deleted()
 	}
-	return t.with(verdict{report.FailedBackendError, exitBackendError, report.Vanished, "the pod went while the agent could not watch it, so its end is unknown", false})
+	return t.withState(backendError(report.Vanished, "the pod went while the agent could not watch it, so its end is unknown"))
 }
 
 // Relabelled is the unfinished task once its pod's labels name another.
 func (t *Task) Relabelled() *Task {
-	return t.with(verdict{report.FailedBackendError, exitBackendError, report.Vanished, "the pod's labels changed before it finished, so it is no longer this task", false})
+	return t.withState(backendError(report.Vanished, "the pod's labels changed before it finished, so it is no longer this task"))
 }
 
-// Stuck is the task once Patience has run out.
-func (t *Task) Stuck() *Task { return t.with(t.ifStuck.Value()) }
+// Stuck is the task once StuckTimeout has run out.
+func (t *Task) Stuck() *Task { return t.withState(t.ifStuck.Value()) }
 
-// A Job is what one says of itself when it has had a pod deleted. It is zero if it is gone or unreadable.
-type Job struct {
+// A JobStatus has what may explain why a Job's pod was deleted. It is zero if the Job is gone or unreadable.
+type JobStatus struct {
 	// FailedFor is the reason why it has failed or is about to.
 	FailedFor string
 	Suspended bool
@@ -138,27 +174,20 @@ type Job struct {
 	Deadline time.Time
 }
 
-// Explained is the task in the light of its Job's answer.
-func (t *Task) Explained(job Job) *Task {
+// WithJobStatus returns a copy of the task, with its outcome corrected by what its Job says.
+func (t *Task) WithJobStatus(job JobStatus) *Task {
 	body := unpack(t.packed, &operatorpb.UpdatePodBody{})
-	v := verdict{t.Status, body.GetExitCode(), body.GetReason(), body.GetMessage(), false}
+	v := taskState{status: t.Status, exitCode: body.GetExitCode(), reason: body.GetReason(), message: body.GetMessage()}
 	// The controller deletes a Job's pods before it says why.
 	overdue := !job.Deadline.IsZero() && !t.deletedAt.Before(job.Deadline)
 	switch {
 	case job.FailedFor == report.DeadlineExceeded || (overdue && job.FailedFor == "" && !job.Suspended):
-		v = t.outOfTime("its Job ran for longer than its activeDeadlineSeconds")
+		v = t.timedOut("its Job ran for longer than its activeDeadlineSeconds")
 	case job.FailedFor != "" && v.reason == report.Deleted:
 		v = stopped("its Job has failed: " + job.FailedFor)
 	case job.Suspended:
 		v = stopped("its Job was suspended")
 	}
-	v.asksJob = false
-	return t.with(v)
-}
-
-func explain(what, detail string) string {
-	if what == "" || detail == "" {
-		return what + detail
-	}
-	return what + ": " + detail
+	v.needsJob = false
+	return t.withState(v)
 }

@@ -14,8 +14,8 @@ import (
 	"example.com/muster/services/internal/model/report"
 )
 
-// A Share is what one pod takes of its node. Pods that ask for the same share one copy of it.
-type Share struct {
+// A PodUsage is what one pod takes of its node. Pods with the same requests share one copy of them.
+type PodUsage struct {
 	requests unique.Handle[string]
 	// leased is for a task that the scheduler counts by itself.
 	task, leased bool
@@ -26,12 +26,12 @@ type Share struct {
 // An Occupant is a pod that a drain has to wait for, with what keeps it from being evicted, if anything does.
 type Occupant struct{ Namespace, Name, Obstacle string }
 
-// occupantsOf lets the evictions that were refused stand for their pods.
+// occupantsOf lists each pod once. If its eviction was refused, that entry wins, since it says why.
 func occupantsOf(load Load, refused []Occupant) (listed []*operatorpb.Occupant) {
 	all := slices.Clone(refused)
-	for share := range load {
-		if share.occupant != (unique.Handle[Occupant]{}) {
-			all = append(all, share.occupant.Value())
+	for usage := range load {
+		if isSet(usage.occupant) {
+			all = append(all, usage.occupant.Value())
 		}
 	}
 	compare := func(a, b Occupant) int {
@@ -40,23 +40,28 @@ func occupantsOf(load Load, refused []Occupant) (listed []*operatorpb.Occupant) 
 	slices.SortStableFunc(all, compare)
 	all = slices.CompactFunc(all, func(a, b Occupant) bool { return compare(a, b) == 0 })
 	for _, o := range all[:min(len(all), report.MaxOccupants)] {
-		listed = append(listed, &operatorpb.Occupant{Namespace: o.Namespace, PodName: o.Name, Obstacle: text(o.Obstacle)})
+		listed = append(listed, &operatorpb.Occupant{Namespace: o.Namespace, PodName: o.Name, Obstacle: cleanText(o.Obstacle)})
 	}
 	return listed
 }
 
-// A Load counts a node's pods by their shares. Sums are made afresh from it, so they cannot drift.
-type Load map[Share]int64
+// A Load counts a node's pods by their usage. Sums are made afresh from it, so they cannot drift.
+type Load map[PodUsage]int64
 
 // requestsOf counts as the scheduler does: a pod being resized takes the greater of its sizes.
 func requestsOf(pod *corev1.Pod) map[string]string {
 	return quantities(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
-		UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true,
+		UseStatusResources: true,
+		InPlacePodLevelResourcesVerticalScalingEnabled: true,
 	}))
 }
 
-func shareOf(requests map[string]string, task, leased bool) Share {
-	return Share{requests: unique.Make(pack(&operatorpb.UpdateNodeUsageBody{UsageFields: requests})), task: task, leased: leased}
+func usageOf(requests map[string]string, task, leased bool) PodUsage {
+	return PodUsage{
+		requests: unique.Make(pack(&operatorpb.UpdateNodeUsageBody{UsageFields: requests})),
+		task:     task,
+		leased:   leased,
+	}
 }
 
 // Usage sums a load. It names every resource that the node has, at zero if nothing asks for it.
@@ -65,28 +70,32 @@ func (n Node) Usage(load Load, refused []Occupant) *operatorpb.UpdateNodeUsageBo
 	for name := range unpack(n.packed, &operatorpb.UpdateNodeBody{}).GetAllocatableFields() {
 		all[corev1.ResourceName(name)] = resource.Quantity{}
 	}
-	others, leased := maps.Clone(all), corev1.ResourceList{}
-	for share, pods := range load {
+	others := maps.Clone(all)
+	leased := corev1.ResourceList{}
+	for usage, pods := range load {
 		add := func(name corev1.ResourceName, amount resource.Quantity) {
 			amount.Mul(pods)
 			all[name] = sum(all[name], amount)
-			if share.leased {
+			if usage.leased {
 				leased[name] = sum(leased[name], amount)
 			}
-			if share.task {
+			if usage.task {
 				amount = resource.Quantity{}
 			}
 			others[name] = sum(others[name], amount)
 		}
 		add(corev1.ResourcePods, *resource.NewQuantity(1, resource.DecimalSI))
-		for name, amount := range unpack(share.requests.Value(), &operatorpb.UpdateNodeUsageBody{}).GetUsageFields() {
+		for name, amount := range unpack(usage.requests.Value(), &operatorpb.UpdateNodeUsageBody{}).GetUsageFields() {
 			parsed, _ := resource.ParseQuantity(amount) // A Quantity wrote it.
 			add(corev1.ResourceName(name), parsed)
 		}
 	}
 	return &operatorpb.UpdateNodeUsageBody{
-		Hostname: n.Name, UsageFields: quantities(all), NonWorkflowUsageFields: quantities(others), LeasedUsageFields: quantities(leased),
-		Occupants: occupantsOf(load, refused),
+		Hostname:               n.Name,
+		UsageFields:            quantities(all),
+		NonWorkflowUsageFields: quantities(others),
+		LeasedUsageFields:      quantities(leased),
+		Occupants:              occupantsOf(load, refused),
 	}
 }
 
@@ -105,7 +114,7 @@ func sum(a, b resource.Quantity) resource.Quantity {
 func quantities(list corev1.ResourceList) map[string]string {
 	written := make(map[string]string, len(list))
 	for name, amount := range list {
-		written[text(string(name))] = amount.String()
+		written[cleanText(string(name))] = amount.String()
 	}
 	return written
 }

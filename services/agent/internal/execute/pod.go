@@ -17,6 +17,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/agent/internal/describe"
 	"example.com/muster/services/internal/client/executor"
+	"example.com/muster/services/internal/model/pool"
 )
 
 // podName is the same at every try, so a lease never makes two pods.
@@ -31,11 +32,18 @@ func (s Settings) podOf(lease *musterv1.Lease, nodeLabels map[string]string) (*c
 	}
 	ref := executor.RefOf(lease.GetAttempt())
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
-		Namespace: lease.GetRun().GetNamespace(), Name: podName(ref),
+		Namespace: lease.GetRun().GetNamespace(),
+		Name:      podName(ref),
 		Labels: map[string]string{
-			describe.JobLabel: lease.GetJobId(), describe.TaskLabel: ref.TaskUUID, describe.AttemptLabel: strconv.Itoa(int(ref.Attempt)),
+			describe.JobLabel:     lease.GetJobId(),
+			describe.TaskLabel:    ref.TaskUUID,
+			describe.AttemptLabel: strconv.Itoa(int(ref.Attempt)),
 		},
-		Annotations: map[string]string{describe.QueueAnnotation: lease.GetQueue(), "muster/user": lease.GetUser(), "muster/job-set": lease.GetJobSet()},
+		Annotations: map[string]string{
+			describe.QueueAnnotation: lease.GetQueue(),
+			"muster/user":            lease.GetUser(),
+			"muster/job-set":         lease.GetJobSet(),
+		},
 	}}
 	encoded, err := lease.GetRun().GetPod().MarshalJSON()
 	if err == nil {
@@ -45,14 +53,15 @@ func (s Settings) podOf(lease *musterv1.Lease, nodeLabels map[string]string) (*c
 		return nil, cmp.Or(err, errors.New("the lease has no pod"))
 	}
 	spec := &pod.Spec
-	spec.NodeSelector, spec.RestartPolicy = map[string]string{s.NodeLabel: pin}, corev1.RestartPolicyNever
+	spec.NodeSelector = map[string]string{s.NodeLabel: pin}
+	spec.RestartPolicy = corev1.RestartPolicyNever
 	if s.PriorityClass != "" {
-		spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = s.PriorityClass, nil, nil
+		spec.PriorityClassName = s.PriorityClass
+		spec.Priority = nil
+		spec.PreemptionPolicy = nil
 	}
 	for _, t := range lease.GetTolerations() {
-		spec.Tolerations = append(spec.Tolerations, corev1.Toleration{
-			Key: t.GetKey(), Operator: corev1.TolerationOperator(t.GetOperator()), Value: t.GetValue(), Effect: corev1.TaintEffect(t.GetEffect()),
-		})
+		spec.Tolerations = append(spec.Tolerations, pool.KubeToleration(t))
 	}
 	env := map[string]string{"MUSTER_NODE": lease.GetHostname()}
 	maps.Copy(env, lease.GetRun().GetEnv())
@@ -71,34 +80,47 @@ func (s Settings) podOf(lease *musterv1.Lease, nodeLabels map[string]string) (*c
 }
 
 // A sighting is what the executor keeps of one of its pods.
-type sighting struct {
+type podState struct {
 	ref                        executor.Ref
 	namespace, name, container string
 	createdAt                  time.Time
 	bound, ended               bool
-	// failed is set as soon as a container has failed, which is before the pod has ended. busy says that another still runs.
+	// failed is set as soon as a container has failed, which is before the pod has ended.
+	// busy says that another container still runs.
 	failed, busy bool
-	// goneBy is set once the pod has been deleted, to the end of its grace.
-	goneBy time.Time
-	// unplaceable is what kube-scheduler has said.
-	unplaceable string
+	// graceEndsAt is set once the pod has been deleted, to the end of its grace.
+	graceEndsAt time.Time
+	// schedulerMessage is why kube-scheduler has not placed the pod.
+	schedulerMessage string
 }
 
-func sight(pod *corev1.Pod) sighting {
-	attempt, _ := strconv.ParseInt(pod.Labels[describe.AttemptLabel], 10, 32) // Such a pod is no lease's, and is left alone.
-	s := sighting{
+func trimPod(pod *corev1.Pod) podState {
+	// A pod with an unreadable label does not have its lease's name either, and so is left alone.
+	attempt, _ := strconv.ParseInt(pod.Labels[describe.AttemptLabel], 10, 32)
+	s := podState{
 		ref:       executor.Ref{TaskUUID: pod.Labels[describe.TaskLabel], Attempt: int32(attempt)},
-		namespace: pod.Namespace, name: pod.Name, container: pod.Spec.Containers[0].Name, createdAt: pod.CreationTimestamp.Time,
-		bound: pod.Spec.NodeName != "", ended: describe.HasEnded(pod), failed: describe.HasFailed(pod),
-		busy: describe.IsBusy(pod),
+		namespace: pod.Namespace,
+		name:      pod.Name,
+		container: pod.Spec.Containers[0].Name,
+		createdAt: pod.CreationTimestamp.Time,
+		bound:     pod.Spec.NodeName != "",
+		ended:     describe.HasEnded(pod),
+		failed:    describe.HasFailed(pod),
+		busy:      describe.IsBusy(pod),
 	}
 	if pod.DeletionTimestamp != nil {
-		s.goneBy = pod.DeletionTimestamp.Time
+		s.graceEndsAt = pod.DeletionTimestamp.Time
 	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			s.unplaceable = c.Message
+			s.schedulerMessage = c.Message
 		}
 	}
 	return s
+}
+
+func (s *podState) isDeleted() bool { return !s.graceEndsAt.IsZero() }
+
+func (s *podState) isOverdue() bool {
+	return s.isDeleted() && time.Since(s.graceEndsAt) > goneAfterGrace
 }

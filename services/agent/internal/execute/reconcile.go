@@ -19,28 +19,21 @@ import (
 const (
 	// pauseAt is how many pods may wait to be created before the executor asks for no more leases.
 	pauseAt = 200
-	// overdue is how long after its grace a pod counts as gone. On a dead node it stays for ever.
-	overdue   = time.Minute
-	mostTries = 10
+	// goneAfterGrace is how long after its grace a pod counts as gone. On a dead node it stays for ever.
+	goneAfterGrace = time.Minute
+	maxTries       = 10
 )
 
-// reconcile does whatever each run needs next, until ctx ends.
+// reconcile does whatever each task needs next, until ctx ends.
 func (e *Executor) reconcile(ctx context.Context, watching func() bool) {
 	for {
-		runs, waiting := map[executor.Ref]run{}, 0
-		e.mu.Lock()
-		for ref, r := range e.runs {
-			if runs[ref] = *r; r.lease != nil {
-				waiting++
-			}
-		}
-		e.mu.Unlock()
+		tasks, waiting := e.snapshot()
 		live := watching()
 		e.session.SetPaused(waiting > pauseAt || !live)
 		var failure error
-		for ref, r := range runs {
+		for ref, t := range tasks {
 			if live && ctx.Err() == nil {
-				failure = cmp.Or(failure, e.advance(ctx, ref, r))
+				failure = cmp.Or(failure, e.reconcileTask(ctx, ref, t))
 			}
 		}
 		changed := e.changed
@@ -59,49 +52,68 @@ func (e *Executor) reconcile(ctx context.Context, watching func() bool) {
 	}
 }
 
-// amend changes a run, unless its pod has gone meanwhile.
-func (e *Executor) amend(ref executor.Ref, change func(*run)) {
+// snapshot copies the tasks, and counts those that wait for their pods to be created.
+func (e *Executor) snapshot() (tasks map[executor.Ref]task, waiting int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if r := e.runs[ref]; r != nil {
-		change(r)
+	tasks = make(map[executor.Ref]task, len(e.tasks))
+	for ref, t := range e.tasks {
+		tasks[ref] = *t
+		if t.lease != nil {
+			waiting++
+		}
+	}
+	return tasks, waiting
+}
+
+// update changes a task, unless its pod has gone meanwhile.
+func (e *Executor) update(ref executor.Ref, change func(*task)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if t := e.tasks[ref]; t != nil {
+		change(t)
 	}
 }
 
-func (e *Executor) advance(ctx context.Context, ref executor.Ref, r run) error {
-	switch pod := r.pod; {
-	case pod == nil && r.order != nil:
+// reconcileTask takes one step. The first case that applies decides.
+func (e *Executor) reconcileTask(ctx context.Context, ref executor.Ref, t task) error {
+	pod := t.pod
+	switch {
+	case pod == nil && t.cancellation != nil:
 		e.forget(ref)
 	case pod == nil:
-		return e.create(ctx, ref, r)
-	case r.unsure:
+		return e.create(ctx, ref, t)
+	case t.unlisted:
 		err := e.Cluster.CheckPod(ctx, pod.namespace, pod.name)
-		e.amend(ref, func(r *run) { r.unsure = err != nil })
-		return e.unlessGone(ref, err)
-	case r.endedAt.IsZero() && (pod.ended || (!pod.goneBy.IsZero() && time.Since(pod.goneBy) > overdue)):
-		e.amend(ref, func(r *run) { r.endedAt = time.Now() })
+		e.update(ref, func(t *task) { t.unlisted = err != nil })
+		return e.forgetIfGone(ref, err)
+	case t.endedAt.IsZero() && (pod.ended || pod.isOverdue()):
+		e.update(ref, func(t *task) { t.endedAt = time.Now() })
 		e.session.Release(ref)
-	case r.deleted || (!pod.goneBy.IsZero() && r.order == nil):
-	case pod.ended && time.Since(r.endedAt) > e.KeepPods:
-		return e.stop(ctx, ref, pod, nil)
+	case t.deleted || (pod.isDeleted() && t.cancellation == nil):
+		// It is on its way out.
+	case pod.ended && time.Since(t.endedAt) > e.KeepPods:
+		return e.deletePod(ctx, ref, pod, nil)
 	case pod.ended:
-	case pod.failed && pod.busy && !r.expired:
+		// It is kept for its log.
+	case pod.failed && pod.busy && !t.expired:
 		err := e.Cluster.ExpirePod(ctx, pod.namespace, pod.name)
-		e.amend(ref, func(r *run) { r.expired = err == nil })
-		return e.unlessGone(ref, err)
+		e.update(ref, func(t *task) { t.expired = err == nil })
+		return e.forgetIfGone(ref, err)
 	case pod.failed:
 		// It is about to end by itself, and its log says why.
-	case r.order != nil:
-		return e.stop(ctx, ref, pod, r.order)
+	case t.cancellation != nil:
+		return e.deletePod(ctx, ref, pod, t.cancellation)
 	case !pod.bound && time.Since(pod.createdAt) > e.BindWithin:
-		reason := fmt.Sprintf("its pod was not placed within %v: %s", e.BindWithin, cmp.Or(safetext.Clean(pod.unplaceable), "kube-scheduler has not said why"))
+		detail := cmp.Or(safetext.Clean(pod.schedulerMessage), "kube-scheduler has not said why")
+		reason := fmt.Sprintf("its pod was not placed within %v: %s", e.BindWithin, detail)
 		e.session.Return(ref, reason)
-		e.Stop(&musterv1.Cancellation{Attempt: ref.Proto(), Status: report.FailedCanceled, Reason: reason})
+		e.Stop(&musterv1.Cancellation{Attempt: ref.Proto(), Status: report.FailedCanceled, Reason: reason}, "")
 	}
 	return nil
 }
 
-func (e *Executor) unlessGone(ref executor.Ref, err error) error {
+func (e *Executor) forgetIfGone(ref executor.Ref, err error) error {
 	if apierrors.IsNotFound(err) {
 		e.forget(ref)
 		return nil
@@ -109,49 +121,52 @@ func (e *Executor) unlessGone(ref executor.Ref, err error) error {
 	return err
 }
 
-// stop first says why on the pod, so that its end is not reported as the cluster's failure.
-func (e *Executor) stop(ctx context.Context, ref executor.Ref, pod *sighting, order *musterv1.Cancellation) (err error) {
-	if order != nil {
+// deletePod first notes any cancellation on the pod, so that its end is not reported as the cluster's failure.
+func (e *Executor) deletePod(ctx context.Context, ref executor.Ref, pod *podState, cancellation *musterv1.Cancellation) (err error) {
+	if cancellation != nil {
 		err = e.Cluster.AnnotatePod(ctx, pod.namespace, pod.name, map[string]string{
-			describe.StopStatusAnnotation: order.GetStatus(), describe.StopReasonAnnotation: order.GetReason(),
+			describe.StopStatusAnnotation: cancellation.GetStatus(),
+			describe.StopReasonAnnotation: cancellation.GetReason(),
 		})
 	}
 	if err == nil {
 		err = e.Cluster.DeletePod(ctx, pod.namespace, pod.name)
 	}
-	e.amend(ref, func(r *run) { r.deleted = err == nil })
-	return e.unlessGone(ref, err)
+	e.update(ref, func(t *task) { t.deleted = err == nil })
+	return e.forgetIfGone(ref, err)
 }
 
-func (e *Executor) create(ctx context.Context, ref executor.Ref, r run) error {
-	giveBack := func(reason error) error {
+func (e *Executor) create(ctx context.Context, ref executor.Ref, t task) error {
+	returnLease := func(reason error) error {
 		e.session.Return(ref, safetext.Clean(reason.Error()))
 		e.forget(ref)
 		return nil
 	}
-	namespace := r.lease.GetRun().GetNamespace()
+	namespace := t.lease.GetRun().GetNamespace()
 	if !slices.Contains(e.Namespaces, namespace) {
-		return giveBack(fmt.Errorf("namespace %s is not among the agent's --job-namespaces", namespace))
+		return returnLease(fmt.Errorf("namespace %s is not among the agent's --job-namespaces", namespace))
 	}
-	labels, err := e.Cluster.NodeLabels(ctx, r.lease.GetHostname())
+	labels, err := e.Cluster.NodeLabels(ctx, t.lease.GetHostname())
 	if err == nil {
-		pod, unusable := e.podOf(r.lease, labels)
+		pod, unusable := e.podOf(t.lease, labels)
 		if unusable != nil {
-			return giveBack(unusable)
+			return returnLease(unusable)
 		}
 		err = e.Cluster.CreatePod(ctx, pod)
 	}
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
-		e.amend(ref, func(r *run) {
-			if r.lease = nil; r.pod == nil {
-				r.pod = &sighting{ref: ref, namespace: namespace, name: podName(ref), createdAt: time.Now()}
+		e.update(ref, func(t *task) {
+			t.lease = nil
+			if t.pod == nil {
+				t.pod = &podState{ref: ref, namespace: namespace, name: podName(ref), createdAt: time.Now()}
 			}
 		})
 		return nil
-	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsNotFound(err), apierrors.IsBadRequest(err), r.tries >= mostTries && apierrors.IsInternalError(err):
-		return giveBack(err)
+	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsNotFound(err), apierrors.IsBadRequest(err),
+		apierrors.IsInternalError(err) && t.tries >= maxTries:
+		return returnLease(err)
 	}
-	e.amend(ref, func(r *run) { r.tries++ })
+	e.update(ref, func(t *task) { t.tries++ })
 	return err
 }

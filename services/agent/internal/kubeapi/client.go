@@ -34,11 +34,14 @@ type Client struct {
 // New connects on first use.
 func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), batchv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme)); err != nil {
+	groups := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, batchv1.AddToScheme, coordinationv1.AddToScheme, authorizationv1.AddToScheme)
+	if err := groups.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
-	config.QPS, config.Burst = 50, 100
+	config.QPS = 50
+	config.Burst = 100
 	config.UserAgent = "muster-agent/" + version.Version
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
@@ -46,22 +49,25 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	var (
-		c    Client
-		errs [6]error
-	)
-	group := func(root string, version schema.GroupVersion) (*rest.RESTClient, error) {
+	metadataClient, err := metadata.NewForConfigAndClient(config, transport)
+	errs := []error{err}
+	group := func(root string, version schema.GroupVersion) *rest.RESTClient {
 		own := *config
-		own.APIPath, own.GroupVersion = root, &version
-		return rest.RESTClientForConfigAndClient(&own, transport)
+		own.APIPath = root
+		own.GroupVersion = &version
+		client, err := rest.RESTClientForConfigAndClient(&own, transport)
+		errs = append(errs, err)
+		return client
 	}
-	c.core, errs[0] = group("/api", corev1.SchemeGroupVersion)
-	c.coordination, errs[1] = group("/apis", coordinationv1.SchemeGroupVersion)
-	c.authorization, errs[2] = group("/apis", authorizationv1.SchemeGroupVersion)
-	c.jobs, errs[4] = group("/api", corev1.SchemeGroupVersion)
-	c.batch, errs[5] = group("/apis", batchv1.SchemeGroupVersion)
-	c.metadata, errs[3] = metadata.NewForConfigAndClient(config, transport)
-	return &c, errors.Join(errs[:]...)
+	c := &Client{
+		core:          group("/api", corev1.SchemeGroupVersion),
+		jobs:          group("/api", corev1.SchemeGroupVersion),
+		batch:         group("/apis", batchv1.SchemeGroupVersion),
+		coordination:  group("/apis", coordinationv1.SchemeGroupVersion),
+		authorization: group("/apis", authorizationv1.SchemeGroupVersion),
+		metadata:      metadataClient,
+	}
+	return c, errors.Join(errs...)
 }
 
 // ClusterUID is the uid of the kube-system namespace, which lasts as long as its cluster.
@@ -96,7 +102,9 @@ func Rights() []Right {
 func (c *Client) Has(ctx context.Context, right Right) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
+	review := &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right},
+	}
 	err := c.authorization.Post().Resource("selfsubjectaccessreviews").Body(review).Do(ctx).Into(review)
 	return review.Status.Allowed, err
 }

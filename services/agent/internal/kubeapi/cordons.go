@@ -18,7 +18,9 @@ func CordonRights() []Right {
 
 // SetUnschedulable also sets annotations, or removes those that are nil. It fails with a conflict
 // unless the node is still at the given version.
-func (c *Client) SetUnschedulable(ctx context.Context, node, version string, unschedulable bool, annotations map[string]*string) error {
+func (c *Client) SetUnschedulable(
+	ctx context.Context, node, version string, unschedulable bool, annotations map[string]*string,
+) error {
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"resourceVersion": version, "annotations": annotations},
 		"spec":     map[string]any{"unschedulable": unschedulable},
@@ -40,7 +42,8 @@ func (c *Client) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error) 
 // Evict asks for this very pod to be evicted, which a disruption budget may refuse.
 func (c *Client) Evict(ctx context.Context, pod *corev1.Pod) error {
 	eviction, err := json.Marshal(map[string]any{
-		"apiVersion": "policy/v1", "kind": "Eviction",
+		"apiVersion":    "policy/v1",
+		"kind":          "Eviction",
 		"metadata":      map[string]string{"namespace": pod.Namespace, "name": pod.Name},
 		"deleteOptions": metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	})

@@ -19,7 +19,7 @@ import (
 	"example.com/muster/services/internal/base/retry"
 )
 
-// The periods of Kubernetes' own controllers. A leader falls silent well before a rival may take over.
+// The periods of Kubernetes' own controllers. A leader stops reporting well before another agent may take over.
 const (
 	leaseDuration = 15 * time.Second
 	renewDeadline = 10 * time.Second
@@ -46,8 +46,8 @@ type Election struct {
 	Client                    *Client
 	Log                       *slog.Logger
 	Namespace, Name, Identity string
-	// OnRival is called, outside any term, on finding that this agent is not the last to have led.
-	OnRival func()
+	// OnOtherLeader is called, outside any term, on finding that this agent is not the last to have led.
+	OnOtherLeader func()
 
 	validUntil atomic.Pointer[time.Time]
 	// A lease expires by this agent's clock, counted from when it was last seen to change.
@@ -85,7 +85,10 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context)) {
 		}
 	}
 	for {
-		err := e.claim(ctx, func() { stepDown(); e.OnRival() })
+		err := e.claim(ctx, func() {
+			stepDown()
+			e.OnOtherLeader()
+		})
 		if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 			e.Log.Warn("cannot claim the lease; will retry", "lease", e.Namespace+"/"+e.Name, "error", err)
 		}
@@ -93,7 +96,7 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context)) {
 			stepDown()
 		} else if endTerm == nil {
 			e.Log.Info("leading", "lease", e.Namespace+"/"+e.Name)
-			endTerm = begin(ctx, lead)
+			endTerm = startTerm(ctx, lead)
 		}
 		if retry.Sleep(ctx, renewEvery) != nil {
 			break
@@ -105,18 +108,21 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context)) {
 	}
 }
 
-func begin(ctx context.Context, work func(context.Context)) (end func()) {
+func startTerm(ctx context.Context, work func(context.Context)) (end func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		work(ctx)
 	}()
-	return func() { cancel(); <-done }
+	return func() {
+		cancel()
+		<-done
+	}
 }
 
 // claim takes or renews the lease, if it can.
-func (e *Election) claim(ctx context.Context, onRival func()) error {
+func (e *Election) claim(ctx context.Context, onOtherLeader func()) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	began := time.Now()
@@ -127,18 +133,21 @@ func (e *Election) claim(ctx context.Context, onRival func()) error {
 		return err
 	}
 	if lease.ResourceVersion != e.seenVersion {
-		e.seenVersion, e.seenAt = lease.ResourceVersion, time.Now()
+		e.seenVersion = lease.ResourceVersion
+		e.seenAt = time.Now()
 	}
 	now := metav1.NewMicroTime(began)
 	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder != e.Identity {
-		onRival()
+		onOtherLeader()
 		if holder != "" && time.Since(e.seenAt) < leaseDuration {
 			return nil
 		}
-		lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &e.Identity, &now
+		lease.Spec.HolderIdentity = &e.Identity
+		lease.Spec.AcquireTime = &now
 		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, -1) + 1)
 	}
-	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &now, new(int32(leaseDuration/time.Second))
+	lease.Spec.RenewTime = &now
+	lease.Spec.LeaseDurationSeconds = new(int32(leaseDuration / time.Second))
 	if err := e.write(ctx, lease); err != nil {
 		return err
 	}

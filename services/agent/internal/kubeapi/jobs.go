@@ -17,7 +17,7 @@ func ExecutorRights(namespace string) (rights []Right) {
 	return append(rights, Right{Namespace: namespace, Verb: "get", Resource: "pods", Subresource: "log"})
 }
 
-// NodeLabels reads one node's.
+// NodeLabels reads one node's labels.
 func (c *Client) NodeLabels(ctx context.Context, name string) (map[string]string, error) {
 	var node corev1.Node
 	err := c.jobs.Get().Resource("nodes").Name(name).Timeout(callTimeout).Do(ctx).Into(&node)
@@ -40,13 +40,17 @@ func (c *Client) AnnotatePod(ctx context.Context, namespace, name string, annota
 	if err != nil {
 		return err
 	}
-	return c.jobs.Patch(types.MergePatchType).Namespace(namespace).Resource("pods").Name(name).Body(patch).Timeout(callTimeout).Do(ctx).Error()
+	return c.patchPod(ctx, namespace, name, patch)
 }
 
 // ExpirePod has its kubelet stop a pod, which unlike a deletion leaves the pod and its log.
 func (c *Client) ExpirePod(ctx context.Context, namespace, name string) error {
-	patch := []byte(`{"spec": {"activeDeadlineSeconds": 1}}`)
-	return c.jobs.Patch(types.MergePatchType).Namespace(namespace).Resource("pods").Name(name).Body(patch).Timeout(callTimeout).Do(ctx).Error()
+	return c.patchPod(ctx, namespace, name, []byte(`{"spec": {"activeDeadlineSeconds": 1}}`))
+}
+
+func (c *Client) patchPod(ctx context.Context, namespace, name string, patch []byte) error {
+	return c.jobs.Patch(types.MergePatchType).Namespace(namespace).Resource("pods").Name(name).
+		Body(patch).Timeout(callTimeout).Do(ctx).Error()
 }
 
 // DeletePod gives the pod its own grace period.

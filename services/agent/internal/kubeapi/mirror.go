@@ -78,7 +78,9 @@ func (c *Client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
 	return err
 }
 
-func newMirror[O runtime.Object, T any](c *Client, log *slog.Logger, resource string, selector metav1.ListOptions, trim func(O) T, sink Sink[T]) *Mirror {
+func newMirror[O runtime.Object, T any](
+	c *Client, log *slog.Logger, resource string, selector metav1.ListOptions, trim func(O) T, sink Sink[T],
+) *Mirror {
 	m := &Mirror{}
 	m.run = func(ctx context.Context) {
 		f := &feed[O, T]{mirror: m, client: c.core, resource: resource, selector: selector, trim: trim, sink: sink}
@@ -120,7 +122,8 @@ type feed[O runtime.Object, T any] struct {
 }
 
 func (f *feed[O, T]) request(options metav1.ListOptions) *rest.Request {
-	options.FieldSelector, options.LabelSelector = f.selector.FieldSelector, f.selector.LabelSelector
+	options.FieldSelector = f.selector.FieldSelector
+	options.LabelSelector = f.selector.LabelSelector
 	return f.client.Get().Resource(f.resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
@@ -128,7 +131,8 @@ func (f *feed[O, T]) request(options metav1.ListOptions) *rest.Request {
 // trims each page as it comes: a large cluster's whole pods take gigabytes.
 func (f *feed[O, T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	var all metainternal.List
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+	options := metav1.ListOptions{Limit: pageSize}
+	for {
 		page, err := f.request(options).Timeout(pageTimeout).Do(ctx).Get()
 		if err != nil {
 			return nil, err
@@ -137,14 +141,16 @@ func (f *feed[O, T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Ob
 		if err != nil {
 			return nil, err
 		}
-		if err := meta.EachListItem(page, func(item runtime.Object) error {
+		err = meta.EachListItem(page, func(item runtime.Object) error {
 			all.Items = append(all.Items, trimmed[T]{f.trim(item.(O))})
 			return nil
-		}); err != nil {
+		})
+		if err != nil {
 			return nil, err
 		}
 		all.ResourceVersion = position.GetResourceVersion()
-		if options.Continue = position.GetContinue(); options.Continue == "" {
+		options.Continue = position.GetContinue()
+		if options.Continue == "" {
 			return &all, nil
 		}
 	}
@@ -155,7 +161,8 @@ func (f *feed[O, T]) watch(ctx context.Context, options metav1.ListOptions) (wat
 	if f.justListed {
 		delay = 0
 	}
-	f.justListed, options.Watch = false, true
+	f.justListed = false
+	options.Watch = true
 	watcher, err := f.request(options).Watch(ctx)
 	if err != nil {
 		return nil, err

@@ -56,21 +56,21 @@ func (c *Client) TopOwner(ctx context.Context, owner describe.Owner) (describe.O
 	return owner, nil
 }
 
-// Job reads what one says of itself. If it is gone or may not be read, it says nothing.
-func (c *Client) Job(ctx context.Context, owner describe.Owner) (said describe.Job, err error) {
+// JobStatus reads a Job. The status is zero if the Job is gone, or the agent may not read it.
+func (c *Client) JobStatus(ctx context.Context, owner describe.Owner) (status describe.JobStatus, err error) {
 	var job batchv1.Job
 	err = c.batch.Get().Namespace(owner.Namespace).Resource("jobs").Name(owner.Name).Timeout(callTimeout).Do(ctx).Into(&job)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || (err == nil && job.UID != owner.UID) {
-		return said, nil
+		return status, nil
 	}
 	for _, c := range job.Status.Conditions {
 		if (c.Type == batchv1.JobFailureTarget || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue {
-			said.FailedFor = c.Reason
+			status.FailedFor = c.Reason
 		}
 	}
 	if seconds, start := job.Spec.ActiveDeadlineSeconds, job.Status.StartTime; seconds != nil && start != nil {
-		said.Deadline = time.Unix(start.Unix()+min(*seconds, math.MaxInt32), 0)
+		status.Deadline = time.Unix(start.Unix()+min(*seconds, math.MaxInt32), 0)
 	}
-	said.Suspended = ptr.Deref(job.Spec.Suspend, false)
-	return said, err
+	status.Suspended = ptr.Deref(job.Spec.Suspend, false)
+	return status, err
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/client/sender"
 )
 
@@ -21,22 +22,25 @@ type Class int
 const (
 	// State describes something that still exists, so it can be described again when there is room.
 	State Class = iota
-	// Farewell is the last word on something that is gone.
-	Farewell
-	// Remark is an event or a line of the log.
-	Remark
+	// Removal is the last report of a node or a pod that is gone, so it cannot be made again.
+	Removal
+	// Event is a Kubernetes event, or a line of the agent's log.
+	Event
 	// Inventory is never refused. Its writer waits until the last one has left.
 	Inventory
 	classes
 )
 
-func (c Class) String() string { return [...]string{"state", "farewell", "remark", "inventory"}[c] }
+var metricLabels = [classes]string{State: "state", Removal: "farewell", Event: "remark", Inventory: "inventory"}
+
+// String is the value of the label "class" in the agent's metrics.
+func (c Class) String() string { return metricLabels[c] }
 
 // Limits are the bytes that each class may fill.
-type Limits struct{ State, Farewell, Remark int }
+type Limits struct{ State, Removal, Event int }
 
 // DefaultLimits leave room for the outcomes of about 100,000 deleted pods.
-var DefaultLimits = Limits{State: 24 << 20, Farewell: 64 << 20, Remark: 8 << 20}
+var DefaultLimits = Limits{State: 24 << 20, Removal: 64 << 20, Event: 8 << 20}
 
 // entryOverhead is roughly what an entry takes beside its body.
 const entryOverhead = 200
@@ -61,7 +65,7 @@ func (e *entry) size() int { return len(e.body) + len(e.key) + entryOverhead }
 type Outbox struct {
 	now    func() time.Time
 	limits [classes]int
-	added  chan struct{}
+	added  loop.Signal
 
 	mu      sync.Mutex
 	stamper sender.Stamper
@@ -73,8 +77,10 @@ type Outbox struct {
 // New returns an Outbox that stamps by the given clock.
 func New(now func() time.Time, limits Limits) *Outbox {
 	return &Outbox{
-		now: now, limits: [classes]int{State: limits.State, Farewell: limits.Farewell, Remark: limits.Remark},
-		added: make(chan struct{}, 1), slots: map[string]*list.Element{},
+		now:    now,
+		limits: [classes]int{State: limits.State, Removal: limits.Removal, Event: limits.Event},
+		added:  loop.NewSignal(),
+		slots:  map[string]*list.Element{},
 	}
 }
 
@@ -83,16 +89,17 @@ func (o *Outbox) Put(class Class, slot Slot, message *operatorpb.ListenerMessage
 	e := &entry{class: class, key: slot.Key, body: encode(message)}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	switch earlier := o.slots[slot.Key]; {
-	case earlier == nil && o.bytes[class] >= o.limits[class]:
+	queued := o.slots[slot.Key]
+	switch {
+	case queued == nil && o.bytes[class] >= o.limits[class]:
 		return false
-	case earlier != nil && slot.KeepsPlace:
-		replaced := earlier.Value.(*entry)
+	case queued != nil && slot.KeepsPlace:
+		replaced := queued.Value.(*entry)
 		o.bytes[replaced.class] += len(e.body) - len(replaced.body)
 		replaced.body = e.body
 		return true
-	case earlier != nil:
-		o.removeLocked(earlier)
+	case queued != nil:
+		o.removeLocked(queued)
 	}
 	e.timestamp = o.stamper.Stamp(o.now())
 	o.pushLocked(e)
@@ -115,7 +122,8 @@ func (o *Outbox) Take(ctx context.Context) *operatorpb.ListenerMessage {
 		if e := o.pop(); e != nil {
 			message := &operatorpb.ListenerMessage{}
 			_ = proto.Unmarshal(e.body, message) // encode wrote it.
-			message.Uuid, message.Timestamp = sender.NewUUID(), e.timestamp
+			message.Uuid = sender.NewUUID()
+			message.Timestamp = e.timestamp
 			return message
 		}
 		select {
@@ -143,14 +151,12 @@ func (o *Outbox) pop() *entry {
 }
 
 func (o *Outbox) pushLocked(e *entry) {
-	if element := o.queue.PushBack(e); e.key != "" {
+	element := o.queue.PushBack(e)
+	if e.key != "" {
 		o.slots[e.key] = element
 	}
 	o.bytes[e.class] += e.size()
-	select {
-	case o.added <- struct{}{}:
-	default:
-	}
+	o.added.Raise()
 }
 
 func (o *Outbox) removeLocked(element *list.Element) *entry {
@@ -161,6 +167,7 @@ func (o *Outbox) removeLocked(element *list.Element) *entry {
 }
 
 func encode(message *operatorpb.ListenerMessage) []byte {
-	body, _ := proto.Marshal(message) // Only invalid UTF-8 fails. The gateway then rejects the empty body, which is logged.
+	// Only invalid UTF-8 fails. The gateway then rejects the empty body, which is logged.
+	body, _ := proto.Marshal(message)
 	return body
 }

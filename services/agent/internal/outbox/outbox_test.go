@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -9,29 +10,33 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 )
 
-func saying(text string) *operatorpb.ListenerMessage {
+func logLine(text string) *operatorpb.ListenerMessage {
 	return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_Logging{Logging: &operatorpb.LoggingBody{Text: text}}}
 }
 
-func drain(o *Outbox) (said []string) {
+func drain(o *Outbox) (texts []string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	for m := o.Take(ctx); m != nil; m = o.Take(ctx) {
-		said = append(said, m.GetLogging().GetText()+" at "+m.GetTimestamp()[len("2026-01-01T00:00:"):])
+		texts = append(texts, m.GetLogging().GetText()+" at "+m.GetTimestamp()[len("2026-01-01T00:00:"):])
 	}
-	return said
+	return texts
 }
 
 func TestOrderAndTimesWhileTheClockRunsBackward(t *testing.T) {
 	now := time.Date(2026, 1, 1, 0, 0, 31, 0, time.UTC)
-	o := New(func() time.Time { now = now.Add(-time.Second); return now }, DefaultLimits)
-	o.Put(State, Slot{Key: "node"}, saying("old node"))
-	o.Put(State, Slot{Key: "task", KeepsPlace: true}, saying("old task"))
-	o.Put(Farewell, Slot{}, saying("removal"))
-	o.Put(Farewell, Slot{}, saying("removal"))
-	o.Put(State, Slot{Key: "node"}, saying("new node"))
-	o.Put(State, Slot{Key: "task", KeepsPlace: true}, saying("newer task"))
-	o.PutInventory([]*operatorpb.ListenerMessage{saying("part 1"), saying("part 2")})
+	backward := func() time.Time {
+		now = now.Add(-time.Second)
+		return now
+	}
+	o := New(backward, DefaultLimits)
+	o.Put(State, Slot{Key: "node"}, logLine("old node"))
+	o.Put(State, Slot{Key: "task", KeepsPlace: true}, logLine("old task"))
+	o.Put(Removal, Slot{}, logLine("removal"))
+	o.Put(Removal, Slot{}, logLine("removal"))
+	o.Put(State, Slot{Key: "node"}, logLine("new node"))
+	o.Put(State, Slot{Key: "task", KeepsPlace: true}, logLine("newer task"))
+	o.PutInventory([]*operatorpb.ListenerMessage{logLine("part 1"), logLine("part 2")})
 	want := []string{
 		"newer task at 30.000001", "removal at 30.000002", "removal at 30.000003", "new node at 30.000004",
 		"part 1 at 30.000005", "part 2 at 30.000005",
@@ -47,13 +52,19 @@ func TestOrderAndTimesWhileTheClockRunsBackward(t *testing.T) {
 }
 
 func TestEachClassHasItsOwnRoom(t *testing.T) {
-	o := New(time.Now, Limits{State: 1, Farewell: 1, Remark: 1})
+	o := New(time.Now, Limits{State: 1, Removal: 1, Event: 1})
 	got := []bool{
-		o.Put(Remark, Slot{}, saying("first")), o.Put(Remark, Slot{}, saying("second")),
-		o.Put(State, Slot{Key: "a"}, saying("first")), o.Put(State, Slot{Key: "b"}, saying("second")),
-		o.Put(State, Slot{Key: "a"}, saying("replacement")), o.Put(Farewell, Slot{}, saying("first")),
+		o.Put(Event, Slot{}, logLine("first")), o.Put(Event, Slot{}, logLine("second")),
+		o.Put(State, Slot{Key: "a"}, logLine("first")), o.Put(State, Slot{Key: "b"}, logLine("second")),
+		o.Put(State, Slot{Key: "a"}, logLine("replacement")), o.Put(Removal, Slot{}, logLine("first")),
 	}
 	if want := []bool{true, false, true, false, true, true}; !slices.Equal(got, want) {
 		t.Errorf("accepted %v, want %v", got, want)
+	}
+}
+
+func TestClassesHaveTheirDocumentedMetricLabels(t *testing.T) {
+	if got := fmt.Sprint([]Class{State, Removal, Event, Inventory}); got != "[state farewell remark inventory]" {
+		t.Errorf("the labels are %s", got)
 	}
 }

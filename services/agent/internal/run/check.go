@@ -26,7 +26,7 @@ type checklist struct {
 	failed int
 }
 
-func (c *checklist) note(what string, err error, fix string) {
+func (c *checklist) record(what string, err error, fix string) {
 	if err == nil {
 		fmt.Fprintf(c.out, "ok    %s\n", what)
 		return
@@ -38,7 +38,8 @@ func (c *checklist) note(what string, err error, fix string) {
 // check registers the backend, as the agent would, and reports nothing else.
 func check(ctx context.Context, out io.Writer, s *setup) error {
 	c := &checklist{out: out}
-	if c.rights(ctx, s); c.failed == 0 {
+	c.rights(ctx, s)
+	if c.failed == 0 {
 		c.tasks(ctx, s)
 	}
 	uid, err := s.cluster.ClusterUID(ctx)
@@ -63,18 +64,22 @@ func (c *checklist) rights(ctx context.Context, s *setup) {
 	for _, right := range rights {
 		allowed, err := s.cluster.Has(ctx, right)
 		if err != nil {
-			c.note("reach the Kubernetes API", err, "Check --kubeconfig or the pod's service account, and the network to the API server.")
+			c.record("reach the Kubernetes API", err,
+				"Check --kubeconfig or the pod's service account, and the network to the API server.")
 			return
 		}
 		resource := path.Join(right.Resource, right.Subresource)
-		what, role := strings.TrimSpace(right.Verb+" "+resource+" "+right.Name), "ClusterRole"
+		what := strings.TrimSpace(right.Verb + " " + resource + " " + right.Name)
+		role := "ClusterRole"
 		if right.Namespace != "" {
-			what, role = what+" in "+right.Namespace, "Role in "+right.Namespace
+			what += " in " + right.Namespace
+			role = "Role in " + right.Namespace
 		}
 		if !allowed {
 			err = errForbidden
 		}
-		c.note(what, err, fmt.Sprintf("Add to the agent's %s: {apiGroups: [%q], resources: [%s], verbs: [%s]}", role, right.Group, resource, right.Verb))
+		rule := fmt.Sprintf("{apiGroups: [%q], resources: [%s], verbs: [%s]}", right.Group, resource, right.Verb)
+		c.record(what, err, "Add to the agent's "+role+": "+rule)
 	}
 }
 
@@ -88,22 +93,23 @@ func (c *checklist) gateway(ctx context.Context, s *setup, clusterUID string, ca
 		what := "register the backend " + s.backend
 		response, err := client.InitBackend(ctx, &operatorpb.InitBackendRequest{InitBody: s.initBody(clusterUID)})
 		if err != nil {
-			c.note(what, err, adviceOn(err))
+			c.record(what, err, adviceFor(err))
 			return
 		}
 		if !response.GetSuccess() {
 			err = fmt.Errorf("the gateway refused: %s", response.GetMessage())
 		}
-		c.note(what, err, "Choose another --backend or, if this cluster replaces the old one, accept its uid: see `muster backends --help`.")
+		c.record(what, err,
+			"Choose another --backend or, if this cluster replaces the old one, accept its uid: see `muster backends --help`.")
 	}
 	stream, err := client.NodeConditionStream(ctx)
 	if err == nil {
 		_, err = stream.Recv()
 	}
-	c.note("stream the condition rules from the gateway", err, adviceOn(err))
+	c.record("stream the condition rules from the gateway", err, adviceFor(err))
 }
 
-func adviceOn(err error) string {
+func adviceFor(err error) string {
 	switch status.Code(err) {
 	case codes.Unauthenticated, codes.PermissionDenied:
 		return "Give the agent a token or a certificate that is valid for this backend."

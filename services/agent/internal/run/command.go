@@ -60,15 +60,19 @@ func Command() *cobra.Command {
 		}
 	}
 	root := &cobra.Command{
-		Use: "muster-agent", Short: "Report a Kubernetes cluster's nodes, usage and tasks to a gateway", Args: cobra.NoArgs,
+		Use:     "muster-agent",
+		Short:   "Report a Kubernetes cluster's nodes, usage and tasks to a gateway",
+		Args:    cobra.NoArgs,
 		Example: "  muster-agent --gateway https://muster.example.com --backend prod",
 		RunE:    with(func(cmd *cobra.Command, s *setup) error { return serve(cmd.Context(), s) }),
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	o.bind(root.PersistentFlags())
 	root.AddCommand(&cobra.Command{
-		Use: "check", Short: "Test the agent's rights and its connection, count its tasks, and say what to fix", Args: cobra.NoArgs,
-		RunE: with(func(cmd *cobra.Command, s *setup) error { return check(cmd.Context(), cmd.OutOrStdout(), s) }),
+		Use:   "check",
+		Short: "Test the agent's rights and its connection, count its tasks, and say what to fix",
+		Args:  cobra.NoArgs,
+		RunE:  with(func(cmd *cobra.Command, s *setup) error { return check(cmd.Context(), cmd.OutOrStdout(), s) }),
 	})
 	return root
 }
@@ -78,16 +82,24 @@ func (o *options) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.backend, "backend", "", "name of this cluster in Muster (required)")
 	o.credentials.Bind(flags)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file (default: the pod's service account)")
-	flags.StringArrayVar(&o.taskSelectors, "task-selector", nil, "label selector for the pods that are tasks; repeat it, or join several with semicolons, for any of them (default: every pod that asks for a GPU)")
-	flags.BoolVar(&o.taskGPUPods, "task-gpu-pods", false, "keep every pod that asks for a GPU as a task, beside those that --task-selector picks")
+	flags.StringArrayVar(&o.taskSelectors, "task-selector", nil,
+		"label selector for the pods that are tasks; repeat it, or join several with semicolons, "+
+			"for any of them (default: every pod that asks for a GPU)")
+	flags.BoolVar(&o.taskGPUPods, "task-gpu-pods", false,
+		"keep every pod that asks for a GPU as a task, beside those that --task-selector picks")
 	flags.StringSliceVar(&o.taskNamespaces, "task-namespaces", nil, "namespaces in which pods can be tasks (default: all)")
 	flags.StringVar(&o.teamLabel, "team-label", "", "pod label that names a task's team (default: its namespace)")
-	flags.BoolVar(&o.enforceCordons, "enforce-cordons", false, "cordon and drain nodes in Kubernetes when that is done in Muster; needs the rights to patch nodes and evict pods")
-	flags.BoolVar(&o.leaderElect, "leader-elect", true, "report only while holding the backend's Lease, so that several agents can run")
-	flags.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "namespace of the Lease (default: the pod's own, or the kubeconfig's)")
+	flags.BoolVar(&o.enforceCordons, "enforce-cordons", false,
+		"cordon and drain nodes in Kubernetes when that is done in Muster; needs the rights to patch nodes and evict pods")
+	flags.BoolVar(&o.leaderElect, "leader-elect", true,
+		"report only while holding the backend's Lease, so that several agents can run")
+	flags.StringVar(&o.leaseNamespace, "leader-election-namespace", "",
+		"namespace of the Lease (default: the pod's own, or the kubeconfig's)")
 	flags.StringVar(&o.httpAddr, "http-addr", "127.0.0.1:9106", "address to serve /healthz, /readyz and /metrics on")
-	settings.Duration(flags, &o.inventoryEvery, "inventory-every", 5*time.Minute, "how often to list every node and task for the gateway")
-	settings.Duration(flags, &o.heartbeatEvery, "heartbeat-every", 20*time.Second, "how often to be heard on each stream; keep it below any proxy's idle timeout")
+	settings.Duration(flags, &o.inventoryEvery, "inventory-every", 5*time.Minute,
+		"how often to list every node and task for the gateway")
+	settings.Duration(flags, &o.heartbeatEvery, "heartbeat-every", 20*time.Second,
+		"how often to be heard on each stream; keep it below any proxy's idle timeout")
 	o.jobs.Bind(flags)
 	o.logs.Bind(flags, "json", "info")
 }
@@ -96,7 +108,7 @@ func (o *options) bind(flags *pflag.FlagSet) {
 type setup struct {
 	*options
 	log          *slog.Logger
-	picker       describe.Picker
+	filter       describe.TaskFilter
 	cluster      *kubeapi.Client
 	conn         *grpc.ClientConn
 	registration *musterv1.Registration
@@ -106,23 +118,27 @@ type setup struct {
 
 func (o *options) setUp(cmd *cobra.Command) (*setup, error) {
 	s := &setup{options: o, log: o.logs.New()}
-	var pickerErr, appetiteErr error
-	s.picker, pickerErr = o.readPicker()
-	s.registration, appetiteErr = o.jobs.Appetite.Registration("agent", jobs.Pod)
-	if err := errors.Join(o.checkNames(cmd), pickerErr, appetiteErr); err != nil {
+	var filterErr, limitsErr error
+	s.filter, filterErr = o.readFilter()
+	s.registration, limitsErr = o.jobs.Limits.Registration("agent", jobs.Pod)
+	if err := errors.Join(o.checkNames(cmd), filterErr, limitsErr); err != nil {
 		return nil, &command.ExitError{Code: command.ExitUsage, Err: err}
 	}
 	config, namespace, err := o.readKubeconfig()
 	if err != nil {
 		return nil, &command.ExitError{Code: command.ExitUsage, Err: err}
 	}
-	if s.cluster, err = kubeapi.New(config); err != nil {
+	s.cluster, err = kubeapi.New(config)
+	if err != nil {
 		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
 	}
 	if o.leaderElect {
 		host, _ := os.Hostname() // It is only there for people to read.
 		s.election = &kubeapi.Election{
-			Client: s.cluster, Namespace: cmp.Or(o.leaseNamespace, namespace), Name: kubeapi.LeaseName(o.backend), Identity: host + "_" + rand.Text(),
+			Client:    s.cluster,
+			Namespace: cmp.Or(o.leaseNamespace, namespace),
+			Name:      kubeapi.LeaseName(o.backend),
+			Identity:  host + "_" + rand.Text(),
 		}
 	}
 	o.credentials.Log = s.log
@@ -138,8 +154,8 @@ func (o *options) checkNames(cmd *cobra.Command) error {
 	return cmp.Or(report.CheckName(settings.Name("backend"), o.backend), unsendable)
 }
 
-func (o *options) readPicker() (describe.Picker, error) {
-	picker := describe.Picker{TeamLabel: o.teamLabel}
+func (o *options) readFilter() (describe.TaskFilter, error) {
+	filter := describe.TaskFilter{TeamLabel: o.teamLabel}
 	var errs []error
 	refuse := func(flag, value string, reasons ...string) {
 		if len(reasons) > 0 {
@@ -150,42 +166,45 @@ func (o *options) readPicker() (describe.Picker, error) {
 		if selector, err := labels.Parse(text); err != nil {
 			refuse("task-selector", text, err.Error())
 		} else if !selector.Empty() {
-			picker.Selectors = append(picker.Selectors, selector)
+			filter.Selectors = append(filter.Selectors, selector)
 		}
 	}
-	picker.GPUPods = o.taskGPUPods || len(picker.Selectors) == 0
+	filter.GPUPods = o.taskGPUPods || len(filter.Selectors) == 0
 	for _, namespace := range o.taskNamespaces {
-		if namespace = strings.TrimSpace(namespace); namespace != "" {
+		namespace = strings.TrimSpace(namespace)
+		if namespace != "" {
 			refuse("task-namespaces", namespace, validation.IsDNS1123Label(namespace)...)
-			picker.Namespaces = append(picker.Namespaces, namespace)
+			filter.Namespaces = append(filter.Namespaces, namespace)
 		}
 	}
 	for i, namespace := range o.jobs.Namespaces {
 		o.jobs.Namespaces[i] = strings.TrimSpace(namespace)
 		refuse("job-namespaces", namespace, validation.IsDNS1123Label(o.jobs.Namespaces[i])...)
 	}
-	picker.JobNamespaces = o.jobs.Namespaces
+	filter.JobNamespaces = o.jobs.Namespaces
 	refuse("job-node-label", o.jobs.NodeLabel, validation.IsQualifiedName(o.jobs.NodeLabel)...)
 	if o.teamLabel != "" {
 		refuse("team-label", o.teamLabel, validation.IsQualifiedName(o.teamLabel)...)
 	}
-	return picker, errors.Join(errs...)
+	return filter, errors.Join(errs...)
 }
 
 // readKubeconfig uses the file that was named, or else the pod's account. It looks nowhere else.
 func (o *options) readKubeconfig() (config *rest.Config, namespace string, err error) {
 	if o.kubeconfig == "" {
-		if config, err = rest.InClusterConfig(); err != nil {
+		config, err = rest.InClusterConfig()
+		if err != nil {
 			return nil, "", fmt.Errorf("outside a pod with a service account, give %s: %w", settings.Name("kubeconfig"), err)
 		}
 		own, err := os.ReadFile(ownNamespaceFile)
 		return config, strings.TrimSpace(string(own)), err
 	}
-	// Not client-go's deferred loader, which falls back on the pod's account if the file is empty.
+	// client-go's deferred loader is not used, because it falls back on the pod's account if the file is empty.
 	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.kubeconfig}).Load()
 	if err == nil {
 		chosen := clientcmd.NewDefaultClientConfig(*file, nil)
-		if config, err = chosen.ClientConfig(); err == nil {
+		config, err = chosen.ClientConfig()
+		if err == nil {
 			namespace, _, err = chosen.Namespace()
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 const (
 	flushEvery = 100 * time.Millisecond
-	// lately spans the renewal of a watch, and leaves time for a warning to say why one broke.
-	lately = 10 * time.Second
+	// recentSync spans the renewal of a watch, and leaves time for a warning to say why one broke.
+	recentSync = 10 * time.Second
 )
 
 // lead reports the cluster until ctx ends.
@@ -26,7 +26,7 @@ func (a *agent) lead(ctx context.Context) {
 	t := a.tracker
 	nodes := kubeapi.MirrorNodes(a.cluster, a.log, describe.TrimNode,
 		kubeapi.Sink[describe.Node]{Put: t.PutNode, Delete: t.DeleteNode, Replace: t.ReplaceNodes})
-	pods := kubeapi.MirrorPods(a.cluster, a.log, func(pod *corev1.Pod) describe.Pod { return t.Describe(a.picker, pod) },
+	pods := kubeapi.MirrorPods(a.cluster, a.log, func(pod *corev1.Pod) describe.Pod { return t.Describe(a.filter, pod) },
 		kubeapi.Sink[describe.Pod]{Put: t.PutPod, Delete: t.DeletePod, Replace: t.ReplacePods})
 	events := kubeapi.MirrorPodEvents(a.cluster, a.log, describe.TrimEvent,
 		kubeapi.Sink[describe.Event]{Put: t.PutEvent, Delete: func(describe.Event) {}, Replace: t.ReplaceEvents})
@@ -36,7 +36,7 @@ func (a *agent) lead(ctx context.Context) {
 	background.Go(func() { nodes.Run(ctx) })
 	background.Go(func() { pods.Run(ctx) })
 	background.Go(func() { t.ResolveOwners(ctx, a.cluster.TopOwner) })
-	background.Go(func() { t.ExplainDeletions(ctx, a.cluster.Job) })
+	background.Go(func() { t.ResolveJobs(ctx, a.cluster.JobStatus) })
 	// An event means nothing until its pod is known.
 	followEvents := sync.OnceFunc(func() { background.Go(func() { events.Run(ctx) }) })
 	watching := func() bool { return nodes.Live() && pods.Live() && (a.election == nil || a.election.Leading()) }
@@ -49,10 +49,11 @@ func (a *agent) lead(ctx context.Context) {
 		background.Go(func() { jobs.Run(ctx, a.conn, a.backend, a.registration) })
 	}
 
-	// While the agent cannot see, it says nothing at all, heartbeats included. The backend then goes
-	// offline, and no timer ends a task on the strength of a stale report.
+	// While a watch is broken the agent sends nothing, not even heartbeats. The backend then goes
+	// offline, and no timer ends a task because of a stale report.
 	var lastHeartbeat time.Time
-	for lastInventory := time.Now(); retry.Sleep(ctx, flushEvery) == nil; {
+	lastInventory := time.Now()
+	for retry.Sleep(ctx, flushEvery) == nil {
 		if !watching() {
 			continue
 		}
@@ -62,17 +63,14 @@ func (a *agent) lead(ctx context.Context) {
 		}
 		heartbeatDue := time.Since(lastHeartbeat) >= a.heartbeatEvery
 		vouch := heartbeatDue || t.InventoryDue()
-		if vouch && (!a.serverAnswers(ctx) || !watching()) {
+		if vouch && (!a.pingAPIServer(ctx) || !watching()) {
 			continue
 		}
-		a.sawAt.Store(new(time.Now()))
+		a.syncedAt.Store(new(time.Now()))
 		if heartbeatDue {
 			lastHeartbeat = time.Now()
-			t.RepeatOne()
-			select {
-			case a.heartbeats <- struct{}{}:
-			default: // The last has yet to be sent.
-			}
+			t.ResendOne()
+			a.heartbeats.Raise()
 		}
 		t.Flush(vouch)
 		a.metrics.warnOfDrops(a.log)
@@ -80,8 +78,8 @@ func (a *agent) lead(ctx context.Context) {
 	}
 }
 
-// serverAnswers tests the watches' connection, which takes most of a minute to notice that it is dead.
-func (a *agent) serverAnswers(ctx context.Context) bool {
+// pingAPIServer tests the watches' connection, which takes most of a minute to notice that it is dead.
+func (a *agent) pingAPIServer(ctx context.Context) bool {
 	_, err := a.cluster.ClusterUID(ctx)
 	if err != nil && ctx.Err() == nil {
 		a.log.Warn("the API server does not answer; reporting is paused", "error", err)
@@ -90,7 +88,7 @@ func (a *agent) serverAnswers(ctx context.Context) bool {
 	return err == nil
 }
 
-func (a *agent) sawLately() bool {
-	at := a.sawAt.Load()
-	return at != nil && time.Since(*at) < lately
+func (a *agent) syncedRecently() bool {
+	at := a.syncedAt.Load()
+	return at != nil && time.Since(*at) < recentSync
 }

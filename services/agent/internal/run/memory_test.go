@@ -49,7 +49,9 @@ func BenchmarkMemory(b *testing.B) {
 			for b.Loop() {
 				a := newAgent(&setup{
 					options: &options{inventoryEvery: time.Hour, heartbeatEvery: time.Hour},
-					log:     slog.New(slog.DiscardHandler), cluster: cluster, picker: describe.Picker{Selectors: []labels.Selector{selector}},
+					log:     slog.New(slog.DiscardHandler),
+					cluster: cluster,
+					filter:  describe.TaskFilter{Selectors: []labels.Selector{selector}},
 				})
 				a.tracker.SetRules(conditions.Default())
 				peak = max(peak, peakOfOneTerm(b, a), peakOfOneTerm(b, a))
@@ -64,12 +66,12 @@ func peakOfOneTerm(b *testing.B, a *agent) (peak uint64) {
 	var leading sync.WaitGroup
 	defer leading.Wait()
 	defer cancel()
-	a.sawAt.Store(nil)
+	a.syncedAt.Store(nil)
 	leading.Go(func() { a.lead(ctx) })
 	held := []runtimemetrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	// The second flush begins once the first, the large one, has ended.
 	for flushes := map[*time.Time]bool{nil: true}; len(flushes) < 3; time.Sleep(5 * time.Millisecond) {
-		flushes[a.sawAt.Load()] = true
+		flushes[a.syncedAt.Load()] = true
 		runtimemetrics.Read(held)
 		peak = max(peak, held[0].Value.Uint64()-held[1].Value.Uint64())
 	}
@@ -111,7 +113,8 @@ func pageOf[T any](r *http.Request, total int, item func(int) T) (items []T, pos
 	for i := first; i < min(first+limit, total); i++ {
 		items = append(items, item(i))
 	}
-	if position.ResourceVersion = "1"; first+limit < total {
+	position.ResourceVersion = "1"
+	if first+limit < total {
 		position.Continue = strconv.Itoa(first + limit)
 	}
 	return items, position
@@ -119,7 +122,10 @@ func pageOf[T any](r *http.Request, total int, item func(int) T) (items []T, pos
 
 var (
 	benchTime    = metav1.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	benchManaged = []metav1.ManagedFieldsEntry{{Manager: "kubelet", FieldsV1: metav1.NewFieldsV1(strings.Repeat(`{"f:status":{}}`, 200))}}
+	benchManaged = []metav1.ManagedFieldsEntry{{
+		Manager:  "kubelet",
+		FieldsV1: metav1.NewFieldsV1(strings.Repeat(`{"f:status":{}}`, 200)),
+	}}
 )
 
 func benchUID(i int) types.UID { return types.UID(fmt.Sprintf("%08x-1111-4222-8333-444455556666", i)) }
@@ -127,13 +133,25 @@ func benchUID(i int) types.UID { return types.UID(fmt.Sprintf("%08x-1111-4222-83
 func benchNodeName(i int) string { return fmt.Sprintf("ip-10-0-%d.us-west-2.compute.internal", i) }
 
 func realisticNode(i int) corev1.Node {
-	node := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: benchNodeName(i), UID: benchUID(i), ManagedFields: benchManaged, Labels: map[string]string{}}}
+	node := corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:          benchNodeName(i),
+			UID:           benchUID(i),
+			ManagedFields: benchManaged,
+			Labels:        map[string]string{},
+		},
+	}
 	for label := range 60 {
 		node.Labels["feature.node.kubernetes.io/cpu-cpuid.F"+strconv.Itoa(label)] = "true"
 	}
-	for _, kind := range []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+	kinds := []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure}
+	for _, kind := range kinds {
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
-			Type: kind, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "kubelet is posting ready status", LastTransitionTime: benchTime,
+			Type:               kind,
+			Status:             corev1.ConditionTrue,
+			Reason:             "KubeletReady",
+			Message:            "kubelet is posting ready status",
+			LastTransitionTime: benchTime,
 		})
 	}
 	for range 30 {
@@ -146,7 +164,9 @@ func realisticNode(i int) corev1.Node {
 
 func benchResources(milliCPUs int) corev1.ResourceList {
 	return corev1.ResourceList{
-		"cpu": *resource.NewMilliQuantity(int64(milliCPUs), resource.DecimalSI), "memory": resource.MustParse("16Gi"), "nvidia.com/gpu": resource.MustParse("1"),
+		"cpu":            *resource.NewMilliQuantity(int64(milliCPUs), resource.DecimalSI),
+		"memory":         resource.MustParse("16Gi"),
+		"nvidia.com/gpu": resource.MustParse("1"),
 	}
 }
 
@@ -154,24 +174,46 @@ func realisticPod(i int) corev1.Pod {
 	job := "training-run-" + strconv.Itoa(i/10)
 	pod := corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: job + "-worker-" + strconv.Itoa(i%10), Namespace: "research-" + strconv.Itoa(i/3000), UID: benchUID(i), ManagedFields: benchManaged,
-			Labels:          map[string]string{"role": strconv.Itoa(i % 5), "job": job, "team": "vision"},
-			Annotations:     map[string]string{"example.com/config": strings.Repeat("setting ", 100)},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "kubeflow.org/v1", Kind: "PyTorchJob", Name: job, UID: benchUID(i / 10)}},
+			Name:          job + "-worker-" + strconv.Itoa(i%10),
+			Namespace:     "research-" + strconv.Itoa(i/3000),
+			UID:           benchUID(i),
+			ManagedFields: benchManaged,
+			Labels:        map[string]string{"role": strconv.Itoa(i % 5), "job": job, "team": "vision"},
+			Annotations:   map[string]string{"example.com/config": strings.Repeat("setting ", 100)},
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: "kubeflow.org/v1",
+				Kind:       "PyTorchJob",
+				Name:       job,
+				UID:        benchUID(i / 10),
+			}},
 		},
 		Spec:   corev1.PodSpec{NodeName: benchNodeName(i % benchNodes)},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "10.200.100.100"},
 	}
 	for _, name := range []string{"trainer", "metrics"} {
-		container := corev1.Container{Name: name, Image: "example.com/ml/" + name, Resources: corev1.ResourceRequirements{Requests: benchResources(100 + i/10%1000)}}
+		container := corev1.Container{
+			Name:      name,
+			Image:     "example.com/ml/" + name,
+			Resources: corev1.ResourceRequirements{Requests: benchResources(100 + i/10%1000)},
+		}
 		for range 10 {
 			container.Env = append(container.Env, corev1.EnvVar{Name: "SOME_SETTING", Value: "a value of an ordinary length"})
 		}
 		pod.Spec.Containers = append(pod.Spec.Containers, container)
-		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: name, ImageID: strings.Repeat("0", 100)})
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name:    name,
+			ImageID: strings.Repeat("0", 100),
+		})
 	}
-	for _, kind := range []corev1.PodConditionType{corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.PodReady, corev1.ContainersReady, corev1.PodScheduled} {
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: benchTime})
+	kinds := []corev1.PodConditionType{
+		corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.PodReady, corev1.ContainersReady, corev1.PodScheduled,
+	}
+	for _, kind := range kinds {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+			Type:               kind,
+			Status:             corev1.ConditionTrue,
+			LastTransitionTime: benchTime,
+		})
 	}
 	return pod
 }

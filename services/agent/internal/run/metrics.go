@@ -18,32 +18,48 @@ type metrics struct {
 	registry         *prometheus.Registry
 	acks, rejections prometheus.Counter
 	drops            *prometheus.CounterVec
-	// unannounced counts the dropped farewells that the log has yet to mention.
-	unannounced  atomic.Int64
-	announcement rate.Sometimes
+	// unlogged counts the dropped removals that the log has yet to mention.
+	unlogged atomic.Int64
+	logDrops rate.Sometimes
 }
 
 func newMetrics(a *agent, clock *sender.Clock) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry(), announcement: rate.Sometimes{Interval: time.Minute}}
+	m := &metrics{registry: prometheus.NewRegistry(), logDrops: rate.Sometimes{Interval: time.Minute}}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(m.registry)
-	m.acks = with.NewCounter(prometheus.CounterOpts{Name: "muster_agent_messages_total", Help: "Messages that the gateway has acked."})
-	m.rejections = with.NewCounter(prometheus.CounterOpts{Name: "muster_agent_rejections_total", Help: "Messages that the gateway has rejected."})
-	m.drops = with.NewCounterVec(prometheus.CounterOpts{Name: "muster_agent_dropped_total", Help: "Messages that the outbox had no room for."}, []string{"class"})
-	m.drops.WithLabelValues(outbox.Farewell.String())
-	m.drops.WithLabelValues(outbox.Remark.String())
+	m.acks = with.NewCounter(prometheus.CounterOpts{
+		Name: "muster_agent_messages_total",
+		Help: "Messages that the gateway has acked.",
+	})
+	m.rejections = with.NewCounter(prometheus.CounterOpts{
+		Name: "muster_agent_rejections_total",
+		Help: "Messages that the gateway has rejected.",
+	})
+	m.drops = with.NewCounterVec(prometheus.CounterOpts{
+		Name: "muster_agent_dropped_total",
+		Help: "Messages that the outbox had no room for.",
+	}, []string{"class"})
+	m.drops.WithLabelValues(outbox.Removal.String())
+	m.drops.WithLabelValues(outbox.Event.String())
 
 	gauge := func(name, help string, labels prometheus.Labels, read func() float64) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, read)
 	}
-	for _, class := range []outbox.Class{outbox.State, outbox.Farewell, outbox.Remark, outbox.Inventory} {
-		gauge("muster_agent_outbox_bytes", "Size of the messages that wait for the gateway.", prometheus.Labels{"class": class.String()},
-			func() float64 { return float64(a.outbox.Bytes(class)) })
+	for _, class := range []outbox.Class{outbox.State, outbox.Removal, outbox.Event, outbox.Inventory} {
+		gauge("muster_agent_outbox_bytes", "Size of the messages that wait for the gateway.",
+			prometheus.Labels{"class": class.String()}, func() float64 { return float64(a.outbox.Bytes(class)) })
 	}
 	gauge("muster_agent_leader", "1 if this agent is the one that reports.", nil, func() float64 { return oneIf(a.inTerm.Load()) })
-	gauge("muster_agent_in_sync", "1 if this agent leads and is in step with the cluster.", nil, func() float64 { return oneIf(a.inTerm.Load() && a.sawLately()) })
-	gauge("muster_agent_nodes", "Nodes in the cache.", nil, func() float64 { nodes, _ := a.tracker.Size(); return float64(nodes) })
-	gauge("muster_agent_pods", "Pods in the cache.", nil, func() float64 { _, pods := a.tracker.Size(); return float64(pods) })
+	gauge("muster_agent_in_sync", "1 if this agent leads and is in step with the cluster.", nil,
+		func() float64 { return oneIf(a.inTerm.Load() && a.syncedRecently()) })
+	gauge("muster_agent_nodes", "Nodes in the cache.", nil, func() float64 {
+		nodes, _ := a.tracker.Size()
+		return float64(nodes)
+	})
+	gauge("muster_agent_pods", "Pods in the cache.", nil, func() float64 {
+		_, pods := a.tracker.Size()
+		return float64(pods)
+	})
 	gauge("muster_agent_clock_offset_seconds", "How far the gateway's clock is ahead of this host's.", nil,
 		func() float64 { return time.Until(clock.Now()).Seconds() })
 	return m
@@ -56,15 +72,16 @@ func (m *metrics) acked(rejected bool) {
 
 func (m *metrics) dropped(class outbox.Class) {
 	m.drops.WithLabelValues(class.String()).Inc()
-	if class == outbox.Farewell {
-		m.unannounced.Add(1)
+	if class == outbox.Removal {
+		m.unlogged.Add(1)
 	}
 }
 
 func (m *metrics) warnOfDrops(log *slog.Logger) {
-	if m.unannounced.Load() > 0 {
-		m.announcement.Do(func() {
-			log.Warn("the outbox is full, so removals and outcomes were dropped; an inventory will stand in for them", "dropped", m.unannounced.Swap(0))
+	if m.unlogged.Load() > 0 {
+		m.logDrops.Do(func() {
+			log.Warn("the outbox is full, so removals and outcomes were dropped; an inventory will stand in for them",
+				"dropped", m.unlogged.Swap(0))
 		})
 	}
 }

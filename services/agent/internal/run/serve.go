@@ -20,6 +20,7 @@ import (
 	"example.com/muster/services/agent/internal/tracker"
 	"example.com/muster/services/agent/internal/uplink"
 	"example.com/muster/services/internal/base/health"
+	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/base/version"
@@ -36,26 +37,39 @@ type agent struct {
 	metrics *metrics
 	// cordons is nil without --enforce-cordons.
 	cordons    *cordon.Enforcer
-	heartbeats chan struct{}
+	heartbeats loop.Signal
 
 	registered, inTerm atomic.Bool
-	// sawAt is when the caches were last known to be in step with the cluster.
-	sawAt atomic.Pointer[time.Time]
+	// syncedAt is when the caches were last known to be in step with the cluster.
+	syncedAt atomic.Pointer[time.Time]
 }
 
 func newAgent(s *setup) *agent {
 	clock := &sender.Clock{}
-	a := &agent{setup: s, outbox: outbox.New(clock.Now, outbox.DefaultLimits), heartbeats: make(chan struct{}, 1)}
-	a.log = uplink.ForwardWarnings(s.log, a.outbox, a.sawLately)
+	a := &agent{setup: s, outbox: outbox.New(clock.Now, outbox.DefaultLimits), heartbeats: loop.NewSignal()}
+	a.log = uplink.ForwardWarnings(s.log, a.outbox, a.syncedRecently)
 	a.metrics = newMetrics(a, clock)
 	a.tracker = tracker.New(a.outbox, a.log, a.metrics.dropped)
 	a.uplink = &uplink.Uplink{
-		Conn: s.conn, Backend: s.backend, Clock: clock, Outbox: a.outbox, Log: a.log, Heartbeats: a.heartbeats,
-		OnRules: a.tracker.SetRules, OnBreak: a.tracker.RepeatAll, OnAck: a.metrics.acked,
+		Conn:       s.conn,
+		Backend:    s.backend,
+		Clock:      clock,
+		Outbox:     a.outbox,
+		Log:        a.log,
+		Heartbeats: a.heartbeats,
+		OnRules:    a.tracker.SetRules,
+		OnBreak:    a.tracker.ResendAll,
+		OnAck:      a.metrics.acked,
 	}
 	if s.enforceCordons {
-		a.cordons = &cordon.Enforcer{Client: s.cluster, Backend: s.backend, Picker: s.picker, Log: a.log, OnRefused: a.tracker.SetRefused}
-		a.uplink.OnCordons = a.cordons.Want
+		a.cordons = &cordon.Enforcer{
+			Client:     s.cluster,
+			Backend:    s.backend,
+			TaskFilter: s.filter,
+			Log:        a.log,
+			OnRefused:  a.tracker.SetRefused,
+		}
+		a.uplink.OnCordons = a.cordons.SetCordons
 	}
 	return a
 }
@@ -78,7 +92,8 @@ func serve(ctx context.Context, s *setup) error {
 	go func() { _ = server.Serve(listener) }() // It ends only with Close.
 
 	a.log.Info("starting", "service", "agent", "version", version.Version, "backend", s.backend, "http", s.httpAddr)
-	if err := a.run(ctx); ctx.Err() == nil {
+	err = a.run(ctx)
+	if ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -86,10 +101,11 @@ func serve(ctx context.Context, s *setup) error {
 
 func (a *agent) run(ctx context.Context) error {
 	var clusterUID string
-	if err := retry.Forever(ctx, a.log, "identify the cluster", func() (err error) {
+	err := retry.Forever(ctx, a.log, "identify the cluster", func() (err error) {
 		clusterUID, err = a.cluster.ClusterUID(ctx)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	if err := a.uplink.Register(ctx, a.initBody(clusterUID)); err != nil {
@@ -103,7 +119,8 @@ func (a *agent) run(ctx context.Context) error {
 	if a.election == nil {
 		a.lead(ctx)
 	} else {
-		a.election.Log, a.election.OnRival = a.log, a.tracker.Forget
+		a.election.Log = a.log
+		a.election.OnOtherLeader = a.tracker.Reset
 		a.election.Run(ctx, a.lead)
 	}
 	return group.Wait()
@@ -111,7 +128,10 @@ func (a *agent) run(ctx context.Context) error {
 
 func (s *setup) initBody(clusterUID string) *operatorpb.InitBody {
 	return &operatorpb.InitBody{
-		Name: s.backend, K8SUid: clusterUID, K8SNamespace: strings.Join(s.picker.Namespaces, ","), Version: version.Version,
+		Name:            s.backend,
+		K8SUid:          clusterUID,
+		K8SNamespace:    strings.Join(s.filter.Namespaces, ","),
+		Version:         version.Version,
 		EnforcesCordons: s.enforceCordons,
 	}
 }
@@ -120,7 +140,7 @@ func (a *agent) ready(context.Context) error {
 	switch {
 	case !a.registered.Load():
 		return errors.New("not yet registered with the gateway")
-	case a.inTerm.Load() && !a.sawLately():
+	case a.inTerm.Load() && !a.syncedRecently():
 		return errors.New("not in step with the cluster's nodes and pods")
 	}
 	return nil

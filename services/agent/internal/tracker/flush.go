@@ -14,7 +14,7 @@ import (
 	"example.com/muster/services/internal/model/report"
 )
 
-// InventoryDue says whether Flush would send inventories, were it allowed to vouch.
+// InventoryDue says whether Flush would send inventories if it were allowed to vouch for them.
 func (t *Tracker) InventoryDue() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -25,12 +25,15 @@ func (t *Tracker) inventoryDueLocked() bool {
 	return t.inventoryDue && t.rules != nil && t.outbox.Bytes(outbox.Inventory) == 0
 }
 
-// Flush reports what has changed. Call it only while nodes and pods are both being watched, and
-// vouch only if the API server has just answered. It does nothing until there are rules.
+// Flush reports what has changed. Call it only while nodes and pods are both being watched. It does
+// nothing until there are rules. vouch allows it to send inventories, which declare that whatever they
+// omit is gone, so set it only if the API server has just answered.
 //
-// A task is lost if its node is removed after the task's first report and before its outcome, so
-// order matters: tasks' own outcomes, then removals, then what a removal may have caused, and the
-// tasks of a node that has come back.
+// A task counts as lost if its node is removed after the task's first report and before its outcome.
+// Say a task fails at 12:00:00.01, its node is deleted at 12:00:00.05, and one flush has both. With the
+// removal first, the task's own failure would be blamed on the node. So the order is: tasks' own
+// outcomes, then nodes and their removals, then all other tasks. Those are the ones that a removal may
+// have ended, and the new tasks of a node that has come back.
 func (t *Tracker) Flush(vouch bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -38,15 +41,15 @@ func (t *Tracker) Flush(vouch bool) {
 		return
 	}
 	now := time.Now()
-	for one, seenAt := range t.stuck {
-		if now.Sub(cmp.Or(one.StuckSince, seenAt)) > one.Patience {
-			t.updateLocked(one, one.Stuck())
+	for task, seenAt := range t.stuck {
+		if now.Sub(cmp.Or(task.StuckSince, seenAt)) > task.StuckTimeout {
+			t.updateLocked(task, task.Stuck())
 		}
 	}
 	takeInventory := vouch && t.inventoryDueLocked()
-	if takeInventory || len(t.removed) > 0 {
-		t.reportTasksLocked(now, func(one *task) bool {
-			return one.Finished() && one.leftAt.IsZero() && one.Status != report.FailedBackendError
+	if takeInventory || len(t.removedNodes) > 0 {
+		t.reportTasksLocked(now, func(task *trackedTask) bool {
+			return task.Finished() && task.removedAt.IsZero() && task.Status != report.FailedBackendError
 		})
 	}
 	t.reportNodesLocked()
@@ -54,7 +57,7 @@ func (t *Tracker) Flush(vouch bool) {
 		t.inventoryDue = false
 		t.outbox.PutInventory(nodeInventory(slices.Sorted(maps.Keys(t.nodes))))
 	}
-	t.reportTasksLocked(now, func(*task) bool { return true })
+	t.reportTasksLocked(now, func(*trackedTask) bool { return true })
 	if takeInventory {
 		tasks := t.tasksLocked()
 		t.outbox.PutInventory(taskInventory(t.attemptsLocked(tasks)))
@@ -66,9 +69,9 @@ func (t *Tracker) Flush(vouch bool) {
 	})
 }
 
-// tasksLocked includes those whose pods are gone, lest an inventory overtake their outcomes.
-func (t *Tracker) tasksLocked() []*task {
-	tasks := slices.Clone(t.departed)
+// tasksLocked includes those whose pods are gone, so that an inventory does not omit them before their outcomes are sent.
+func (t *Tracker) tasksLocked() []*trackedTask {
+	tasks := slices.Clone(t.removedTasks)
 	for _, p := range t.pods {
 		if p.task != nil {
 			tasks = append(tasks, p.task)
@@ -77,16 +80,16 @@ func (t *Tracker) tasksLocked() []*task {
 	return tasks
 }
 
-// attemptsLocked adds the live pods that are no tasks. Under other settings they may have been, and
-// they have not vanished.
-func (t *Tracker) attemptsLocked(tasks []*task) []describe.Attempt {
-	attempts := make([]describe.Attempt, 0, len(t.pods)+len(t.departed))
-	for _, one := range tasks {
-		attempts = append(attempts, one.Attempt)
+// attemptsLocked lists the tasks' attempts, and those of the live pods that are no tasks. Such a pod
+// may have been a task under the agent's earlier flags, and must not count as vanished.
+func (t *Tracker) attemptsLocked(tasks []*trackedTask) []describe.Attempt {
+	attempts := make([]describe.Attempt, 0, len(t.pods)+len(t.removedTasks))
+	for _, task := range tasks {
+		attempts = append(attempts, task.Attempt)
 	}
 	for _, p := range t.pods {
-		if p.live != (describe.Attempt{}) {
-			attempts = append(attempts, p.live)
+		if p.liveAttempt != (describe.Attempt{}) {
+			attempts = append(attempts, p.liveAttempt)
 		}
 	}
 	return attempts
@@ -98,80 +101,89 @@ func nodeSlot(node *operatorpb.UpdateNodeBody) outbox.Slot {
 }
 
 func (t *Tracker) reportNodesLocked() {
-	for _, node := range t.removed {
+	for _, node := range t.removedNodes {
 		last := node.Report(*t.rules)
 		if node.changed {
 			// If there is no room, the removal's own refusal is counted.
-			t.outbox.Put(outbox.Farewell, nodeSlot(last), nodeMessage(last))
+			t.outbox.Put(outbox.Removal, nodeSlot(last), nodeMessage(last))
 		}
 		last.Delete = true
-		if !t.outbox.Put(outbox.Farewell, outbox.Slot{}, nodeMessage(last)) {
+		if !t.outbox.Put(outbox.Removal, outbox.Slot{}, nodeMessage(last)) {
 			t.dropLocked()
 		}
 	}
-	t.removed = nil
-	for name := range t.dueNodes {
-		if node := t.nodes[name].Report(*t.rules); !t.outbox.Put(outbox.State, nodeSlot(node), nodeMessage(node)) {
+	t.removedNodes = nil
+	for name := range t.dirtyNodes {
+		node := t.nodes[name].Report(*t.rules)
+		if !t.outbox.Put(outbox.State, nodeSlot(node), nodeMessage(node)) {
 			return
 		}
-		t.dueNodes.Delete(name)
+		t.dirtyNodes.Delete(name)
 	}
 }
 
 func (t *Tracker) reportUsageLocked() {
-	for name := range t.dueUsage {
-		usage := &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: t.nodes[name].Usage(t.loads[unique.Make(name)], t.refused[name])}
-		if !t.outbox.Put(outbox.State, outbox.Slot{Key: "usage/" + name}, &operatorpb.ListenerMessage{Body: usage}) {
+	for name := range t.dirtyUsage {
+		usage := t.nodes[name].Usage(t.loads[unique.Make(name)], t.refused[name])
+		body := &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: usage}
+		if !t.outbox.Put(outbox.State, outbox.Slot{Key: "usage/" + name}, &operatorpb.ListenerMessage{Body: body}) {
 			return
 		}
-		t.dueUsage.Delete(name)
+		t.dirtyUsage.Delete(name)
 	}
 }
 
-func (t *Tracker) reportTasksLocked(now time.Time, wanted func(*task) bool) {
-	t.departed = slices.DeleteFunc(t.departed, func(one *task) bool {
-		top, known := t.topOwnerLocked(one)
-		if !known || one.AsksJob || !wanted(one) || now.Sub(one.leftAt) < crossWatchGrace {
+func (t *Tracker) reportTasksLocked(now time.Time, filter func(*trackedTask) bool) {
+	t.removedTasks = slices.DeleteFunc(t.removedTasks, func(task *trackedTask) bool {
+		top, known := t.topOwnerLocked(task)
+		if !known || task.NeedsJob || !filter(task) || now.Sub(task.removedAt) < crossWatchGrace {
 			return false
 		}
-		if !t.reportTaskLocked(outbox.Farewell, one, top) {
+		if !t.reportTaskLocked(outbox.Removal, task, top) {
 			t.dropLocked()
 		}
 		return true
 	})
-	for one := range t.dueTasks {
-		top, known := t.topOwnerLocked(one)
-		if !known || one.AsksJob || !wanted(one) {
+	for task := range t.dirtyTasks {
+		top, known := t.topOwnerLocked(task)
+		if !known || task.NeedsJob || !filter(task) {
 			continue
 		}
-		if one.Status != "" && !t.reportTaskLocked(outbox.State, one, top) {
+		if task.Status != "" && !t.reportTaskLocked(outbox.State, task, top) {
 			return
 		}
-		t.dueTasks.Delete(one)
+		t.dirtyTasks.Delete(task)
 	}
 }
 
-// reportTaskLocked keeps the first time of each stage, which decides what a node's removal does to the task.
-func (t *Tracker) reportTaskLocked(class outbox.Class, one *task, top describe.Owner) bool {
-	stage := outbox.Slot{Key: fmt.Sprintf("task/%s/%d/%s/%t", one.Attempt.TaskUUID, one.Attempt.RetryID, one.Status, one.Bound), KeepsPlace: true}
-	return t.outbox.Put(class, stage, &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: one.Report(top, one.why)}})
+// reportTaskLocked says whether the outbox had room. A report that replaces a queued one of the same
+// status takes over its time, because that time decides what a node's removal does to the task.
+func (t *Tracker) reportTaskLocked(class outbox.Class, task *trackedTask, top describe.Owner) bool {
+	key := fmt.Sprintf("task/%s/%d/%s/%t", task.Attempt.TaskUUID, task.Attempt.RetryID, task.Status, task.Bound)
+	body := &operatorpb.ListenerMessage_UpdatePod{UpdatePod: task.Report(top, task.waitEvent)}
+	return t.outbox.Put(class, outbox.Slot{Key: key, KeepsPlace: true}, &operatorpb.ListenerMessage{Body: body})
 }
 
-// reportEventLocked says whether the event's pod is known.
+// reportEventLocked reports an event if its pod is a task, and says whether the pod is known.
 func (t *Tracker) reportEventLocked(event describe.Event) bool {
 	p, known := t.pods[event.Pod]
-	if p.task != nil {
-		if why := p.task.why; event.Explains && p.task.Status != report.Running && !p.task.Finished() && (why == nil || !event.At.Before(why.At)) {
-			if p.task.why = &event; p.task.Unexplained {
-				t.dueTasks.Insert(p.task)
-			}
-		}
-		body := &operatorpb.ListenerMessage_PodEvent{PodEvent: event.Report(p.task.Attempt)}
-		if !t.outbox.Put(outbox.Remark, outbox.Slot{}, &operatorpb.ListenerMessage{Body: body}) {
-			t.onDrop(outbox.Remark)
+	task := p.task
+	if task == nil {
+		return known
+	}
+	waiting := task.Status != report.Running && !task.Finished()
+	newest := task.waitEvent == nil || !event.At.Before(task.waitEvent.At)
+	if event.ExplainsWait && waiting && newest {
+		task.waitEvent = &event
+		if task.NeedsEvent {
+			t.dirtyTasks.Insert(task)
 		}
 	}
-	return known
+	body := &operatorpb.ListenerMessage_PodEvent{PodEvent: event.Report(task.Attempt)}
+	if !t.outbox.Put(outbox.Event, outbox.Slot{}, &operatorpb.ListenerMessage{Body: body}) {
+		t.onDrop(outbox.Event)
+	}
+	return true
 }
 
 func nodeMessage(body *operatorpb.UpdateNodeBody) *operatorpb.ListenerMessage {

@@ -33,18 +33,26 @@ func taskInventory(attempts []describe.Attempt) []*operatorpb.ListenerMessage {
 }
 
 // inParts splits entries by their bytes. No entries make one empty part.
-func inParts[T any](entries []T, size func(T) int, message func([]T, *operatorpb.InventoryPart) *operatorpb.ListenerMessage) []*operatorpb.ListenerMessage {
-	var groups [][]T
-	first, bytes := 0, 0
+func inParts[T any](
+	entries []T, size func(T) int, message func([]T, *operatorpb.InventoryPart) *operatorpb.ListenerMessage,
+) []*operatorpb.ListenerMessage {
+	var (
+		groups       [][]T
+		first, bytes int
+	)
 	for i, entry := range entries {
-		if bytes += size(entry) + entryFraming; bytes > partBytes {
+		entryBytes := size(entry) + entryFraming
+		if bytes+entryBytes > partBytes {
 			groups = append(groups, entries[first:i])
-			first, bytes = i, size(entry)+entryFraming
+			first = i
+			bytes = 0
 		}
+		bytes += entryBytes
 	}
 	groups = append(groups, entries[first:])
 
-	id, parts := sender.NewUUID(), make([]*operatorpb.ListenerMessage, len(groups))
+	id := sender.NewUUID()
+	parts := make([]*operatorpb.ListenerMessage, len(groups))
 	for i, group := range groups {
 		parts[i] = message(group, &operatorpb.InventoryPart{InventoryId: id, Number: int32(i + 1), Count: int32(len(groups))})
 	}

@@ -13,24 +13,24 @@ import (
 const jobTries = 3
 
 // A JobFunc reads a Job.
-type JobFunc func(context.Context, describe.Owner) (describe.Job, error)
+type JobFunc func(context.Context, describe.Owner) (describe.JobStatus, error)
 
-// ExplainDeletions asks Jobs why their pods were deleted, until ctx ends. Such a task is not reported before that.
-func (t *Tracker) ExplainDeletions(ctx context.Context, read JobFunc) {
+// ResolveJobs asks Jobs why their pods were deleted, until ctx ends. Such a task is not reported before that.
+func (t *Tracker) ResolveJobs(ctx context.Context, read JobFunc) {
 	for retry.Sleep(ctx, ownerPoll) == nil {
-		byJob := map[ownerHandle][]*task{}
+		byJob := map[ownerHandle][]*trackedTask{}
 		t.mu.Lock()
-		for _, one := range t.unexplained {
-			byJob[one.Owner] = append(byJob[one.Owner], one)
+		for _, task := range t.awaitingJob {
+			byJob[task.Owner] = append(byJob[task.Owner], task)
 		}
-		t.unexplained = nil
+		t.awaitingJob = nil
 		t.mu.Unlock()
 
 		var readers errgroup.Group
 		readers.SetLimit(ownerReaders)
 		for owner, tasks := range byJob {
 			readers.Go(func() error {
-				t.explain(ctx, owner.Value(), tasks, read)
+				t.resolveJob(ctx, owner.Value(), tasks, read)
 				return nil
 			})
 		}
@@ -38,17 +38,14 @@ func (t *Tracker) ExplainDeletions(ctx context.Context, read JobFunc) {
 	}
 }
 
-func (t *Tracker) explain(ctx context.Context, owner describe.Owner, tasks []*task, read JobFunc) {
-	job, err := read(ctx, owner)
-	for try := 1; err != nil && try < jobTries && retry.Sleep(ctx, ownerPause) == nil; try++ {
-		job, err = read(ctx, owner)
-	}
+func (t *Tracker) resolveJob(ctx context.Context, owner describe.Owner, tasks []*trackedTask, read JobFunc) {
+	job, err := readOwner(ctx, owner, jobTries, read)
 	if err != nil && ctx.Err() == nil {
 		t.log.Warn("cannot ask a Job why its pod was deleted", "namespace", owner.Namespace, "name", owner.Name, "error", err)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, one := range tasks {
-		one.Task = one.Explained(job)
+	for _, task := range tasks {
+		task.Task = task.WithJobStatus(job)
 	}
 }

@@ -46,29 +46,29 @@ func (t *Tracker) ReplaceNodes(nodes []describe.Node) {
 }
 
 func (t *Tracker) putNodeLocked(node describe.Node) {
-	known, exists := t.nodes[node.Name]
-	if known == node {
+	tracked, exists := t.nodes[node.Name]
+	if tracked == node {
 		return
 	}
-	if exists && known.UID != node.UID {
-		t.removeNodeLocked(known)
+	if exists && tracked.UID != node.UID {
+		t.removeNodeLocked(tracked)
 	}
 	t.nodes[node.Name] = node
-	t.dueNodes.Insert(node.Name)
+	t.dirtyNodes.Insert(node.Name)
 	// A removal voids usage, and a change may bring a new resource.
-	t.dueUsage.Insert(node.Name)
+	t.dirtyUsage.Insert(node.Name)
 }
 
 func (t *Tracker) removeNodeLocked(node describe.Node) {
-	changed := t.dueNodes.Has(node.Name) || t.nodes[node.Name] != node
+	changed := t.dirtyNodes.Has(node.Name) || t.nodes[node.Name] != node
 	delete(t.nodes, node.Name)
-	t.dueNodes.Delete(node.Name)
-	t.dueUsage.Delete(node.Name)
-	if len(t.removed) >= maxDeparted {
+	t.dirtyNodes.Delete(node.Name)
+	t.dirtyUsage.Delete(node.Name)
+	if len(t.removedNodes) >= maxRemoved {
 		t.dropLocked()
 		return
 	}
-	t.removed = append(t.removed, removal{node, changed})
+	t.removedNodes = append(t.removedNodes, removedNode{node, changed})
 }
 
 // PutPod notes a new or changed pod.
@@ -86,16 +86,16 @@ func (t *Tracker) DeletePod(p describe.Pod) {
 	t.removePodLocked(p.UID, (*describe.Task).Deleted)
 }
 
-// Describe trims a pod in the light of what it has been. The result shares what is already held of it,
-// so that a new list does not double the memory.
-func (t *Tracker) Describe(picker describe.Picker, seen *corev1.Pod) describe.Pod {
+// Describe trims a pod, given the task that it has been so far. If that task has not changed, the result
+// shares it, so that a new list does not double the memory.
+func (t *Tracker) Describe(filter describe.TaskFilter, seen *corev1.Pod) describe.Pod {
 	var before *describe.Task
 	t.mu.Lock()
-	if known := t.pods[seen.UID].task; known != nil {
-		before = known.Task
+	if tracked := t.pods[seen.UID].task; tracked != nil {
+		before = tracked.Task
 	}
 	t.mu.Unlock()
-	p := picker.TrimPod(seen, before)
+	p := filter.TrimPod(seen, before)
 	if before != nil && p.Task != nil && *before == *p.Task {
 		p.Task = before
 	}
@@ -109,11 +109,13 @@ func (t *Tracker) SetRefused(node string, refused []describe.Occupant) {
 	if slices.Equal(t.refused[node], refused) {
 		return
 	}
-	if t.refused[node] = refused; len(refused) == 0 {
+	if len(refused) == 0 {
 		delete(t.refused, node)
+	} else {
+		t.refused[node] = refused
 	}
 	if _, exists := t.nodes[node]; exists {
-		t.dueUsage.Insert(node)
+		t.dirtyUsage.Insert(node)
 	}
 }
 
@@ -136,78 +138,81 @@ func (t *Tracker) ReplacePods(pods []describe.Pod) {
 
 func (t *Tracker) putPodLocked(seen describe.Pod) {
 	p := t.pods[seen.UID]
-	if p.node != seen.Node || p.share != seen.Share {
+	if p.node != seen.Node || p.usage != seen.Usage {
 		t.countLocked(p, -1)
-		p.node, p.share = seen.Node, seen.Share
+		p.node = seen.Node
+		p.usage = seen.Usage
 		t.countLocked(p, +1)
 	}
 	if p.task != nil && (seen.Task == nil || seen.Task.Attempt != p.task.Attempt) {
-		t.departLocked(p.task, (*describe.Task).Relabelled)
+		t.removeTaskLocked(p.task, (*describe.Task).Relabelled)
 		p.task = nil
 	}
 	switch {
 	case seen.Task == nil:
 	case p.task == nil:
-		p.task = &task{owner: seen.Task.Owner}
-		t.askOwnerLocked(p.task.owner)
+		p.task = &trackedTask{owner: seen.Task.Owner}
+		t.requestOwnerLocked(p.task.owner)
 		t.updateLocked(p.task, seen.Task)
 	// An outcome is final, whatever Kubernetes says of the pod afterwards.
 	case !p.task.Finished() && *p.task.Task != *seen.Task:
 		t.updateLocked(p.task, seen.Task)
 	}
-	if p.live = (describe.Attempt{}); p.task == nil && !seen.Ended {
-		p.live = seen.Attempt
+	p.liveAttempt = describe.Attempt{}
+	if p.task == nil && !seen.Ended {
+		p.liveAttempt = seen.Attempt
 	}
 	t.pods[seen.UID] = p
 }
 
-func (t *Tracker) updateLocked(known *task, now *describe.Task) {
-	t.setLocked(known, now)
-	t.dueTasks.Insert(known)
-	if now.Patience == 0 {
-		delete(t.stuck, known)
-	} else if _, stuck := t.stuck[known]; !stuck {
-		t.stuck[known] = time.Now()
+func (t *Tracker) updateLocked(tracked *trackedTask, latest *describe.Task) {
+	t.setLocked(tracked, latest)
+	t.dirtyTasks.Insert(tracked)
+	if latest.StuckTimeout == 0 {
+		delete(t.stuck, tracked)
+	} else if _, stuck := t.stuck[tracked]; !stuck {
+		t.stuck[tracked] = time.Now()
 	}
 }
 
-func (t *Tracker) setLocked(known *task, now *describe.Task) {
-	if now.Status == report.Running {
-		known.why = nil
+func (t *Tracker) setLocked(tracked *trackedTask, latest *describe.Task) {
+	if latest.Status == report.Running {
+		tracked.waitEvent = nil
 	}
-	if known.Task = now; now.AsksJob {
-		t.unexplained = append(t.unexplained, known)
+	tracked.Task = latest
+	if latest.NeedsJob {
+		t.awaitingJob = append(t.awaitingJob, tracked)
 	}
 }
 
-// An ending gives the outcome of a task whose pod has gone before it finished.
-type ending func(*describe.Task) *describe.Task
+// An outcomeFunc gives the outcome of a task whose pod has gone before it finished.
+type outcomeFunc func(*describe.Task) *describe.Task
 
-func (t *Tracker) removePodLocked(uid types.UID, end ending) {
+func (t *Tracker) removePodLocked(uid types.UID, end outcomeFunc) {
 	p := t.pods[uid]
 	delete(t.pods, uid)
 	t.countLocked(p, -1)
 	if p.task != nil {
-		t.departLocked(p.task, end)
+		t.removeTaskLocked(p.task, end)
 	}
 }
 
-// departLocked keeps a task until its outcome has been reported.
-func (t *Tracker) departLocked(gone *task, end ending) {
-	if gone.Finished() && !t.dueTasks.Has(gone) {
+// removeTaskLocked keeps a task until its outcome has been reported.
+func (t *Tracker) removeTaskLocked(task *trackedTask, end outcomeFunc) {
+	if task.Finished() && !t.dirtyTasks.Has(task) {
 		return
 	}
-	t.dueTasks.Delete(gone)
-	delete(t.stuck, gone)
-	if !gone.Finished() {
-		gone.leftAt = time.Now()
-		t.setLocked(gone, end(gone.Task))
+	t.dirtyTasks.Delete(task)
+	delete(t.stuck, task)
+	if !task.Finished() {
+		task.removedAt = time.Now()
+		t.setLocked(task, end(task.Task))
 	}
-	if len(t.departed) >= maxDeparted {
+	if len(t.removedTasks) >= maxRemoved {
 		t.dropLocked()
 		return
 	}
-	t.departed = append(t.departed, gone)
+	t.removedTasks = append(t.removedTasks, task)
 }
 
 func (t *Tracker) countLocked(p pod, change int64) {
@@ -219,14 +224,15 @@ func (t *Tracker) countLocked(p pod, change int64) {
 		load = describe.Load{}
 		t.loads[p.node] = load
 	}
-	if load[p.share] += change; load[p.share] == 0 {
-		delete(load, p.share)
+	load[p.usage] += change
+	if load[p.usage] == 0 {
+		delete(load, p.usage)
 	}
 	if len(load) == 0 {
 		delete(t.loads, p.node)
 	}
 	if _, exists := t.nodes[p.node.Value()]; exists {
-		t.dueUsage.Insert(p.node.Value())
+		t.dirtyUsage.Insert(p.node.Value())
 	}
 }
 
@@ -234,12 +240,13 @@ func (t *Tracker) countLocked(p pod, change int64) {
 func (t *Tracker) PutEvent(event describe.Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	podIsKnown := t.reportEventLocked(event)
 	switch {
-	case t.reportEventLocked(event):
+	case podIsKnown:
 	case len(t.earlyEvents) < maxEarlyEvents:
 		t.earlyEvents = append(t.earlyEvents, earlyEvent{event, time.Now()})
 	default:
-		t.onDrop(outbox.Remark)
+		t.onDrop(outbox.Event)
 	}
 }
 

@@ -25,7 +25,8 @@ type ownerHandle = unique.Handle[describe.Owner]
 // A TopOwnerFunc follows a chain of owners. With an error it returns the last one that it knows.
 type TopOwnerFunc func(context.Context, describe.Owner) (describe.Owner, error)
 
-// ResolveOwners finds each owner's top, once, until ctx ends. A task is not reported before its own is known.
+// ResolveOwners follows each pod's owner to the top of its chain, such as a Job's CronJob, until ctx
+// ends. It does that once for each owner. A task is not reported until its top owner is known.
 func (t *Tracker) ResolveOwners(ctx context.Context, topOf TopOwnerFunc) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -34,56 +35,65 @@ func (t *Tracker) ResolveOwners(ctx context.Context, topOf TopOwnerFunc) {
 	for range ownerReaders {
 		readers.Go(func() {
 			for owner := range asked {
-				t.resolve(ctx, owner, topOf)
+				t.resolveOwner(ctx, owner, topOf)
 			}
 		})
 	}
 	for retry.Sleep(ctx, ownerPoll) == nil {
 		t.mu.Lock()
-		unasked := t.unaskedOwners
-		t.unaskedOwners = nil
+		pending := t.pendingOwners
+		t.pendingOwners = nil
 		t.mu.Unlock()
-		for _, owner := range unasked {
+		for _, owner := range pending {
 			asked <- owner
 		}
 	}
 }
 
-func (t *Tracker) resolve(ctx context.Context, owner ownerHandle, topOf TopOwnerFunc) {
-	top, err := topOf(ctx, owner.Value())
-	for try := 1; err != nil && try < ownerTries && retry.Sleep(ctx, ownerPause) == nil; try++ {
-		top, err = topOf(ctx, owner.Value())
-	}
+func (t *Tracker) resolveOwner(ctx context.Context, owner ownerHandle, topOf TopOwnerFunc) {
+	top, err := readOwner(ctx, owner.Value(), ownerTries, topOf)
 	if err != nil && ctx.Err() == nil {
 		t.log.Warn("cannot read a pod's owner, so it counts as the top one", "kind", top.Kind, "name", top.Name, "error", err)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil && ctx.Err() != nil {
-		t.unaskedOwners = append(t.unaskedOwners, owner)
+		t.pendingOwners = append(t.pendingOwners, owner)
 	} else if t.owners[owner] == nil {
 		t.owners[owner] = &top
 	}
 }
 
-func (t *Tracker) askOwnerLocked(owner ownerHandle) {
+// readOwner returns the result of its last try. Unlike retry.Forever it gives up, because reports wait for it.
+func readOwner[T any](
+	ctx context.Context, owner describe.Owner, tries int, read func(context.Context, describe.Owner) (T, error),
+) (T, error) {
+	for try := 1; ; try++ {
+		result, err := read(ctx, owner)
+		if err == nil || try == tries || retry.Sleep(ctx, ownerPause) != nil {
+			return result, err
+		}
+	}
+}
+
+func (t *Tracker) requestOwnerLocked(owner ownerHandle) {
 	if _, asked := t.owners[owner]; !asked && owner != (ownerHandle{}) {
 		t.owners[owner] = nil
-		t.unaskedOwners = append(t.unaskedOwners, owner)
+		t.pendingOwners = append(t.pendingOwners, owner)
 	}
 }
 
-func (t *Tracker) topOwnerLocked(of *task) (top describe.Owner, known bool) {
-	if found := t.owners[of.owner]; found != nil {
+func (t *Tracker) topOwnerLocked(task *trackedTask) (top describe.Owner, known bool) {
+	if found := t.owners[task.owner]; found != nil {
 		return *found, true
 	}
-	return describe.Owner{}, of.owner == ownerHandle{}
+	return describe.Owner{}, task.owner == ownerHandle{}
 }
 
-func (t *Tracker) pruneOwnersLocked(tasks []*task) {
+func (t *Tracker) pruneOwnersLocked(tasks []*trackedTask) {
 	used := sets.New[ownerHandle]()
-	for _, one := range tasks {
-		used.Insert(one.owner)
+	for _, task := range tasks {
+		used.Insert(task.owner)
 	}
 	for owner := range t.owners {
 		if !used.Has(owner) {

@@ -1,7 +1,8 @@
 // Package tracker remembers a cluster, and decides what to report of it and in what order.
 //
-// Observations only mark what has changed. Flush alone writes reports, under the same lock, so an
-// inventory is a consistent cut: it holds all that was reported before it and is not known to be gone.
+// An observation only updates the cache, and marks what has changed as dirty. Flush writes the reports
+// of nodes and tasks, under the same lock. So an inventory is consistent with them: it lists everything
+// that was reported before it and is not known to be gone.
 package tracker
 
 import (
@@ -23,7 +24,7 @@ const (
 	// deletion, and the pods' with an event.
 	crossWatchGrace = 2 * time.Second
 	// Limits on what waits for a Flush, which does not come while a watch is broken.
-	maxDeparted, maxEarlyEvents = 200_000, 10_000
+	maxRemoved, maxEarlyEvents = 200_000, 10_000
 )
 
 // A Tracker is safe for concurrent use.
@@ -35,56 +36,59 @@ type Tracker struct {
 
 	mu    sync.Mutex
 	rules *conditions.Rules
-	memory
+	cache
 }
 
-type memory struct {
+type cache struct {
 	nodes map[string]describe.Node
 	pods  map[types.UID]pod
+	// loads are by the node's name.
 	loads map[unique.Handle[string]]describe.Load
-	// owners holds the top of each chain that has been asked for; nil until the answer comes.
-	owners map[unique.Handle[describe.Owner]]*describe.Owner
-
+	// owners maps a pod's owner to the top of its chain, which is nil until it has been read.
+	owners map[ownerHandle]*describe.Owner
 	// refused holds, by node, the evictions that a drain could not carry out.
 	refused map[string][]describe.Occupant
+	// stuck holds when each stuck task was first seen so.
+	stuck map[*trackedTask]time.Time
 
-	// What has yet to be reported.
-	dueNodes, dueUsage sets.Set[string]
-	dueTasks           sets.Set[*task]
-	removed            []removal
-	departed           []*task
-	// stuck holds when each such task was first seen so.
-	stuck         map[*task]time.Time
-	earlyEvents   []earlyEvent
-	unaskedOwners []unique.Handle[describe.Owner]
-	unexplained   []*task
-	inventoryDue  bool
+	// These have yet to be reported.
+	dirtyNodes, dirtyUsage sets.Set[string]
+	dirtyTasks             sets.Set[*trackedTask]
+	removedNodes           []removedNode
+	removedTasks           []*trackedTask
+	earlyEvents            []earlyEvent
+	inventoryDue           bool
+
+	// These wait for ResolveOwners and ResolveJobs.
+	pendingOwners []ownerHandle
+	awaitingJob   []*trackedTask
 }
 
 type pod struct {
 	node  unique.Handle[string]
-	share describe.Share
-	task  *task
-	// live is the attempt of a pod that is no task and has not ended, or else zero.
-	live describe.Attempt
+	usage describe.PodUsage
+	task  *trackedTask
+	// liveAttempt is the attempt of a pod that is no task and has not ended, or else zero.
+	liveAttempt describe.Attempt
 }
 
-type task struct {
+type trackedTask struct {
 	*describe.Task
 	// owner is the first that the pod was seen with, so that its workflow never changes.
 	owner unique.Handle[describe.Owner]
-	// leftAt is set when an unfinished task's pod goes.
-	leftAt time.Time
-	// why is the pod's latest event that explains a wait, or nil.
-	why *describe.Event
+	// removedAt is set when an unfinished task's pod goes.
+	removedAt time.Time
+	// waitEvent is the pod's latest event that explains a wait, or nil.
+	waitEvent *describe.Event
 }
 
-type removal struct {
+type removedNode struct {
 	describe.Node
 	// changed says that the node's last state has not been reported. A delete does not record it.
 	changed bool
 }
 
+// An earlyEvent has come before its pod.
 type earlyEvent struct {
 	describe.Event
 	seenAt time.Time
@@ -93,54 +97,60 @@ type earlyEvent struct {
 // New returns a Tracker that knows nothing yet.
 func New(out *outbox.Outbox, log *slog.Logger, onDrop func(outbox.Class)) *Tracker {
 	t := &Tracker{outbox: out, log: log, onDrop: onDrop}
-	t.Forget()
+	t.Reset()
 	return t
 }
 
-// Forget is for when another agent has been reporting. Changes since would pass for new ones.
-func (t *Tracker) Forget() {
+// Reset empties the cache, for when another agent has been reporting. Against the old cache, a change
+// which that agent has already reported would look new.
+func (t *Tracker) Reset() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.memory = memory{
-		nodes: map[string]describe.Node{}, pods: map[types.UID]pod{}, loads: map[unique.Handle[string]]describe.Load{},
-		owners:   map[unique.Handle[describe.Owner]]*describe.Owner{},
-		refused:  map[string][]describe.Occupant{},
-		dueNodes: sets.New[string](), dueUsage: sets.New[string](), dueTasks: sets.New[*task](), stuck: map[*task]time.Time{},
+	t.cache = cache{
+		nodes:      map[string]describe.Node{},
+		pods:       map[types.UID]pod{},
+		loads:      map[unique.Handle[string]]describe.Load{},
+		owners:     map[ownerHandle]*describe.Owner{},
+		refused:    map[string][]describe.Occupant{},
+		dirtyNodes: sets.New[string](),
+		dirtyUsage: sets.New[string](),
+		dirtyTasks: sets.New[*trackedTask](),
+		stuck:      map[*trackedTask]time.Time{},
 	}
 }
 
-// SetRules has every node judged again.
+// SetRules has every node reported again, under the new rules.
 func (t *Tracker) SetRules(rules conditions.Rules) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.rules = &rules
 	for name := range t.nodes {
-		t.dueNodes.Insert(name)
+		t.dirtyNodes.Insert(name)
 	}
 }
 
-// RepeatAll has the whole state reported again.
-func (t *Tracker) RepeatAll() {
+// ResendAll has the whole state reported again.
+func (t *Tracker) ResendAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inventoryDue = true
 	for name := range t.nodes {
-		t.dueNodes.Insert(name)
-		t.dueUsage.Insert(name)
+		t.dirtyNodes.Insert(name)
+		t.dirtyUsage.Insert(name)
 	}
 	for _, p := range t.pods {
 		if p.task != nil {
-			t.dueTasks.Insert(p.task)
+			t.dirtyTasks.Insert(p.task)
 		}
 	}
 }
 
-// RepeatOne has something small reported again, which keeps proxies from closing a quiet stream.
-func (t *Tracker) RepeatOne() {
+// ResendOne has something small reported again, which keeps proxies from closing a quiet stream.
+func (t *Tracker) ResendOne() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for name := range t.nodes {
-		t.dueUsage.Insert(name)
+		t.dirtyUsage.Insert(name)
 		return
 	}
 	t.inventoryDue = true
@@ -160,8 +170,8 @@ func (t *Tracker) Size() (nodes, pods int) {
 	return len(t.nodes), len(t.pods)
 }
 
-// dropLocked gives up on a farewell. The next inventory stands in for it.
+// dropLocked counts a removal that there was no room for. The next inventory will show that its subject is gone.
 func (t *Tracker) dropLocked() {
-	t.onDrop(outbox.Farewell)
+	t.onDrop(outbox.Removal)
 	t.inventoryDue = true
 }

@@ -28,11 +28,15 @@ func node(name string, uid types.UID) describe.Node {
 }
 
 func podOnN1(uid types.UID, phase corev1.PodPhase, edits ...func(*corev1.Pod)) describe.Pod {
-	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Spec: corev1.PodSpec{NodeName: "n1"}, Status: corev1.PodStatus{Phase: phase}}
+	p := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{UID: uid},
+		Spec:       corev1.PodSpec{NodeName: "n1"},
+		Status:     corev1.PodStatus{Phase: phase},
+	}
 	for _, edit := range edits {
 		edit(p)
 	}
-	return describe.Picker{Selectors: []labels.Selector{labels.Everything()}}.TrimPod(p, nil)
+	return describe.TaskFilter{Selectors: []labels.Selector{labels.Everything()}}.TrimPod(p, nil)
 }
 
 type rig struct {
@@ -41,8 +45,8 @@ type rig struct {
 	drops int
 }
 
-// story runs in fake time, from a cluster of node n1 and pod p1 that has been reported.
-func story(t *testing.T, limits outbox.Limits, tell func(*rig)) {
+// scenario runs in fake time, from a cluster of node n1 and pod p1 that has been reported.
+func scenario(t *testing.T, limits outbox.Limits, steps func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
 		r.Tracker = New(outbox.New(time.Now, limits), slog.New(slog.DiscardHandler), func(outbox.Class) { r.drops++ })
@@ -53,18 +57,18 @@ func story(t *testing.T, limits outbox.Limits, tell func(*rig)) {
 		for len(r.flush()) > 0 {
 			continue
 		}
-		tell(r)
+		steps(r)
 	})
 }
 
-func (r *rig) flush() (said []string) {
+func (r *rig) flush() (sent []string) {
 	r.Flush(true)
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	for m := r.outbox.Take(ctx); m != nil; m = r.outbox.Take(ctx) {
-		said = append(said, summary(m))
+		sent = append(sent, summary(m))
 	}
-	return said
+	return sent
 }
 
 func (r *rig) expect(want ...string) {
@@ -81,7 +85,8 @@ func summary(m *operatorpb.ListenerMessage) string {
 	case m.GetUpdateNode() != nil:
 		return "node " + m.GetUpdateNode().GetHostname()
 	case m.GetUpdatePod() != nil:
-		return strings.TrimSpace(m.GetUpdatePod().GetTaskUuid() + " " + m.GetUpdatePod().GetStatus() + " " + m.GetUpdatePod().GetOwnerName())
+		pod := m.GetUpdatePod()
+		return strings.TrimSpace(pod.GetTaskUuid() + " " + pod.GetStatus() + " " + pod.GetOwnerName())
 	case m.GetUpdateNodeUsage() != nil:
 		return m.GetUpdateNodeUsage().GetUsageFields()["pods"] + " pods"
 	case m.GetPodEvent() != nil:
@@ -98,7 +103,7 @@ func summary(m *operatorpb.ListenerMessage) string {
 }
 
 func TestANodeRebuiltInAGapLosesOnlyItsOldTasks(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		r.ReplacePods([]describe.Pod{podOnN1("new", corev1.PodRunning), podOnN1("crashed", corev1.PodFailed)})
 		r.ReplaceNodes([]describe.Node{node("n1", "second")})
 		r.expect("crashed FAILED", "remove n1", "node n1", "nodes [n1]", "new RUNNING", "tasks [crashed new p1]", "1 pods")
@@ -108,14 +113,17 @@ func TestANodeRebuiltInAGapLosesOnlyItsOldTasks(t *testing.T) {
 }
 
 func TestANodesLastChangeIsReportedBeforeItsRemoval(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
-		r.DeleteNode(describe.TrimNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1", UID: "first"}, Spec: corev1.NodeSpec{Unschedulable: true}}))
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
+		r.DeleteNode(describe.TrimNode(&corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: "n1", UID: "first"},
+			Spec:       corev1.NodeSpec{Unschedulable: true},
+		}))
 		r.expect("node n1", "remove n1")
 	})
 }
 
 func TestAnOutcomeIsFinal(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		r.PutPod(podOnN1("p1", corev1.PodSucceeded))
 		r.expect("p1 COMPLETED", "0 pods")
 		r.DeletePod(podOnN1("p1", corev1.PodPending))
@@ -125,20 +133,21 @@ func TestAnOutcomeIsFinal(t *testing.T) {
 }
 
 func TestOnlyChangesAreReportedUntilAllIsAskedFor(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		r.PutNode(node("n1", "first"))
 		r.PutPod(podOnN1("p1", corev1.PodRunning))
 		r.expect()
-		r.RepeatAll()
+		r.ResendAll()
 		r.Flush(false)
 		r.expect("node n1", "p1 RUNNING", "1 pods", "nodes [n1]", "tasks [p1]")
 	})
 }
 
 func TestAStuckPodFailsWithNoFurtherEvent(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		r.PutPod(podOnN1("p2", corev1.PodPending, func(p *corev1.Pod) {
-			p.CreationTimestamp, p.Labels = metav1.Now(), map[string]string{"osmo.task_uuid": "p2", "osmo.workflow_uuid": "w"}
+			p.CreationTimestamp = metav1.Now()
+			p.Labels = map[string]string{"osmo.task_uuid": "p2", "osmo.workflow_uuid": "w"}
 			p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{
 				Waiting: &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError"},
 			}}}
@@ -151,7 +160,7 @@ func TestAStuckPodFailsWithNoFurtherEvent(t *testing.T) {
 }
 
 func TestAnEventMayComeBeforeItsPod(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		r.PutEvent(describe.TrimEvent(&corev1.Event{InvolvedObject: corev1.ObjectReference{UID: "p2"}}))
 		r.expect()
 		r.PutPod(podOnN1("p2", corev1.PodPending))
@@ -160,10 +169,14 @@ func TestAnEventMayComeBeforeItsPod(t *testing.T) {
 }
 
 func TestAnEventSaysWhyAPodWaits(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		r.PutPod(podOnN1("p2", corev1.PodPending))
 		r.flush()
-		r.PutEvent(describe.TrimEvent(&corev1.Event{InvolvedObject: corev1.ObjectReference{UID: "p2"}, Type: "Warning", Reason: "FailedMount"}))
+		r.PutEvent(describe.TrimEvent(&corev1.Event{
+			InvolvedObject: corev1.ObjectReference{UID: "p2"},
+			Type:           "Warning",
+			Reason:         "FailedMount",
+		}))
 		r.Flush(false)
 		r.outbox.Take(r.t.Context())
 		if got := r.outbox.Take(r.t.Context()).GetUpdatePod().GetReason(); got != "FailedMount" {
@@ -172,15 +185,15 @@ func TestAnEventSaysWhyAPodWaits(t *testing.T) {
 	})
 }
 
-func TestADeletedPodWaitsForItsJobsWord(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+func TestADeletedPodWaitsForItsJobsStatus(t *testing.T) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		r.DeletePod(podOnN1("p1", corev1.PodRunning, func(p *corev1.Pod) {
 			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", UID: "j"}}
 		}))
 		time.Sleep(crossWatchGrace)
 		r.expect("0 pods")
-		go r.ExplainDeletions(r.t.Context(), func(context.Context, describe.Owner) (describe.Job, error) {
-			return describe.Job{FailedFor: "DeadlineExceeded"}, nil
+		go r.ResolveJobs(r.t.Context(), func(context.Context, describe.Owner) (describe.JobStatus, error) {
+			return describe.JobStatus{FailedFor: "DeadlineExceeded"}, nil
 		})
 		time.Sleep(time.Second)
 		r.expect("p1 FAILED_EXEC_TIMEOUT")
@@ -188,9 +201,12 @@ func TestADeletedPodWaitsForItsJobsWord(t *testing.T) {
 }
 
 func TestAnInventoryHasLivePodsThatAreNoTasks(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		for uid, phase := range map[types.UID]corev1.PodPhase{"live": corev1.PodRunning, "done": corev1.PodSucceeded} {
-			r.PutPod(describe.Picker{}.TrimPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: corev1.PodStatus{Phase: phase}}, nil))
+			r.PutPod(describe.TaskFilter{}.TrimPod(&corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{UID: uid},
+				Status:     corev1.PodStatus{Phase: phase},
+			}, nil))
 		}
 		r.RequestInventory()
 		r.expect("nodes [n1]", "tasks [live p1]")
@@ -198,8 +214,11 @@ func TestAnInventoryHasLivePodsThatAreNoTasks(t *testing.T) {
 }
 
 func TestACordonIsNotOvertakenByWhatFollowsIt(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
-		cordoned := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1", UID: "first"}, Spec: corev1.NodeSpec{Unschedulable: true}}
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
+		cordoned := &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: "n1", UID: "first"},
+			Spec:       corev1.NodeSpec{Unschedulable: true},
+		}
 		for _, status := range []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown} {
 			cordoned.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status}}
 			r.PutNode(describe.TrimNode(cordoned))
@@ -210,11 +229,13 @@ func TestACordonIsNotOvertakenByWhatFollowsIt(t *testing.T) {
 }
 
 func TestAnOwnerThatCannotBeReadStaysTheTop(t *testing.T) {
-	story(t, outbox.DefaultLimits, func(r *rig) {
+	scenario(t, outbox.DefaultLimits, func(r *rig) {
 		go r.ResolveOwners(r.t.Context(), func(_ context.Context, known describe.Owner) (describe.Owner, error) {
 			return known, errors.New("overloaded")
 		})
-		r.PutPod(podOnN1("p2", corev1.PodPending, func(p *corev1.Pod) { p.OwnerReferences = []metav1.OwnerReference{{Name: "job", UID: "j"}} }))
+		r.PutPod(podOnN1("p2", corev1.PodPending, func(p *corev1.Pod) {
+			p.OwnerReferences = []metav1.OwnerReference{{Name: "job", UID: "j"}}
+		}))
 		r.RequestInventory()
 		r.expect("nodes [n1]", "tasks [p1 p2]", "2 pods")
 		time.Sleep(time.Minute)
@@ -225,7 +246,7 @@ func TestAnOwnerThatCannotBeReadStaysTheTop(t *testing.T) {
 }
 
 func TestOverflowLosesOnlyWhatAnInventoryRepairs(t *testing.T) {
-	story(t, outbox.Limits{State: 1, Farewell: 1}, func(r *rig) {
+	scenario(t, outbox.Limits{State: 1, Removal: 1}, func(r *rig) {
 		r.PutNode(node("n2", "n2"))
 		r.PutPod(podOnN1("p2", corev1.PodSucceeded))
 		r.DeleteNode(node("n1", "first"))

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/agent/internal/outbox"
 	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/client/callmeta"
 	"example.com/muster/services/internal/client/connect"
 	"example.com/muster/services/internal/client/sender"
 	"example.com/muster/services/internal/model/conditions"
@@ -42,7 +42,7 @@ type Uplink struct {
 	OnAck      func(rejected bool)
 	// OnBreak is called when a stream that was working ends, as the gateway ends it to ask for everything again.
 	OnBreak func()
-	// OnCordons, if set, is given the backend's cordons whenever they change, and nil when they can no longer be heard.
+	// OnCordons, if set, is given the backend's cordons whenever they change, and nil when their stream breaks.
 	OnCordons func(*operatorpb.CordonsMessage)
 }
 
@@ -61,7 +61,10 @@ func (u *Uplink) Deliver(ctx context.Context) error {
 	defer stop()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTimeout, stop) })()
 	stream, err := sender.New(sending, u.Conn, u.Backend, sender.Options{
-		Window: window, Log: u.Log, OnAck: u.acked, OnBreak: u.OnBreak,
+		Window:  window,
+		Log:     u.Log,
+		OnAck:   u.acked,
+		OnBreak: u.OnBreak,
 		// Exiting would lose the outbox, and a credential may only be between two versions.
 		RetryRefusals: true,
 	})
@@ -69,7 +72,11 @@ func (u *Uplink) Deliver(ctx context.Context) error {
 		return err
 	}
 	defer stream.Close()
-	for message := u.Outbox.Take(ctx); message != nil && sending.Err() == nil; message = u.Outbox.Take(ctx) {
+	for {
+		message := u.Outbox.Take(ctx)
+		if message == nil || sending.Err() != nil {
+			break
+		}
 		if err := stream.Send(sending, message); err != nil && sending.Err() == nil {
 			u.acked(message, err.Error())
 		}
@@ -125,7 +132,7 @@ func (u *Uplink) streamRules(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if u.OnCordons != nil {
-		ctx = metadata.AppendToOutgoingContext(ctx, "muster-cordons", "true")
+		ctx = callmeta.Cordons.Request(ctx)
 		defer u.OnCordons(nil)
 	}
 	stream, err := operatorpb.NewListenerServiceClient(u.Conn).NodeConditionStream(ctx, grpc.MaxCallRecvMsgSize(maxDirectiveBytes))
@@ -160,9 +167,8 @@ func (u *Uplink) sendHeartbeats(ctx context.Context, stream operatorpb.ListenerS
 			return
 		case <-u.Heartbeats:
 		}
-		// Uncorrected, so that the gateway can measure this host's skew.
-		now := time.Now().UTC().Truncate(time.Microsecond)
-		if stream.Send(&operatorpb.HeartbeatMessage{Time: now.Format(time.RFC3339), PreciseTime: now.Format(time.RFC3339Nano)}) != nil {
+		// This is the host's own time, not u.Clock's, so that the gateway can measure the skew.
+		if stream.Send(sender.Heartbeat(time.Now())) != nil {
 			return // Recv reports the cause.
 		}
 	}

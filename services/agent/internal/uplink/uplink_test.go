@@ -49,18 +49,26 @@ func (r *rig) logged() string {
 func newRig(t *testing.T, gateway *sendertest.Gateway, fastestPings time.Duration) *rig {
 	gateway.OnHeartbeat = func(string) {}
 	listener := bufconn.Listen(1 << 20)
-	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: fastestPings, PermitWithoutStream: true}))
+	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{
+		MinTime:             fastestPings,
+		PermitWithoutStream: true,
+	}))
 	operatorpb.RegisterListenerServiceServer(server, gateway)
 	go func() { _ = server.Serve(listener) }()
-	conn, err := grpc.NewClient("passthrough:///gateway", append(connect.LongLived(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+	conn, err := grpc.NewClient("passthrough:///gateway", append(connect.LongLived(),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	r := &rig{}
 	r.Uplink = &Uplink{
-		Conn: conn, Backend: "b1", Clock: &sender.Clock{}, Outbox: outbox.New(time.Now, outbox.DefaultLimits), Log: slog.New(slog.NewTextHandler(r, nil)),
-		OnAck: func(bool) {}, OnBreak: func() { r.breaks.Add(1) },
+		Conn:    conn,
+		Backend: "b1",
+		Clock:   &sender.Clock{},
+		Outbox:  outbox.New(time.Now, outbox.DefaultLimits),
+		Log:     slog.New(slog.NewTextHandler(r, nil)),
+		OnAck:   func(bool) {}, OnBreak: func() { r.breaks.Add(1) },
 	}
 	var running sync.WaitGroup
 	running.Go(func() { _ = r.Deliver(t.Context()) })
@@ -103,7 +111,11 @@ func TestKeepalivePings(t *testing.T) {
 
 func TestAResetResendsInOrderAndAsksForEverything(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		faults := []error{nil, status.Error(codes.Internal, "reset by a proxy"), status.Error(codes.Unauthenticated, "the token has expired")}
+		faults := []error{
+			nil,
+			status.Error(codes.Internal, "reset by a proxy"),
+			status.Error(codes.Unauthenticated, "the token has expired"),
+		}
 		gateway := &sendertest.Gateway{OnMessage: func(_ context.Context, m *operatorpb.ListenerMessage) (rejection string, err error) {
 			if len(faults) > 0 {
 				err, faults = faults[0], faults[1:]
@@ -131,7 +143,8 @@ func TestAResetResendsInOrderAndAsksForEverything(t *testing.T) {
 
 func TestWarningsAreForwardedSparingly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		out, allowed := outbox.New(time.Now, outbox.DefaultLimits), false
+		out := outbox.New(time.Now, outbox.DefaultLimits)
+		allowed := false
 		log := ForwardWarnings(slog.New(slog.DiscardHandler), out, func() bool { return allowed })
 		log.Warn("too early")
 		allowed = true

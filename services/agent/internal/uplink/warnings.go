@@ -25,9 +25,8 @@ const (
 // ForwardWarnings returns a logger that also queues warnings and errors for the gateway, at a
 // limited rate, whenever allowed says so.
 func ForwardWarnings(log *slog.Logger, out *outbox.Outbox, allowed func() bool) *slog.Logger {
-	return slog.New(slog.NewMultiHandler(log.Handler(), &forwarder{limit: &warningLimit{
-		overall: rate.NewLimiter(rate.Every(warningEvery), warningBurst), last: map[string]time.Time{},
-	}, out: out, allowed: allowed}))
+	limit := &warningLimit{overall: rate.NewLimiter(rate.Every(warningEvery), warningBurst), last: map[string]time.Time{}}
+	return slog.New(slog.NewMultiHandler(log.Handler(), &forwarder{out: out, allowed: allowed, limit: limit}))
 }
 
 type forwarder struct {
@@ -60,11 +59,12 @@ func (f *forwarder) Handle(_ context.Context, r slog.Record) error {
 		words = append(words, attr.String())
 		return true
 	})
-	body := &operatorpb.LoggingBody{Type: operatorpb.LoggingType_WARNING, Text: safetext.Shorten(safetext.Clean(strings.Join(words, " ")), maxWarningBytes)}
+	text := safetext.Shorten(safetext.Clean(strings.Join(words, " ")), maxWarningBytes)
+	body := &operatorpb.LoggingBody{Type: operatorpb.LoggingType_WARNING, Text: text}
 	if r.Level >= slog.LevelError {
 		body.Type = operatorpb.LoggingType_EXCEPTION
 	}
-	f.out.Put(outbox.Remark, outbox.Slot{}, &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_Logging{Logging: body}})
+	f.out.Put(outbox.Event, outbox.Slot{}, &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_Logging{Logging: body}})
 	return nil
 }
 
@@ -83,7 +83,8 @@ func (l *warningLimit) allow(message string) bool {
 			delete(l.last, old)
 		}
 	}
-	if _, recent := l.last[message]; recent || !l.overall.Allow() {
+	_, recent := l.last[message]
+	if recent || !l.overall.Allow() {
 		return false
 	}
 	l.last[message] = time.Now()

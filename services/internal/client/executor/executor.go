@@ -14,6 +14,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/model/jobs"
 )
 
@@ -36,10 +37,12 @@ func (r Ref) Proto() *operatorpb.AttemptRef {
 }
 
 // A Runner runs tasks. Start and Stop must not block, and each lease given to either must in the end
-// be released or returned. Stop may be given one that the runner has never had.
+// be released or returned.
 type Runner interface {
 	Start(*musterv1.Lease)
-	Stop(*musterv1.Cancellation)
+	// Stop may be given a lease that the runner has never had. reason is the one to report beside the
+	// cancellation's status, such as report.WorkerStopped. It is empty if the scheduler cancelled.
+	Stop(cancellation *musterv1.Cancellation, reason string)
 	ReadLog(context.Context, *musterv1.LogRequest) (*musterv1.ReadJobLogResponse, error)
 }
 
@@ -55,14 +58,16 @@ type Client struct {
 
 	mu     sync.Mutex
 	held   map[Ref]string
-	ended  map[Ref]ending
+	ended  map[Ref]endedLease
 	paused bool
-	// queue is for the session under way. Whatever it has not sent, the next registration says.
-	queue   []*musterv1.ExecuteRequest
-	waiting loop.Signal
+	// queue has what the current session has yet to send. If the session breaks, the next one's
+	// registration makes up for it.
+	queue []*musterv1.ExecuteRequest
+	// queued is raised when queue has grown. It is nil between sessions.
+	queued loop.Signal
 }
 
-type ending struct {
+type endedLease struct {
 	*musterv1.LeaseUpdate
 	at time.Time
 }
@@ -70,15 +75,16 @@ type ending struct {
 func (c *Client) lock() (unlock func()) {
 	c.mu.Lock()
 	if c.held == nil {
-		c.held, c.ended = map[Ref]string{}, map[Ref]ending{}
+		c.held = map[Ref]string{}
+		c.ended = map[Ref]endedLease{}
 	}
 	return c.mu.Unlock
 }
 
 func (c *Client) sendLocked(m *musterv1.ExecuteRequest) {
-	if c.waiting != nil {
+	if c.queued != nil {
 		c.queue = append(c.queue, m)
-		c.waiting.Raise()
+		c.queued.Raise()
 	}
 }
 
@@ -125,7 +131,7 @@ func (c *Client) end(u *musterv1.LeaseUpdate) {
 	ref := RefOf(u.GetAttempt())
 	if _, already := c.ended[ref]; !already {
 		delete(c.held, ref)
-		c.ended[ref] = ending{u, time.Now()}
+		c.ended[ref] = endedLease{u, time.Now()}
 		c.updateLocked(u)
 	}
 }
@@ -135,11 +141,11 @@ func (c *Client) SetPaused(paused bool) {
 	defer c.lock()()
 	if paused != c.paused {
 		c.paused = paused
-		c.sayPausedLocked()
+		c.sendPausedLocked()
 	}
 }
 
-func (c *Client) sayPausedLocked() {
+func (c *Client) sendPausedLocked() {
 	if c.paused {
 		c.sendLocked(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Pause{Pause: &musterv1.Pause{}}})
 	} else {
@@ -147,36 +153,41 @@ func (c *Client) sayPausedLocked() {
 	}
 }
 
-// Flush returns once all that was to be said has been handed to the stream, or there is no session.
-func (c *Client) Flush(ctx context.Context) {
-	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		unlock := c.lock()
-		left := len(c.queue)
-		if unlock(); left == 0 {
+// flush returns once the queue has been handed to the stream, or there is no session.
+func (c *Client) flush(ctx context.Context) {
+	for c.queueLength() > 0 {
+		if retry.Sleep(ctx, 10*time.Millisecond) != nil {
 			return
 		}
 	}
 }
 
-// admit says whether a lease is new to the runner, and whether it has ended. It accepts it in any case.
-func (c *Client) admit(ref Ref, accept bool) (fresh, ended bool) {
+func (c *Client) queueLength() int {
+	defer c.lock()()
+	return len(c.queue)
+}
+
+// admit holds a lease that the scheduler has named, and says whether it is new to the runner. If the
+// lease has ended, admit repeats its last update instead. With confirm, it also sends the state of one that is held.
+func (c *Client) admit(ref Ref, confirm bool) (isNew, ended bool) {
 	defer c.lock()()
 	if last, ok := c.ended[ref]; ok {
 		c.updateLocked(last.LeaseUpdate)
 		return false, true
 	}
-	if fresh = c.held[ref] == ""; fresh {
+	isNew = c.held[ref] == ""
+	if isNew {
 		c.held[ref] = jobs.Accepted
 	}
-	if accept {
+	if confirm {
 		c.updateLocked(&musterv1.LeaseUpdate{Attempt: ref.Proto(), State: c.held[ref]})
 	}
-	return fresh, false
+	return isNew, false
 }
 
 func (c *Client) forgetEnded(sessionBegan time.Time) {
 	defer c.lock()()
 	if time.Since(sessionBegan) > rememberFor {
-		maps.DeleteFunc(c.ended, func(_ Ref, e ending) bool { return time.Since(e.at) > rememberFor })
+		maps.DeleteFunc(c.ended, func(_ Ref, e endedLease) bool { return time.Since(e.at) > rememberFor })
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -21,9 +22,9 @@ import (
 )
 
 const (
-	registerTimeout = 30 * time.Second
-	leastPatience   = 10 * time.Second
-	logTimeout      = 15 * time.Second
+	registerTimeout   = 30 * time.Second
+	minSilenceTimeout = 10 * time.Second
+	logTimeout        = 15 * time.Second
 )
 
 // ErrDismissed is for an executor that has been told to disconnect. Its tasks have been told to stop.
@@ -35,16 +36,17 @@ func (c *Client) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var final error
-	_ = retry.Forever(ctx, c.Log, "keep a session with the scheduler", func() error { // It fails only when ctx ends.
+	var refusal error
+	_ = retry.Forever(ctx, c.Log, "keep a session with the scheduler", func() error { // Any other error is the end of ctx.
 		err := c.session(ctx)
-		if code := status.Code(err); errors.Is(err, ErrDismissed) || code == codes.Aborted || code == codes.InvalidArgument {
-			final = err
-			return nil
+		code := status.Code(err)
+		if errors.Is(err, ErrDismissed) || code == codes.Aborted || code == codes.InvalidArgument {
+			refusal = err
+			return retry.Permanent(err)
 		}
 		return err
 	})
-	return final
+	return refusal
 }
 
 // open starts the queue with a registration, under the lock that every change takes.
@@ -54,12 +56,14 @@ func (c *Client) open() loop.Signal {
 	for ref, state := range c.held {
 		r.Held = append(r.Held, &musterv1.LeaseUpdate{Attempt: ref.Proto(), State: state})
 	}
-	c.queue, c.waiting = nil, loop.NewSignal()
-	if c.sendLocked(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Registration{Registration: r}}); c.paused {
-		c.sayPausedLocked()
+	c.queue = nil
+	c.queued = loop.NewSignal()
+	c.sendLocked(&musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Registration{Registration: r}})
+	if c.paused {
+		c.sendPausedLocked()
 	}
 	c.sendLocked(moreLeases)
-	return c.waiting
+	return c.queued
 }
 
 var moreLeases = &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LeaseRequest{LeaseRequest: &musterv1.LeaseRequest{}}}
@@ -69,46 +73,47 @@ func (c *Client) session(ctx context.Context) error {
 	defer func() {
 		background.Wait()
 		defer c.lock()()
-		c.queue, c.waiting = nil, nil
+		c.queue, c.queued = nil, nil
 	}()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	patience := registerTimeout
-	silence := time.AfterFunc(patience, func() { end(errors.New("the scheduler has gone silent")) })
+	timeout := registerTimeout
+	silence := time.AfterFunc(timeout, func() { end(errors.New("the scheduler has gone silent")) })
 	defer silence.Stop()
 	stream, err := musterv1.NewExecutorServiceClient(c.Conn).Execute(ctx)
 	if err != nil {
 		return err
 	}
-	waiting := c.open()
-	background.Go(func() { c.write(ctx, stream, waiting) })
+	queued := c.open()
+	background.Go(func() { c.write(ctx, stream, queued) })
 
 	for {
 		m, err := stream.Recv()
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if registered := m.GetRegistered(); registered != nil {
 			every := max(registered.GetKeepAlive().AsDuration(), 100*time.Millisecond)
-			patience = max(3*every, leastPatience)
+			timeout = max(3*every, minSilenceTimeout)
 			background.Go(func() { c.keepAlive(ctx, every) })
 		}
 		if dismissal := m.GetDisconnect(); dismissal != nil {
 			background.Go(func() { end(c.leave(ctx, dismissal.GetReason())) })
 		}
-		silence.Reset(patience)
+		silence.Reset(timeout)
 		c.handle(ctx, m, &background)
 	}
 }
 
-func (c *Client) write(ctx context.Context, stream musterv1.ExecutorService_ExecuteClient, waiting loop.Signal) {
+func (c *Client) write(ctx context.Context, stream musterv1.ExecutorService_ExecuteClient, queued loop.Signal) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-waiting:
+		case <-queued:
 		}
 		unlock := c.lock()
 		queue := c.queue
@@ -138,12 +143,14 @@ func (c *Client) keepAlive(ctx context.Context, every time.Duration) {
 func (c *Client) handle(ctx context.Context, m *musterv1.ExecuteResponse, background *sync.WaitGroup) {
 	switch m := m.GetMessage().(type) {
 	case *musterv1.ExecuteResponse_Lease:
-		if fresh, _ := c.admit(RefOf(m.Lease.GetAttempt()), true); fresh {
+		isNew, _ := c.admit(RefOf(m.Lease.GetAttempt()), true)
+		if isNew {
 			c.Runner.Start(m.Lease)
 		}
 	case *musterv1.ExecuteResponse_Cancellation:
-		if _, ended := c.admit(RefOf(m.Cancellation.GetAttempt()), false); !ended {
-			c.Runner.Stop(m.Cancellation)
+		_, ended := c.admit(RefOf(m.Cancellation.GetAttempt()), false)
+		if !ended {
+			c.Runner.Stop(m.Cancellation, "")
 		}
 	case *musterv1.ExecuteResponse_End:
 		c.send(moreLeases)
@@ -162,30 +169,37 @@ func (c *Client) handle(ctx context.Context, m *musterv1.ExecuteResponse, backgr
 	}
 }
 
-// StopAll pauses, has every task stopped, and returns once all have been released, or ctx ends.
-func (c *Client) StopAll(ctx context.Context, reason string) {
+// StopAll pauses, has every task stopped, and returns once all have been released, or ctx ends. The
+// runner is given reason, and message as the cancellation's text.
+func (c *Client) StopAll(ctx context.Context, reason, message string) {
 	c.SetPaused(true)
-	for told := map[Ref]bool{}; ; {
-		unlock := c.lock()
-		var fresh []Ref
-		for ref, state := range c.held {
-			if !told[ref] && state != jobs.Computed {
-				told[ref], fresh = true, append(fresh, ref)
+	stopped := map[Ref]bool{}
+	for {
+		held := c.heldLeases()
+		for ref, state := range held {
+			if !stopped[ref] && state != jobs.Computed {
+				stopped[ref] = true
+				c.Runner.Stop(&musterv1.Cancellation{
+					Attempt: ref.Proto(),
+					Status:  report.FailedBackendError,
+					Reason:  message,
+				}, reason)
 			}
 		}
-		left := len(c.held)
-		unlock()
-		for _, ref := range fresh {
-			c.Runner.Stop(&musterv1.Cancellation{Attempt: ref.Proto(), Status: report.FailedBackendError, Reason: reason})
-		}
+		c.flush(ctx)
 		// The pause also gives the last release time to leave.
-		if c.Flush(ctx); retry.Sleep(ctx, 50*time.Millisecond) != nil || left == 0 {
+		if retry.Sleep(ctx, 50*time.Millisecond) != nil || len(held) == 0 {
 			return
 		}
 	}
 }
 
-func (c *Client) leave(ctx context.Context, reason string) error {
-	c.StopAll(ctx, reason)
-	return fmt.Errorf("%w: %s", ErrDismissed, reason)
+func (c *Client) heldLeases() map[Ref]string {
+	defer c.lock()()
+	return maps.Clone(c.held)
+}
+
+func (c *Client) leave(ctx context.Context, message string) error {
+	c.StopAll(ctx, "", message)
+	return fmt.Errorf("%w: %s", ErrDismissed, message)
 }

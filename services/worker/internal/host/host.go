@@ -13,9 +13,21 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"example.com/muster/services/internal/model/resources"
 )
 
-// A Host is as it was found.
+// The labels that NVIDIA's feature discovery sets, beside resources.GPUModelLabel.
+const (
+	gpuCountLabel      = "nvidia.com/gpu.count"
+	gpuMemoryLabel     = "nvidia.com/gpu.memory"
+	driverVersionLabel = "nvidia.com/cuda.driver-version.full"
+)
+
+// A Host is what Discover has found.
 type Host struct {
 	MilliCPUs, MemoryBytes int64
 	GPUs                   []GPU
@@ -28,26 +40,29 @@ type GPU struct {
 	Index, UUID, Product, MemoryMiB, Driver string
 }
 
-// Discover heeds the limits of the worker's own cgroup, and its CUDA_VISIBLE_DEVICES.
+// Discover stays within the limits of the worker's own cgroup, and its CUDA_VISIBLE_DEVICES.
 func Discover(ctx context.Context) (Host, error) {
 	h := Host{MilliCPUs: 1000 * int64(runtime.NumCPU())}
 	var err error
-	if h.MemoryBytes, err = memory(); err != nil {
+	h.MemoryBytes, err = memory()
+	if err != nil {
 		return h, fmt.Errorf("find the host's memory: %w", err)
 	}
-	h.heedCgroup()
+	h.applyCgroupLimits()
 	listing, err := listGPUs(ctx)
 	if err != nil {
 		return h, err
 	}
 	visible, limited := os.LookupEnv("CUDA_VISIBLE_DEVICES")
-	return h, h.readGPUs(listing, visible, limited)
+	err = h.readGPUs(listing, visible, limited)
+	return h, err
 }
 
 func listGPUs(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=index,uuid,memory.total,driver_version,mig.mode.current,name", "--format=csv,noheader,nounits")
+	cmd := exec.CommandContext(ctx, "nvidia-smi",
+		"--query-gpu=index,uuid,memory.total,driver_version,mig.mode.current,name", "--format=csv,noheader,nounits")
 	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	switch {
@@ -61,7 +76,8 @@ func listGPUs(ctx context.Context) (string, error) {
 
 func (h *Host) readGPUs(listing, visible string, limited bool) error {
 	for line := range strings.Lines(listing) {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		// The name comes last, as it may hold a comma.
@@ -90,28 +106,33 @@ var notInLabels = regexp.MustCompile(`[^A-Za-z0-9._]+`)
 
 func labelValue(text string) string {
 	text = notInLabels.ReplaceAllString(text, "-")
-	return strings.Trim(text[:min(len(text), 63)], "-._")
+	return strings.Trim(text[:min(len(text), validation.LabelValueMaxLength)], "-._")
 }
 
 // Labels has the names that Kubernetes and NVIDIA's feature discovery use, so one selector serves for both.
 func (h Host) Labels() map[string]string {
-	labels := map[string]string{"kubernetes.io/os": runtime.GOOS, "kubernetes.io/arch": runtime.GOARCH}
+	labels := map[string]string{corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH}
 	if len(h.GPUs) == 0 {
 		return labels
 	}
 	first := h.GPUs[0]
-	labels["nvidia.com/gpu.count"], labels["nvidia.com/cuda.driver-version.full"] = strconv.Itoa(len(h.GPUs)), labelValue(first.Driver)
+	labels[gpuCountLabel] = strconv.Itoa(len(h.GPUs))
+	labels[driverVersionLabel] = labelValue(first.Driver)
 	if !slices.ContainsFunc(h.GPUs, func(g GPU) bool { return g.Product != first.Product }) {
-		labels["nvidia.com/gpu.product"], labels["nvidia.com/gpu.memory"] = labelValue(first.Product), labelValue(first.MemoryMiB)
+		labels[resources.GPUModelLabel] = labelValue(first.Product)
+		labels[gpuMemoryLabel] = labelValue(first.MemoryMiB)
 	}
 	return labels
 }
 
 // Resources gives names and quantities.
 func (h Host) Resources() map[string]string {
-	resources := map[string]string{"cpu": fmt.Sprint(h.MilliCPUs, "m"), "memory": fmt.Sprint(h.MemoryBytes>>10, "Ki")}
-	if len(h.GPUs) > 0 {
-		resources["nvidia.com/gpu"] = strconv.Itoa(len(h.GPUs))
+	quantities := map[string]string{
+		resources.CPU:    fmt.Sprint(h.MilliCPUs, "m"),
+		resources.Memory: fmt.Sprint(h.MemoryBytes>>10, "Ki"),
 	}
-	return resources
+	if len(h.GPUs) > 0 {
+		quantities[resources.NvidiaGPU] = strconv.Itoa(len(h.GPUs))
+	}
+	return quantities
 }

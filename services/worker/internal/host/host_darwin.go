@@ -7,4 +7,4 @@ func memory() (int64, error) {
 	return int64(bytes), err
 }
 
-func (*Host) heedCgroup() {}
+func (*Host) applyCgroupLimits() {}

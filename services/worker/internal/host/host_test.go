@@ -11,7 +11,8 @@ func TestGPUsAreOfferedIfWholeAndVisible(t *testing.T) {
 	for visible, want := range map[string]string{"unset": "2 ", "": " ", "0,1": "1 NVIDIA-H100-80GB-HBM3", "GPU-c": "1 Tesla-T4-passive"} {
 		var h Host
 		err := h.readGPUs(listing, visible, visible != "unset")
-		if got := fmt.Sprint(h.Resources()["nvidia.com/gpu"], " ", h.Labels()["nvidia.com/gpu.product"]); err != nil || got != want {
+		got := fmt.Sprint(h.Resources()["nvidia.com/gpu"], " ", h.Labels()["nvidia.com/gpu.product"])
+		if err != nil || got != want {
 			t.Errorf("with CUDA_VISIBLE_DEVICES %q: got %q, %v; want %q", visible, got, err, want)
 		}
 	}

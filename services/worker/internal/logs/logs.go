@@ -18,8 +18,8 @@ import (
 	"example.com/muster/services/internal/client/executor"
 )
 
-// mostKept bounds the number of logs, however small they are.
-const mostKept = 10_000
+// maxLogs bounds the number of logs, however small they are.
+const maxLogs = 10_000
 
 // A Store is safe for concurrent use.
 type Store struct {
@@ -41,7 +41,9 @@ func (s *Store) setOpen(folder string, open bool) {
 	if s.open == nil {
 		s.open = map[string]bool{}
 	}
-	if s.open[folder] = open; !open {
+	if open {
+		s.open[folder] = true
+	} else {
 		delete(s.open, folder)
 	}
 }
@@ -76,18 +78,21 @@ func (w *Writer) Write(data []byte) (int, error) {
 	half := max(1, w.store.TaskBytes/2)
 	for rest := data; len(rest) > 0; {
 		if w.file == nil || w.offset-w.start == half {
-			w.turnOver()
+			w.rotate()
 		}
-		some := rest[:min(int64(len(rest)), half-(w.offset-w.start))]
-		_, _ = w.file.Write(some)
-		w.offset, rest = w.offset+int64(len(some)), rest[len(some):]
+		room := half - (w.offset - w.start)
+		size := min(int64(len(rest)), room)
+		_, _ = w.file.Write(rest[:size])
+		w.offset += size
+		rest = rest[size:]
 	}
 	return len(data), nil
 }
 
-func (w *Writer) turnOver() {
+func (w *Writer) rotate() {
 	if w.file != nil {
-		_, _ = w.file.Close(), os.Remove(w.previous)
+		_ = w.file.Close()
+		_ = os.Remove(w.previous)
 		w.previous = w.file.Name()
 	}
 	// A nil file takes writes, and fails them.
@@ -102,9 +107,9 @@ func (w *Writer) Close() {
 }
 
 // Read returns what is kept from an offset on, up to the end of one file.
-func (s *Store) Read(ref executor.Ref, offset int64, most int) (*musterv1.ReadJobLogResponse, error) {
+func (s *Store) Read(ref executor.Ref, offset int64, maxBytes int) (*musterv1.ReadJobLogResponse, error) {
 	folder := s.folder(ref)
-	// What is read after seeing it closed is whole.
+	// The log is checked first: if it is closed now, the files that are read next are complete.
 	resp := &musterv1.ReadJobLogResponse{Offset: offset, Ended: !s.isOpen(folder)}
 	files, err := os.ReadDir(folder)
 	if errors.Is(err, os.ErrNotExist) {
@@ -120,12 +125,16 @@ func (s *Store) Read(ref executor.Ref, offset int64, most int) (*musterv1.ReadJo
 	for i, start := range starts {
 		file, err := os.Open(filepath.Join(folder, strconv.FormatInt(start, 10)))
 		if err != nil {
-			continue // It has just been turned over.
+			continue // It has just been rotated away.
 		}
-		data, from := make([]byte, most), max(offset, start)
+		data := make([]byte, maxBytes)
+		from := max(offset, start)
 		n, err := file.ReadAt(data, from-start)
-		if _ = file.Close(); n > 0 {
-			resp.Data, resp.Offset, resp.Ended = data[:n], from, resp.GetEnded() && errors.Is(err, io.EOF) && i == len(starts)-1
+		_ = file.Close()
+		if n > 0 {
+			resp.Data = data[:n]
+			resp.Offset = from
+			resp.Ended = resp.GetEnded() && errors.Is(err, io.EOF) && i == len(starts)-1
 			break
 		}
 	}
@@ -157,7 +166,8 @@ func (s *Store) Prune() error {
 	slices.SortFunc(all, func(a, b kept) int { return b.at.Compare(a.at) })
 	var total int64
 	for i, k := range all {
-		if total += k.bytes; total > s.AllBytes || i >= mostKept {
+		total += k.bytes
+		if total > s.AllBytes || i >= maxLogs {
 			err = errors.Join(err, os.RemoveAll(k.folder))
 		}
 	}

@@ -8,7 +8,8 @@ import (
 )
 
 func TestOnlyTheEndIsKept(t *testing.T) {
-	store, ref := &Store{Dir: t.TempDir(), TaskBytes: 8, AllBytes: 5}, executor.Ref{TaskUUID: "../t"}
+	store := &Store{Dir: t.TempDir(), TaskBytes: 8, AllBytes: 5}
+	ref := executor.Ref{TaskUUID: "../t"}
 	w, err := store.Create(ref)
 	if err != nil {
 		t.Fatal(err)
@@ -19,7 +20,8 @@ func TestOnlyTheEndIsKept(t *testing.T) {
 			if err != nil {
 				return err.Error()
 			}
-			all, offset = all+fmt.Sprintf("%d:%s ", chunk.GetOffset(), chunk.GetData()), chunk.GetOffset()+int64(len(chunk.GetData()))
+			all += fmt.Sprintf("%d:%s ", chunk.GetOffset(), chunk.GetData())
+			offset = chunk.GetOffset() + int64(len(chunk.GetData()))
 			if chunk.GetEnded() || len(chunk.GetData()) == 0 {
 				return all + fmt.Sprint(chunk.GetEnded())
 			}

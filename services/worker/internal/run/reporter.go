@@ -10,19 +10,22 @@ import (
 
 // A reporter dates messages by the gateway's clock, so that they compare with a removal for silence.
 type reporter struct {
-	life   context.Context
-	stream *sender.Sender
-	clock  sender.Clock
+	// lifetime outlasts the signal to stop, so that the last outcomes are still reported.
+	lifetime context.Context
+	stream   *sender.Sender
+	clock    sender.Clock
 
 	mu      sync.Mutex
 	stamper sender.Stamper
 }
 
+// stamp gives a message its uuid and time, unless it has them.
 func (r *reporter) stamp(m *operatorpb.ListenerMessage) *operatorpb.ListenerMessage {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if m.GetUuid() == "" {
-		m.Uuid, m.Timestamp = sender.NewUUID(), r.stamper.Stamp(r.clock.Now())
+		m.Uuid = sender.NewUUID()
+		m.Timestamp = r.stamper.Stamp(r.clock.Now())
 	}
 	return m
 }
@@ -34,7 +37,11 @@ func (r *reporter) send(ctx context.Context, m *operatorpb.ListenerMessage) erro
 
 // deliver returns once the gateway has acked the message, or the worker has given up for good.
 func (r *reporter) deliver(m *operatorpb.ListenerMessage) {
-	if r.send(r.life, m) == nil {
-		_ = r.stream.Flush(r.life)
+	if r.send(r.lifetime, m) == nil {
+		_ = r.stream.Flush(r.lifetime)
 	}
+}
+
+func nodeMessage(node *operatorpb.UpdateNodeBody) *operatorpb.ListenerMessage {
+	return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: node}}
 }

@@ -33,13 +33,10 @@ import (
 
 const (
 	noExitCode = -1
-	// As a shell gives for a command that it cannot find.
-	cannotStart = 127
-	mostLogRead = 1 << 20
+	// exitCannotStart is the code that a shell gives for a command that it cannot find.
+	exitCannotStart = 127
+	maxLogRead      = 1 << 20
 )
-
-// workerStopped is the reason in the orders that the worker gives itself when it leaves.
-const workerStopped = "its worker was stopped"
 
 // A runner implements executor.Runner with processes.
 type runner struct {
@@ -60,10 +57,19 @@ type runner struct {
 
 type task struct {
 	*musterv1.Lease
-	// The runner's lock guards these.
-	process  *supervise.Process
-	order    *musterv1.Cancellation
+	// The runner's lock guards the rest.
+	process *supervise.Process
+	// cancelled is the outcome to report once the task has been told to stop, and nil until then.
+	cancelled *taskStatus
+	// computed says that the task no longer uses its resources.
 	computed bool
+}
+
+// A taskStatus is the part of a task's report that changes.
+type taskStatus struct {
+	status          string
+	exitCode        int32
+	reason, message string
 }
 
 func (r *runner) locked(work func()) {
@@ -79,65 +85,79 @@ func (r *runner) Start(lease *musterv1.Lease) {
 	r.running.Go(func() { r.run(t) })
 }
 
-func (r *runner) Stop(order *musterv1.Cancellation) {
-	ref := executor.RefOf(order.GetAttempt())
-	r.locked(func() {
-		switch t := r.tasks[ref]; {
-		case t == nil:
-			// An earlier worker had it, and could not say what became of it.
-			t = &task{Lease: &musterv1.Lease{Attempt: order.GetAttempt()}, order: order, computed: true}
-			r.tasks[ref] = t
-			r.running.Go(func() { r.finish(t, order.GetStatus(), noExitCode, order.GetReason()) })
-		case t.order == nil:
-			if t.order = order; t.process != nil {
-				t.process.Stop()
-			}
+func (r *runner) Stop(cancellation *musterv1.Cancellation, reason string) {
+	ref := executor.RefOf(cancellation.GetAttempt())
+	outcome := taskStatus{
+		status:   cancellation.GetStatus(),
+		exitCode: noExitCode,
+		reason:   reason,
+		message:  cancellation.GetReason(),
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.tasks[ref]
+	switch {
+	case t == nil:
+		// An earlier worker had it, and could not say what became of it.
+		t = &task{Lease: &musterv1.Lease{Attempt: cancellation.GetAttempt()}, cancelled: &outcome, computed: true}
+		r.tasks[ref] = t
+		r.running.Go(func() { r.finish(t, outcome) })
+	case t.cancelled == nil:
+		t.cancelled = &outcome
+		if t.process != nil {
+			t.process.Stop()
 		}
-	})
+	}
 }
 
 func (r *runner) ReadLog(_ context.Context, req *musterv1.LogRequest) (*musterv1.ReadJobLogResponse, error) {
-	return r.logs.Read(executor.RefOf(req.GetAttempt()), req.GetOffset(), min(max(1, int(req.GetMaxBytes())), mostLogRead))
+	maxBytes := min(max(1, int(req.GetMaxBytes())), maxLogRead)
+	return r.logs.Read(executor.RefOf(req.GetAttempt()), req.GetOffset(), maxBytes)
 }
 
 func (r *runner) run(t *task) {
 	ref := executor.RefOf(t.GetAttempt())
 	process, output, err := r.start(t)
 	if startErr, ok := errors.AsType[supervise.StartError](err); ok {
-		r.finish(t, report.FailedStartError, cannotStart, startErr.Error())
+		r.finish(t, taskStatus{status: report.FailedStartError, exitCode: exitCannotStart, message: startErr.Error()})
 		return
-	} else if err != nil {
+	}
+	if err != nil {
 		r.log.Warn("cannot start a task", "task", ref.TaskUUID, "error", err)
 		r.forget(t)
 		r.session.Return(ref, safetext.Clean(err.Error()))
 		return
 	}
 	r.locked(func() {
-		if t.process = process; t.order != nil {
+		t.process = process
+		if t.cancelled != nil {
 			process.Stop()
 		}
 	})
 	// A gateway that is away must not keep the task's end from being noticed.
-	started := r.reporter.stamp(r.podReport(t, report.Running, noExitCode, ""))
-	r.running.Go(func() { _ = r.reporter.send(r.reporter.life, started) })
-	exitCode, signal, err := process.Wait()
+	started := r.reporter.stamp(r.podReport(t, taskStatus{status: report.Running, exitCode: noExitCode}))
+	r.running.Go(func() { _ = r.reporter.send(r.reporter.lifetime, started) })
+	outcome := outcomeOf(process.Wait())
 	output.Close()
-
-	var order *musterv1.Cancellation
-	r.locked(func() { order = t.order })
-	switch {
-	case order != nil:
+	r.locked(func() {
 		// A task that exits cleanly when it is told to stop has not finished its work.
-		r.finish(t, order.GetStatus(), noExitCode, order.GetReason())
+		if t.cancelled != nil {
+			outcome = *t.cancelled
+		}
+	})
+	r.finish(t, outcome)
+}
+
+func outcomeOf(exitCode int32, signal string, err error) taskStatus {
+	switch {
 	case err != nil:
-		r.finish(t, report.FailedBackendError, noExitCode, err.Error())
+		return taskStatus{status: report.FailedBackendError, exitCode: noExitCode, message: err.Error()}
 	case signal != "":
-		r.finish(t, report.Failed, exitCode, "it was ended by a signal: "+signal)
+		return taskStatus{status: report.Failed, exitCode: exitCode, message: "it was ended by a signal: " + signal}
 	case exitCode != 0:
-		r.finish(t, report.Failed, exitCode, fmt.Sprint("it exited with code ", exitCode))
-	default:
-		r.finish(t, report.Completed, 0, "")
+		return taskStatus{status: report.Failed, exitCode: exitCode, message: fmt.Sprint("it exited with code ", exitCode)}
 	}
+	return taskStatus{status: report.Completed}
 }
 
 func (r *runner) start(t *task) (*supervise.Process, *logs.Writer, error) {
@@ -150,7 +170,13 @@ func (r *runner) start(t *task) (*supervise.Process, *logs.Writer, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	process, err := supervise.Start(supervise.Task{Command: t.GetRun().GetCommand(), Env: env, Dir: dir, User: r.user, Grace: r.grace}, output)
+	process, err := supervise.Start(supervise.Task{
+		Command: t.GetRun().GetCommand(),
+		Env:     env,
+		Dir:     dir,
+		User:    r.user,
+		Grace:   r.grace,
+	}, output)
 	if err != nil {
 		output.Close()
 	}
@@ -171,9 +197,11 @@ func (r *runner) environment(lease *musterv1.Lease, dir string) (env []string, e
 		}
 		uuids = append(uuids, r.gpus[device].UUID)
 	}
-	variables["MUSTER_NODE"], variables["CUDA_VISIBLE_DEVICES"] = r.hostname, strings.Join(uuids, ",")
-	if share, _ := resources.Amount(resources.GPUs[0], lease.GetResources()[resources.GPUs[0]]); share > 0 && share < 1000 {
-		variables["MUSTER_GPU_SHARE"] = strconv.FormatFloat(float64(share)/1000, 'f', -1, 64)
+	variables["MUSTER_NODE"] = r.hostname
+	variables["CUDA_VISIBLE_DEVICES"] = strings.Join(uuids, ",")
+	share, _ := resources.Amount(resources.NvidiaGPU, lease.GetResources()[resources.NvidiaGPU])
+	if share > 0 && share < resources.WholeGPU {
+		variables["MUSTER_GPU_SHARE"] = strconv.FormatFloat(float64(share)/resources.WholeGPU, 'f', -1, 64)
 		variables["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = strconv.FormatInt((share+9)/10, 10)
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
@@ -183,12 +211,12 @@ func (r *runner) environment(lease *musterv1.Lease, dir string) (env []string, e
 }
 
 // finish frees the task's resources at once, and releases it once its outcome is safe in Kafka.
-func (r *runner) finish(t *task, status string, exitCode int32, message string) {
+func (r *runner) finish(t *task, outcome taskStatus) {
 	ref := executor.RefOf(t.GetAttempt())
 	r.locked(func() { t.computed = true })
 	r.usageChanged.Raise()
 	r.session.Computed(ref)
-	r.reporter.deliver(r.podReport(t, status, exitCode, message))
+	r.reporter.deliver(r.podReport(t, outcome))
 	r.session.Release(ref)
 	r.forget(t)
 }
@@ -198,15 +226,20 @@ func (r *runner) forget(t *task) {
 	r.usageChanged.Raise()
 }
 
-func (r *runner) podReport(t *task, status string, exitCode int32, message string) *operatorpb.ListenerMessage {
-	var reason string
-	if message == workerStopped {
-		reason = report.WorkerStopped
+func (r *runner) podReport(t *task, s taskStatus) *operatorpb.ListenerMessage {
+	body := &operatorpb.UpdatePodBody{
+		WorkflowUuid: t.GetJobId(),
+		TaskUuid:     t.GetAttempt().GetTaskUuid(),
+		RetryId:      t.GetAttempt().GetRetryId(),
+		Node:         r.hostname,
+		Status:       s.status,
+		ExitCode:     s.exitCode,
+		Reason:       s.reason,
+		Message:      safetext.Clean(s.message),
+		Team:         t.GetQueue(),
+		Requests:     t.GetResources(),
 	}
-	return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: &operatorpb.UpdatePodBody{
-		WorkflowUuid: t.GetJobId(), TaskUuid: t.GetAttempt().GetTaskUuid(), RetryId: t.GetAttempt().GetRetryId(), Node: r.hostname,
-		Status: status, ExitCode: exitCode, Reason: reason, Message: safetext.Clean(message), Team: t.GetQueue(), Requests: t.GetResources(),
-	}}}
+	return &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: body}}
 }
 
 func (r *runner) usage(node *operatorpb.UpdateNodeBody) *operatorpb.UpdateNodeUsageBody {
@@ -221,9 +254,15 @@ func (r *runner) usage(node *operatorpb.UpdateNodeBody) *operatorpb.UpdateNodeUs
 			}
 		}
 	})
-	usage := &operatorpb.UpdateNodeUsageBody{Hostname: r.hostname, UsageFields: map[string]string{}, NonWorkflowUsageFields: map[string]string{}}
+	usage := &operatorpb.UpdateNodeUsageBody{
+		Hostname:               r.hostname,
+		UsageFields:            map[string]string{},
+		NonWorkflowUsageFields: map[string]string{},
+	}
 	for name := range node.GetAllocatableFields() {
-		usage.UsageFields[name], usage.NonWorkflowUsageFields[name] = new(sums[name]).String(), "0"
+		sum := sums[name]
+		usage.UsageFields[name] = sum.String()
+		usage.NonWorkflowUsageFields[name] = "0"
 	}
 	usage.LeasedUsageFields = usage.GetUsageFields()
 	return usage

@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/health"
@@ -34,11 +35,15 @@ import (
 	"example.com/muster/services/worker/internal/logs"
 )
 
-// farewellTimeout is how long a stopping worker goes on reporting, once its tasks have had their grace.
-const farewellTimeout = 5 * time.Second
+// shutdownTimeout is how long a stopping worker goes on reporting, once its tasks have had their grace.
+const shutdownTimeout = 5 * time.Second
 
-// workersUID is what all workers give for a cluster's, so that they can share a backend but no cluster can.
+// workersUID stands in for a cluster's uid. All workers give the same one, so they can share a backend
+// with each other but not with a cluster.
 const workersUID = "muster-workers"
+
+// gpusUnhealthy is the condition of a node that has lost a GPU.
+const gpusUnhealthy = "GPUsUnhealthy"
 
 type worker struct {
 	*options
@@ -48,45 +53,64 @@ type worker struct {
 	reporter *reporter
 	runner   *runner
 	session  *executor.Client
-	// again asks for the node to be reported now.
-	again     loop.Signal
+	// reportNow asks for the node to be reported now.
+	reportNow loop.Signal
 	connected atomic.Bool
-	// gpuTrouble says what is wrong with the GPUs, or is empty.
-	gpuTrouble atomic.Pointer[string]
+	// gpuProblem says what is wrong with the GPUs, or is empty.
+	gpuProblem atomic.Pointer[string]
 }
 
 func (o *options) setUp(ctx context.Context) (*worker, error) {
 	if o.gateway == "" || o.backend == "" {
-		return nil, usage(fmt.Errorf("%s and %s are required", settings.Name("gateway"), settings.Name("backend")))
+		return nil, usageError(fmt.Errorf("%s and %s are required", settings.Name("gateway"), settings.Name("backend")))
 	}
-	w := &worker{options: o, log: o.logs.New(), again: loop.NewSignal()}
-	var err error
-	if w.host, err = host.Discover(ctx); err != nil {
+	found, err := host.Discover(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("%w; to go on without GPUs, take nvidia-smi off the PATH", err)
 	}
-	node, badNode := o.describe(w.host)
+	node, badNode := o.describeNode(found)
 	user, badUser := o.credential()
-	registration, badAppetite := o.appetite.Registration(o.hostname, jobs.Process)
-	store := &logs.Store{Dir: filepath.Join(o.dataDir, "logs"), TaskBytes: int64(o.taskLogMiB) << 20, AllBytes: int64(o.allLogsMiB) << 20}
+	registration, badLimits := o.limits.Registration(o.hostname, jobs.Process)
+	badBackend := report.CheckName(settings.Name("backend"), o.backend)
 	workDir, badWorkDir := filepath.Abs(o.workDir)
-	if err := cmp.Or(badNode, badUser, usage(badAppetite), usage(report.CheckName(settings.Name("backend"), o.backend)),
-		badWorkDir, os.MkdirAll(store.Dir, 0o700), os.MkdirAll(workDir, 0o755)); err != nil {
+	if err := cmp.Or(badNode, badUser, usageError(badLimits), usageError(badBackend), badWorkDir); err != nil {
 		return nil, err
 	}
-	registration.Hostname, registration.GpuFractions = o.hostname, true
-	w.node, w.reporter = node, &reporter{}
-	w.session = &executor.Client{Backend: o.backend, Registration: registration, Log: w.log, OnSession: func(open bool) {
-		// The node may have been removed meanwhile.
-		if w.connected.Store(open); open {
-			w.again.Raise()
-		}
-	}}
+	store := &logs.Store{
+		Dir:       filepath.Join(o.dataDir, "logs"),
+		TaskBytes: int64(o.taskLogMiB) << 20,
+		AllBytes:  int64(o.allLogsMiB) << 20,
+	}
+	if err := cmp.Or(os.MkdirAll(store.Dir, 0o700), os.MkdirAll(workDir, 0o755)); err != nil {
+		return nil, err
+	}
+	registration.Hostname = o.hostname
+	registration.GpuFractions = true
+	w := &worker{options: o, log: o.logs.New(), host: found, node: node, reporter: &reporter{}, reportNow: loop.NewSignal()}
+	w.session = &executor.Client{Backend: o.backend, Registration: registration, Log: w.log, OnSession: w.setConnected}
 	w.runner = &runner{
-		hostname: o.hostname, gpus: w.host.GPUs, user: user, workDir: workDir, grace: o.grace, logs: store,
-		log: w.log, reporter: w.reporter, session: w.session, tasks: map[executor.Ref]*task{}, usageChanged: loop.NewSignal(),
+		hostname:     o.hostname,
+		gpus:         w.host.GPUs,
+		user:         user,
+		workDir:      workDir,
+		grace:        o.grace,
+		logs:         store,
+		log:          w.log,
+		reporter:     w.reporter,
+		session:      w.session,
+		tasks:        map[executor.Ref]*task{},
+		usageChanged: loop.NewSignal(),
 	}
 	w.session.Runner = w.runner
 	return w, nil
+}
+
+func (w *worker) setConnected(connected bool) {
+	w.connected.Store(connected)
+	if connected {
+		// The node may have been removed while there was no session.
+		w.reportNow.Raise()
+	}
 }
 
 func (o *options) serve(ctx context.Context) error {
@@ -106,23 +130,30 @@ func (o *options) serve(ctx context.Context) error {
 		return err
 	}
 	defer stopProbes()
-	w.log.Info("starting", "service", "worker", "version", version.Version, "backend", o.backend, "resources", w.node.GetAllocatableFields(), "left_out", w.host.LeftOut)
+	w.log.Info("starting", "service", "worker", "version", version.Version, "backend", o.backend,
+		"resources", w.node.GetAllocatableFields(), "left_out", w.host.LeftOut)
 
 	body := &operatorpb.InitBody{Name: o.backend, K8SUid: workersUID, Version: version.Version}
-	greeting, err := sender.InitBackend(ctx, conn, body, sender.Options{Log: w.log})
+	response, err := sender.InitBackend(ctx, conn, body, sender.Options{Log: w.log})
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	w.reporter.clock.Observe(greeting.GetServerTime())
+	w.reporter.clock.Observe(response.GetServerTime())
 
 	// Reports and the session go on while the tasks are being stopped.
-	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	w.reporter.life, w.session.Conn = life, conn
-	if w.reporter.stream, err = sender.New(life, conn, o.backend, sender.Options{Log: w.log, RetryRefusals: true, OnBreak: w.again.Raise}); err != nil {
-		return usage(err)
+	w.reporter.lifetime = lifetime
+	w.session.Conn = conn
+	w.reporter.stream, err = sender.New(lifetime, conn, o.backend, sender.Options{
+		Log:           w.log,
+		RetryRefusals: true,
+		OnBreak:       w.reportNow.Raise,
+	})
+	if err != nil {
+		return usageError(err)
 	}
-	return w.run(ctx, life, end, &checks)
+	return w.run(ctx, lifetime, end, &checks)
 }
 
 func unlessStopped(ctx context.Context, err error) error {
@@ -132,20 +163,20 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-func (w *worker) run(ctx, life context.Context, end func(), checks *health.Registry) error {
+func (w *worker) run(ctx, lifetime context.Context, end func(), checks *health.Registry) error {
 	var loops, session sync.WaitGroup
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	for _, l := range []loop.Loop{
-		{Action: "report the node", Interval: w.reportEvery, Wake: w.again, Pass: w.reportNode},
+		{Action: "report the node", Interval: w.reportEvery, Wake: w.reportNow, Pass: w.reportNode},
 		{Action: "report usage", Interval: time.Hour, Wake: w.runner.usageChanged, Pass: w.reportUsage},
 		{Action: "check the GPUs", Interval: time.Minute, Pass: w.checkGPUs},
-		{Action: "prune the logs", Interval: time.Minute, Pass: func(context.Context) (bool, error) { return false, w.runner.logs.Prune() }},
+		{Action: "prune the logs", Interval: time.Minute, Pass: w.pruneLogs},
 	} {
 		loops.Go(func() { l.Run(ctx, w.log, checks) })
 	}
 	ended := make(chan error, 1)
-	session.Go(func() { ended <- w.session.Run(life) })
+	session.Go(func() { ended <- w.session.Run(lifetime) })
 	var err error
 	select {
 	case err = <-ended:
@@ -154,58 +185,75 @@ func (w *worker) run(ctx, life context.Context, end func(), checks *health.Regis
 	stop()
 	loops.Wait()
 
-	defer time.AfterFunc(w.grace+farewellTimeout, end).Stop()
-	w.session.StopAll(life, workerStopped)
+	deadline := time.AfterFunc(w.grace+shutdownTimeout, end)
+	defer deadline.Stop()
+	w.session.StopAll(lifetime, report.WorkerStopped, "its worker was stopped")
 	w.runner.running.Wait()
-	// After a refusal the name may be another worker's.
-	if replaced := err != nil && !errors.Is(err, executor.ErrDismissed); !replaced {
-		// A delete does not record the node's state, so that it leaves by plan is said first.
-		for _, deleted := range []bool{false, true} {
-			last := w.describe()
-			last.ScalingDown, last.Delete = true, deleted
-			w.reporter.deliver(&operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: last}})
-		}
+	dismissed := errors.Is(err, executor.ErrDismissed)
+	// After a refusal the name may be another worker's, whose node must stay.
+	if err == nil || dismissed {
+		w.removeNode()
 	}
 	end()
-	if session.Wait(); errors.Is(err, executor.ErrDismissed) {
+	session.Wait()
+	if dismissed {
 		w.log.Info("stopping", "reason", err)
 		return nil
 	}
 	return err
 }
 
-func (w *worker) describe() *operatorpb.UpdateNodeBody {
+// removeNode first reports that the node is leaving by plan, since a delete does not record its state.
+func (w *worker) removeNode() {
+	for _, deleted := range []bool{false, true} {
+		node := w.currentNode()
+		node.ScalingDown = true
+		node.Delete = deleted
+		w.reporter.deliver(nodeMessage(node))
+	}
+}
+
+func (w *worker) currentNode() *operatorpb.UpdateNodeBody {
 	node := proto.CloneOf(w.node)
-	if trouble := w.gpuTrouble.Load(); trouble != nil && *trouble != "" {
-		node.Available, node.Conditions = false, append(node.Conditions, "GPUsUnhealthy")
-		node.ConditionDetails = []*operatorpb.NodeCondition{{Type: "GPUsUnhealthy", Status: "True", Message: *trouble}}
+	if problem := w.gpuProblem.Load(); problem != nil && *problem != "" {
+		node.Available = false
+		node.Conditions = append(node.Conditions, gpusUnhealthy)
+		node.ConditionDetails = []*operatorpb.NodeCondition{{
+			Type:    gpusUnhealthy,
+			Status:  string(corev1.ConditionTrue),
+			Message: *problem,
+		}}
 	}
 	return node
 }
 
 func (w *worker) reportNode(ctx context.Context) (bool, error) {
 	w.runner.usageChanged.Raise()
-	return false, w.reporter.send(ctx, &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: w.describe()}})
+	return false, w.reporter.send(ctx, nodeMessage(w.currentNode()))
 }
 
 func (w *worker) reportUsage(ctx context.Context) (bool, error) {
-	return false, w.reporter.send(ctx, &operatorpb.ListenerMessage{Body: &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: w.runner.usage(w.node)}})
+	body := &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: w.runner.usage(w.node)}
+	return false, w.reporter.send(ctx, &operatorpb.ListenerMessage{Body: body})
 }
 
-// checkGPUs closes the node while a device is missing, since leases name devices by their places.
+func (w *worker) pruneLogs(context.Context) (bool, error) { return false, w.runner.logs.Prune() }
+
+// checkGPUs makes the node unavailable while a device is missing, since leases name devices by their index.
 func (w *worker) checkGPUs(ctx context.Context) (bool, error) {
 	if len(w.host.GPUs) == 0 {
 		return false, nil
 	}
 	now, err := host.Discover(ctx)
-	trouble := ""
+	problem := ""
 	for _, gpu := range w.host.GPUs {
 		if !slices.ContainsFunc(now.GPUs, func(g host.GPU) bool { return g.UUID == gpu.UUID }) {
-			trouble = cmp.Or(err, fmt.Errorf("%s is missing", gpu.UUID)).Error()
+			problem = cmp.Or(err, fmt.Errorf("%s is missing", gpu.UUID)).Error()
 		}
 	}
-	if old := w.gpuTrouble.Swap(&trouble); old == nil || *old != trouble {
-		w.again.Raise()
+	old := w.gpuProblem.Swap(&problem)
+	if old == nil || *old != problem {
+		w.reportNow.Raise()
 	}
 	return false, nil
 }
@@ -221,8 +269,12 @@ func (w *worker) serveProbes(checks *health.Registry) (stop func(), err error) {
 		}
 		return nil
 	})
-	registry, routes := prometheus.NewRegistry(), http.NewServeMux()
-	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "muster_worker_tasks", Help: "Tasks that are running or stopping."}, w.runner.count)
+	registry := prometheus.NewRegistry()
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "muster_worker_tasks",
+		Help: "Tasks that are running or stopping.",
+	}, w.runner.count)
+	routes := http.NewServeMux()
 	checks.Mount(routes)
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}

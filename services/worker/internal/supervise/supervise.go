@@ -38,11 +38,12 @@ type event struct {
 
 // A Process is a task that has started.
 type Process struct {
-	cmd    *exec.Cmd
-	orders io.WriteCloser
-	events *json.Decoder
-	group  int
-	dir    string
+	cmd *exec.Cmd
+	// control is the supervisor's standard input. It carries the task, and then a line for each Stop.
+	control io.WriteCloser
+	events  *json.Decoder
+	group   int
+	dir     string
 }
 
 // A StartError is the task's own fault, such as a program that does not exist.
@@ -59,7 +60,7 @@ func Start(task Task, output io.Writer) (*Process, error) {
 	// The task's environment must not be the supervisor's, which may be root's.
 	cmd := &exec.Cmd{Path: self, Args: []string{supervisorName}, Env: []string{}, Stderr: output, WaitDelay: time.Second}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	orders, inErr := cmd.StdinPipe()
+	control, inErr := cmd.StdinPipe()
 	events, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, err
@@ -67,16 +68,19 @@ func Start(task Task, output io.Writer) (*Process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &Process{cmd: cmd, orders: orders, events: json.NewDecoder(events), dir: task.Dir}
+	p := &Process{cmd: cmd, control: control, events: json.NewDecoder(events), dir: task.Dir}
 	var started event
-	if err = json.NewEncoder(orders).Encode(task); err == nil {
+	err = json.NewEncoder(control).Encode(task)
+	if err == nil {
 		err = p.events.Decode(&started)
 	}
 	if err == nil && started.Error != "" {
 		err = StartError(started.Error)
 	}
 	if err != nil {
-		_, _ = orders.Close(), cmd.Wait() // The first error says more.
+		// The first error says more than these would.
+		_ = control.Close()
+		_ = cmd.Wait()
 		return nil, err
 	}
 	p.group = started.PID
@@ -84,16 +88,17 @@ func Start(task Task, output io.Writer) (*Process, error) {
 }
 
 // Stop asks the task to end, and kills it after its grace.
-func (p *Process) Stop() { fmt.Fprintln(p.orders, "true") }
+func (p *Process) Stop() { fmt.Fprintln(p.control, "true") }
 
 // Wait returns once every process of the task has gone. A signal gives 128 more than its number.
 func (p *Process) Wait() (exitCode int32, signal string, err error) {
 	var ended event
-	if err = p.events.Decode(&ended); err != nil {
+	if p.events.Decode(&ended) != nil {
 		// Someone has killed the supervisor. The group is all that can still be found.
-		_, _ = syscall.Kill(-p.group, syscall.SIGKILL), os.RemoveAll(p.dir)
+		_ = syscall.Kill(-p.group, syscall.SIGKILL)
+		_ = os.RemoveAll(p.dir)
 		err = errors.New("the task's supervisor was killed")
 	}
-	_ = p.cmd.Wait() // Its events have said all.
+	_ = p.cmd.Wait() // The supervisor's own exit status adds nothing to its events.
 	return ended.ExitCode, ended.Signal, err
 }

@@ -22,7 +22,12 @@ func TestMain(m *testing.M) {
 func launch(t *testing.T, script string) (*Process, string) {
 	t.Helper()
 	output, input := io.Pipe()
-	task := Task{Command: []string{"sh", "-c", script}, Env: []string{"PATH=" + os.Getenv("PATH")}, Dir: filepath.Join(t.TempDir(), "task"), Grace: 100 * time.Millisecond}
+	task := Task{
+		Command: []string{"sh", "-c", script},
+		Env:     []string{"PATH=" + os.Getenv("PATH")},
+		Dir:     filepath.Join(t.TempDir(), "task"),
+		Grace:   100 * time.Millisecond,
+	}
 	p, err := Start(task, input)
 	if err != nil {
 		t.Fatal(err)
@@ -42,7 +47,7 @@ func TestNoProcessOutlivesItsTask(t *testing.T) {
 		"it exits":        {"exit 3", func(*Process) {}, 3},
 		"it is stopped":   {"exec sleep 1000", (*Process).Stop, 128 + 15},
 		"it will not":     {"", (*Process).Stop, 128 + 9},
-		"the worker dies": {"exec sleep 1000", func(p *Process) { _ = p.orders.Close() }, 128 + 9},
+		"the worker dies": {"exec sleep 1000", func(p *Process) { _ = p.control.Close() }, 128 + 9},
 	} {
 		t.Run(name, func(t *testing.T) {
 			script := escape + c.script

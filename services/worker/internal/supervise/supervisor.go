@@ -23,48 +23,63 @@ func MainIfAsked() {
 	runtime.LockOSThread()
 	// The worker decides when a task stops, and may be gone by the time that there is something to say.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	orders := json.NewDecoder(os.Stdin)
+	control := json.NewDecoder(os.Stdin)
 	var task Task
-	if orders.Decode(&task) != nil {
+	if control.Decode(&task) != nil {
 		os.Exit(1)
 	}
-	last := supervise(task, orders)
+	last := supervise(task, control)
 	remove(task.Dir)
 	_ = json.NewEncoder(os.Stdout).Encode(last) // There may be nobody to tell.
 	os.Exit(0)
 }
 
-func supervise(task Task, orders *json.Decoder) event {
+func supervise(task Task, control *json.Decoder) event {
 	pid, err := start(task)
 	if err != nil {
 		return event{Error: err.Error()}
 	}
-	_ = json.NewEncoder(os.Stdout).Encode(event{PID: pid}) // If the worker has gone, its orders end too.
+	_ = json.NewEncoder(os.Stdout).Encode(event{PID: pid}) // If the worker has gone, control ends too, and the task is killed.
 	go func() {
 		var stop bool
-		for orders.Decode(&stop) == nil {
+		for control.Decode(&stop) == nil {
 			_ = syscall.Kill(-pid, syscall.SIGTERM) // It may have ended.
 			time.AfterFunc(task.Grace, func() { killAll(pid) })
 		}
 		killAll(pid)
 	}()
 
-	var ended event
-	for gone := false; ; {
+	return reap(pid)
+}
+
+// reap waits for every child, and returns how the task's own process ended. Once that has, it kills the rest.
+func reap(pid int) event {
+	var (
+		ended  event
+		exited bool
+	)
+	for {
 		var status syscall.WaitStatus
-		switch child, err := syscall.Wait4(-1, &status, 0, nil); {
-		case errors.Is(err, syscall.ECHILD):
+		child, err := syscall.Wait4(-1, &status, 0, nil)
+		if errors.Is(err, syscall.ECHILD) {
 			return ended
-		case child == pid && status.Signaled():
-			ended, gone = event{ExitCode: 128 + int32(status.Signal()), Signal: status.Signal().String()}, true
-		case child == pid:
-			ended, gone = event{ExitCode: int32(status.ExitStatus())}, true
 		}
-		if gone {
-			// Each death may hand over more orphans.
+		if child == pid {
+			ended = exitEvent(status)
+			exited = true
+		}
+		if exited {
+			// Each child that ends may leave more orphans to this process.
 			killAll(pid)
 		}
 	}
+}
+
+func exitEvent(status syscall.WaitStatus) event {
+	if status.Signaled() {
+		return event{ExitCode: 128 + int32(status.Signal()), Signal: status.Signal().String()}
+	}
+	return event{ExitCode: int32(status.ExitStatus())}
 }
 
 func start(task Task) (pid int, err error) {
@@ -82,7 +97,8 @@ func start(task Task) (pid int, err error) {
 		}
 	}
 	cmd := exec.Command(task.Command[0], task.Command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = task.Env, os.Stderr, os.Stderr
+	cmd.Env = task.Env
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	cmd.SysProcAttr = confine(&syscall.SysProcAttr{Setpgid: true, Credential: task.User})
 	if err := cmd.Start(); err != nil {
 		return 0, err
