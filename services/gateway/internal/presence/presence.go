@@ -1,4 +1,4 @@
-// Package presence tells node-state whom this gateway has heard from, and that it is listening.
+// Package presence tells node-state which backends have reached this gateway, and that it is listening.
 // Node-state reads only two of the topics, and cannot otherwise tell a silent backend from a
 // stopped gateway.
 package presence
@@ -100,7 +100,7 @@ func (t *Tracker) Interrupted() {
 	t.runID = rand.Text()
 }
 
-// Loop announces on time, and at once when a backend is heard after a silence.
+// Loop announces on time, and at once when a backend makes contact after a silence.
 func (t *Tracker) Loop() loop.Loop {
 	return loop.Loop{Action: "write a heartbeat", Interval: t.interval, Wake: t.wake, Pass: t.announce}
 }
@@ -129,7 +129,7 @@ func (t *Tracker) announce(ctx context.Context) (bool, error) {
 	for _, w := range writes {
 		err = cmp.Or(err, w.Wait(ctx))
 	}
-	// The heartbeat goes last: it says that everyone heard until now has been announced.
+	// The heartbeat goes last: it says that every contact until now has been announced.
 	if err == nil {
 		heartbeat := &musterv1.GatewayHeartbeat{RunId: runID, Interval: durationpb.New(t.interval)}
 		err = t.start(ctx, "gateway:"+runID, &musterv1.Report{
