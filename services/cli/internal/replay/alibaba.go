@@ -7,14 +7,13 @@ import (
 	"time"
 
 	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/resources"
 )
 
 const (
 	maxGPUs      = 1024
 	maxAmount    = 1_000_000_000_000
 	maxTraceTime = 100 * 365 * 24 * time.Hour
-	// wholeGPU is one device, in the thousandths that the trace counts in.
-	wholeGPU = 1000
 	// never stands for a time that the trace leaves empty.
 	never time.Duration = -1
 )
@@ -71,7 +70,7 @@ func (in *input) addPod(r *row) error {
 		cpuMilli:  r.number("cpu_milli", maxAmount),
 		memoryMiB: r.number("memory_mib", maxAmount),
 		gpus:      r.number("num_gpu", maxGPUs),
-		gpuMilli:  r.number("gpu_milli", wholeGPU),
+		gpuMilli:  r.number("gpu_milli", resources.WholeGPU),
 		models:    strings.FieldsFunc(r.text("gpu_spec"), func(c rune) bool { return c == '|' || c == ' ' }),
 		phase:     strings.ToLower(r.text("pod_phase")),
 		created:   r.seconds("creation_time"),
@@ -107,7 +106,8 @@ func (in *input) addPod(r *row) error {
 func identify(pods []*pod) (listID string) {
 	rows := make([]string, len(pods))
 	for i, p := range pods {
-		rows[i] = fmt.Sprintln(p.name, p.phase, p.cpuMilli, p.memoryMiB, p.gpus, p.gpuMilli, p.models, p.created, p.scheduled, p.deleted)
+		rows[i] = fmt.Sprintln(p.name, p.phase, p.cpuMilli, p.memoryMiB, p.gpus, p.gpuMilli, p.models, p.created,
+			p.scheduled, p.deleted)
 	}
 	slices.Sort(rows)
 	listID = sender.DeriveUUID(rows...)

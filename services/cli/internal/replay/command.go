@@ -49,7 +49,8 @@ first; if a line is bad, nothing is sent.`,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.backend, "backend", "replay", "backend to report as")
 	flags.StringVar(&opts.end, "end", "", "time at which traces end, as RFC 3339 (default now)")
-	flags.DurationVar(&opts.patience, "patience", time.Minute, "how long to wait for a gateway that acknowledges nothing; 0 waits for ever")
+	flags.DurationVar(&opts.patience, "patience", time.Minute,
+		"how long to wait for a gateway that acknowledges nothing; 0 waits for ever")
 	flags.BoolVar(&opts.dryRun, "dry-run", false, "check the files and print the summary, with no gateway")
 	flags.BoolVar(&opts.skipBadLines, "skip-bad-lines", false, "send the good lines even if some are bad")
 	return cmd
@@ -144,14 +145,15 @@ func send(ctx context.Context, in *input, end time.Time, opts options, sum *summ
 		return err
 	}
 	defer out.Close()
-	if sum.unplaced, err = in.play(end, func(from origin, msg *message) error {
+	sum.unplaced, err = in.play(end, func(from origin, msg *message) error {
 		origins <- from
 		if err := out.Send(ctx, msg); err != nil {
 			return err
 		}
 		sum.sent++
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return out.Flush(ctx)

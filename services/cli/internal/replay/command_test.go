@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -45,7 +44,8 @@ func TestAllFormatsGoTogether(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expect(t, output, "sent 52 accepted 52 rejected 0 nodes 7 GPUs 22 attempts 9 faults 3 node removals 3 nodes touched 3 most away at once 2 ",
+	expect(t, output, "sent 52 accepted 52 rejected 0 nodes 7 GPUs 22 attempts 9 "+
+		"faults 3 node removals 3 nodes touched 3 most away at once 2 ",
 		"No node had room for 1 pod,")
 	if n := len(gateway.Acked("lab")); n != 52 {
 		t.Errorf("the gateway has %d messages", n)
@@ -95,7 +95,10 @@ func TestADryRunForeseesRejections(t *testing.T) {
 }
 
 func TestPublicTraces(t *testing.T) {
-	dir := cmp.Or(os.Getenv("MUSTER_TEST_TRACES"), "../../../../shared/data")
+	dir := os.Getenv("MUSTER_TEST_TRACES")
+	if dir == "" {
+		t.Skip("the public traces are not part of the repository; set MUSTER_TEST_TRACES to their folder")
+	}
 	const nodes, pods = "openb/openb_node_list_gpu_node.csv", "openb/openb_pod_list_default.csv"
 	for name, tc := range map[string]struct {
 		files []string
@@ -111,7 +114,7 @@ func TestPublicTraces(t *testing.T) {
 			for _, file := range tc.files {
 				path := filepath.Join(dir, file)
 				if _, err := os.Stat(path); err != nil {
-					t.Skipf("the public traces are not part of the repository; set MUSTER_TEST_TRACES to their folder: %v", err)
+					t.Skipf("MUSTER_TEST_TRACES lacks this trace: %v", err)
 				}
 				args = append(args, path)
 			}

@@ -42,7 +42,8 @@ func (in *input) readFaults(file string, r io.Reader) error {
 	if len(text) > maxFaultTraceBytes {
 		return fmt.Errorf("%s: a fault trace is limited to %d MiB", file, maxFaultTraceBytes>>20)
 	}
-	at, counted := origin{file, 1}, 0
+	at := origin{file, 1}
+	counted := 0
 	moveTo := func(offset int) {
 		at.line += bytes.Count(text[counted:offset], []byte("\n"))
 		counted = offset
@@ -97,13 +98,17 @@ func parseFault(at origin, element []byte) (*faultEvent, error) {
 	case nameErr != nil:
 		return nil, nameErr
 	case err != nil || days < 0 || days > float64(maxTraceTime/day):
-		return nil, fmt.Errorf("event_time is %s: it must be from 0 to %d days", excerpt(fields.Days.String()), int64(maxTraceTime/day))
+		return nil, fmt.Errorf("event_time is %s: it must be from 0 to %d days", excerpt(fields.Days.String()),
+			int64(maxTraceTime/day))
 	case fields.Type != "fault_start" && fields.Type != "fault_end":
 		return nil, fmt.Errorf("event_type is %s: it must be fault_start or fault_end", excerpt(fields.Type))
 	}
 	return &faultEvent{
-		at: at, node: fields.Node, kind: fields.Kind, starts: fields.Type == "fault_start",
-		time: time.Duration(days * float64(day)).Round(time.Millisecond),
+		at:     at,
+		node:   fields.Node,
+		kind:   fields.Kind,
+		starts: fields.Type == "fault_start",
+		time:   time.Duration(days * float64(day)).Round(time.Millisecond),
 	}, nil
 }
 

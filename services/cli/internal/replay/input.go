@@ -77,7 +77,10 @@ func (in *input) spool(ctx context.Context, name string, pipe io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("copy %s: %w", name, err)
 	}
-	in.cleanups = append(in.cleanups, func() { _, _ = file.Close(), os.Remove(file.Name()) })
+	in.cleanups = append(in.cleanups, func() {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	})
 	var size int64
 	copied := make(chan error, 1)
 	go func() { // a read from a pipe or a terminal can't be cancelled
@@ -128,7 +131,8 @@ func (in *input) read(name string, content *io.SectionReader) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	before := in.records
-	switch format, h := detect(head); format {
+	format, h := detect(head)
+	switch format {
 	case nodeList:
 		err = in.readTable(name, text, h, nodeColumns, in.addMachine)
 	case podList:
@@ -138,9 +142,13 @@ func (in *input) read(name string, content *io.SectionReader) error {
 	case jsonLines:
 		err = in.checkRecording(recording{name: name, content: content})
 	case binary:
-		err = fmt.Errorf("%s is not UTF-8 or UTF-16 text; unpack it if it is compressed, or save it as CSV if it is a workbook", name)
+		err = fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte-order mark; "+
+			"save it as UTF-8, unpack it if it is compressed, or save it as CSV if it is a workbook", name)
+	case bareCR:
+		err = fmt.Errorf("%s: %w", name, errBareCR)
 	case unknown:
-		err = fmt.Errorf("%s is not JSON Lines, a fault trace (a JSON array), a node list (CSV with the header %s) or a pod list (CSV with the header %s)",
+		err = fmt.Errorf("%s is not JSON Lines, a fault trace (a JSON array), "+
+			"a node list (CSV with the header %s) or a pod list (CSV with the header %s)",
 			name, strings.Join(nodeColumns, ","), strings.Join(podColumns, ","))
 	case blank:
 	}
@@ -156,6 +164,7 @@ const (
 	blank format = iota
 	unknown
 	binary
+	bareCR
 	jsonLines
 	nodeList
 	podList
@@ -164,10 +173,14 @@ const (
 
 // detect tells a file's format from its start, looking past titles and bad lines.
 func detect(head []byte) (found format, h header) {
-	_ = eachLine("", bytes.NewReader(head), func(at origin, line string) error {
+	err := eachLine("", bytes.NewReader(head), func(at origin, line string) error {
 		start := strings.TrimSpace(line)
 		var isHeader bool
-		switch h, isHeader = parseHeader(at, line); {
+		h, isHeader = parseHeader(at, line)
+		switch {
+		case strings.ContainsRune(line, 0):
+			// UTF-16 without a mark ends up here, since half of its bytes are zero.
+			found = binary
 		case strings.HasPrefix(start, "{"):
 			found = jsonLines
 		case opensArray(start):
@@ -176,15 +189,18 @@ func detect(head []byte) (found format, h header) {
 			found = podList
 		case isHeader:
 			found = nodeList
-		case strings.ContainsRune(line, 0):
-			found = binary
 		default:
 			found = unknown
 			return nil
 		}
 		return io.EOF
 	})
-	if found == blank && len(head) == sniffBytes {
+	switch {
+	case errors.Is(err, errBareCR) && bytes.ContainsRune(head, 0):
+		found = binary
+	case errors.Is(err, errBareCR):
+		found = bareCR
+	case found == blank && len(head) == sniffBytes:
 		found = unknown
 	}
 	return found, h
@@ -245,7 +261,8 @@ func (in *input) claim(thing string, at origin) error {
 // play gives out every message: first the traces, laid out to finish at end, and then the
 // recordings. It returns the number of scheduled pods that found no node.
 func (in *input) play(end time.Time, out sink) (unplaced int, err error) {
-	if unplaced, err = in.playTraces(end, out); err != nil {
+	unplaced, err = in.playTraces(end, out)
+	if err != nil {
 		return unplaced, err
 	}
 	var stamper sender.Stamper

@@ -78,23 +78,26 @@ func TestEverySpellingOfAMessageIsRead(t *testing.T) {
 	}
 }
 
-func TestEncodingsAndLineEndsChangeNothing(t *testing.T) {
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) func(string) string {
-		return func(text string) string {
-			encoded, _ := unicode.UTF16(order, bom).NewEncoder().String(text)
-			return encoded
-		}
+var samples = []string{"nodes.csv", "pods.csv", "faults.json", "messages.jsonl"}
+
+func utf16(order unicode.Endianness, bom unicode.BOMPolicy) func(string) string {
+	return func(text string) string {
+		encoded, _ := unicode.UTF16(order, bom).NewEncoder().String(text)
+		return encoded
 	}
+}
+
+func TestEncodingsAndLineEndsChangeNothing(t *testing.T) {
 	for way, save := range map[string]func(string) string{
 		"BOM":             func(text string) string { return "\ufeff" + text },
 		"CRLF":            strings.NewReplacer("\n", "\r\n").Replace,
-		"CR":              strings.NewReplacer("\n", "\r").Replace,
+		"CRLF twice over": strings.NewReplacer("\n", "\r\r\n").Replace,
 		"blank lines":     func(text string) string { return "\n" + strings.ReplaceAll(text, "\n", "\n \n") },
 		"no last newline": strings.TrimSpace,
 		"UTF-16":          utf16(unicode.LittleEndian, unicode.UseBOM),
-		"bare UTF-16":     utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM),
 	} {
-		for _, name := range []string{"nodes.csv", "pods.csv", "faults.json", "messages.jsonl"} {
+		for _, name := range samples {
 			if text := sample(t, name); !sameBodies(messagesOf(t, text), messagesOf(t, save(text))) {
 				t.Errorf("%s with %s gives other messages", name, way)
 			}
@@ -102,9 +105,31 @@ func TestEncodingsAndLineEndsChangeNothing(t *testing.T) {
 	}
 }
 
+// The file as a whole must be refused, or --skip-bad-lines would send a part of it.
+func TestUnreadEncodingsAndLineEndsAreRefused(t *testing.T) {
+	const noMark, bareCR = "UTF-16 with a byte-order mark", "carriage return alone"
+	crlf := strings.NewReplacer("\n", "\r\n").Replace
+	for way, tc := range map[string]struct {
+		save func(string) string
+		want string
+	}{
+		"bare UTF-16LE":         {utf16(unicode.LittleEndian, unicode.IgnoreBOM), noMark},
+		"bare UTF-16BE":         {utf16(unicode.BigEndian, unicode.IgnoreBOM), noMark},
+		"bare UTF-16 with CRLF": {func(text string) string { return utf16(unicode.LittleEndian, unicode.IgnoreBOM)(crlf(text)) }, noMark},
+		"CR":                    {strings.NewReplacer("\n", "\r").Replace, bareCR},
+		"CR after a comment":    {func(text string) string { return "# exported\r" + text }, bareCR},
+	} {
+		for _, name := range samples {
+			if _, err := load(tc.save(sample(t, name))); err == nil || !strings.Contains(err.Error(), tc.want) {
+				t.Errorf("%s with %s gives %v, want %q", name, way, err, tc.want)
+			}
+		}
+	}
+}
+
 func TestLinesKeepTheirNumbersAcrossReads(t *testing.T) {
 	var got string
-	err := eachLine("f", iotest.OneByteReader(strings.NewReader("a\r\n\r\nb\rc\n# d\ne\r")), func(at origin, line string) error {
+	err := eachLine("f", iotest.OneByteReader(strings.NewReader("a\r\n\r\nb\nc\n# d\ne\r")), func(at origin, line string) error {
 		got += fmt.Sprint(line, at.line)
 		return nil
 	})
@@ -143,6 +168,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		{nodeHeader + "a/b,1,1,1,\n", "slash"},
 		{nodeHeader + "Total,1,1,1,\n", "row of totals"},
 		{nodeHeader + "n\xe9,1,1,1,\n", "f1:2: the text is not UTF-8"},
+		{nodeHeader + "a,1,1,1,\n# old\rb,1,1,1,\n", "f1:3: a line ends with a carriage return alone"},
 		{nodeHeader + "\"n,1,1,1,\n", "f1:2: a quote"},
 		{nodeHeader + "n,1,1,1,\nn,1,1,1,\n", "f1:3: node n is already listed at f1:2"},
 		{podHeader + "p,1,1,0,0,,Lost,0,1,0\n", `f1:2: pod_phase is "Lost"`},

@@ -32,7 +32,8 @@ func parseMessage(line string, stamper *sender.Stamper) (*message, error) {
 	}
 	msg := &message{}
 	if err := protojson.Unmarshal([]byte(line), msg); err != nil {
-		if msg, err = parseWithFormerNames(line, err); err != nil {
+		msg, err = parseWithFormerNames(line, err)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +68,9 @@ func parseWithFormerNames(line string, firstErr error) (*message, error) {
 		if present, ok := formerNames[name]; ok {
 			start += int64(strings.IndexByte(line[start:], '"'))
 			msg := &message{}
-			if err = protojson.Unmarshal([]byte(line[:start]+`"`+present+`"`+line[decoder.InputOffset():]), msg); err == nil {
+			renamed := line[:start] + `"` + present + `"` + line[decoder.InputOffset():]
+			err = protojson.Unmarshal([]byte(renamed), msg)
+			if err == nil {
 				return msg, nil
 			}
 			break

@@ -3,6 +3,8 @@ package replay
 import (
 	"slices"
 	"strings"
+
+	"example.com/muster/services/internal/model/resources"
 )
 
 // A host is a node while a trace plays.
@@ -41,7 +43,7 @@ func (h *host) roomFor(p *pod) (devices []int, ok bool) {
 		return nil, false
 	}
 	for device, used := range h.gpuUsed {
-		if int64(len(devices)) < p.gpus && used+p.gpuMilli <= wholeGPU {
+		if int64(len(devices)) < p.gpus && used+p.gpuMilli <= resources.WholeGPU {
 			devices = append(devices, device)
 		}
 	}

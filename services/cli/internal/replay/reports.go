@@ -5,11 +5,14 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 )
-
-const gpuResource = "nvidia.com/gpu"
 
 type taskStatus struct {
 	name     string
@@ -18,14 +21,14 @@ type taskStatus struct {
 }
 
 var (
-	scheduling = taskStatus{"SCHEDULING", -1, ""}
-	running    = taskStatus{"RUNNING", -1, ""}
+	scheduling = taskStatus{report.Scheduling, -1, ""}
+	running    = taskStatus{report.Running, -1, ""}
 	// outcomes maps the phase in which a pod was deleted to the end of its attempt.
 	outcomes = map[string]taskStatus{
-		"succeeded": {"COMPLETED", 0, ""},
-		"failed":    {"FAILED", -1, "failed; the trace gives no cause"},
-		"running":   {"COMPLETED", -1, "deleted while running; the trace gives no outcome"},
-		"pending":   {"FAILED_CANCELED", -1, "deleted while pending"},
+		"succeeded": {report.Completed, 0, ""},
+		"failed":    {report.Failed, -1, "failed; the trace gives no cause"},
+		"running":   {report.Completed, -1, "deleted while running; the trace gives no outcome"},
+		"pending":   {report.FailedCanceled, -1, "deleted while pending"},
 	}
 )
 
@@ -33,14 +36,14 @@ func nodeReport(h *host) *message {
 	body := &operatorpb.UpdateNodeBody{
 		Hostname:    h.name,
 		Available:   true,
-		Conditions:  []string{"Ready"},
-		LabelFields: map[string]string{"kubernetes.io/hostname": h.name},
+		Conditions:  []string{fleet.ReadyCondition},
+		LabelFields: map[string]string{corev1.LabelHostname: h.name},
 	}
 	if h.sized {
-		body.AllocatableFields = quantities(h.cpuMilli, h.memoryMiB, h.gpus*wholeGPU)
+		body.AllocatableFields = quantities(h.cpuMilli, h.memoryMiB, h.gpus*resources.WholeGPU)
 	}
 	if h.model != "" {
-		body.LabelFields[gpuResource+".product"] = h.model
+		body.LabelFields[resources.GPUModelLabel] = h.model
 	}
 	return &message{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: body}}
 }
@@ -49,9 +52,13 @@ func nodeReport(h *host) *message {
 func removalReport(h *host, fault faultType, now time.Time) *message {
 	msg := nodeReport(h)
 	body := msg.GetUpdateNode()
-	body.Delete, body.Available, body.Conditions = true, false, nil
+	body.Delete = true
+	body.Available = false
+	body.Conditions = nil
 	body.ConditionDetails = []*operatorpb.NodeCondition{{
-		Type: "Ready", Status: "False", Reason: fault.Class,
+		Type:    fleet.ReadyCondition,
+		Status:  string(corev1.ConditionFalse),
+		Reason:  fault.Class,
 		Message: strings.Trim(fault.Level+": "+fault.Desc, ": "),
 		Since:   now.UTC().Format(time.RFC3339),
 	}}
@@ -89,9 +96,9 @@ func podReport(p *pod, h *host, status taskStatus) *message {
 
 func quantities(cpuMilli, memoryMiB, gpuMilli int64) map[string]string {
 	return map[string]string{
-		"cpu":       milli(cpuMilli),
-		"memory":    strconv.FormatInt(memoryMiB, 10) + "Mi",
-		gpuResource: milli(gpuMilli),
+		resources.CPU:       milli(cpuMilli),
+		resources.Memory:    strconv.FormatInt(memoryMiB, 10) + "Mi",
+		resources.NvidiaGPU: milli(gpuMilli),
 	}
 }
 

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // maxListed is how many problems of a kind are named. The rest are counted.
@@ -16,8 +18,9 @@ type problems struct {
 }
 
 func (p *problems) add(at origin, cause string) {
-	if p.count++; p.count <= maxListed {
-		p.listed = append(p.listed, printable(at.String()+": "+cause))
+	p.count++
+	if p.count <= maxListed {
+		p.listed = append(p.listed, command.Printable(at.String()+": "+cause))
 	}
 }
 
@@ -31,16 +34,6 @@ func (p problems) String() string {
 		text.WriteString("and " + thousands(more) + " more\n")
 	}
 	return text.String()
-}
-
-// printable keeps a file's or a gateway's text from driving the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }
 
 type attempt struct {
@@ -78,10 +71,8 @@ func (s *summary) accept(msg *message) {
 	name := node.GetHostname()
 	switch {
 	case !node.GetDelete():
-		s.gpus[name] = 0
-		if gpus, err := strconv.ParseUint(node.GetAllocatableFields()[gpuResource], 10, 31); err == nil {
-			s.gpus[name] = int(gpus)
-		}
+		gpus, _ := resources.GPUsIn(node.GetAllocatableFields()) // An unreadable count is zero.
+		s.gpus[name] = int(gpus / resources.WholeGPU)
 		if s.away[name] {
 			s.away[name] = false
 			s.awayNow--

@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/report"
 )
 
@@ -67,22 +68,18 @@ func columnKey(name string) string {
 	}, name)
 }
 
-func columnKeys(cells []string) []string {
-	keys := make([]string, len(cells))
-	for i, cell := range cells {
-		keys[i] = columnKey(cell)
-	}
-	return keys
-}
+func columnKeys(cells []string) []string { return xslices.Map(cells, columnKey) }
 
 // splitRow reads one line on its own, so that a stray quote spoils no other.
 func splitRow(line string, separator rune) ([]string, error) {
 	cells := strings.Split(line, string(separator))
 	if strings.Contains(line, `"`) {
 		reader := csv.NewReader(strings.NewReader(strings.TrimRight(line, " ")))
-		reader.Comma, reader.TrimLeadingSpace = separator, separator != '\t'
+		reader.Comma = separator
+		reader.TrimLeadingSpace = separator != '\t'
 		var err error
-		if cells, err = reader.Read(); err != nil {
+		cells, err = reader.Read()
+		if err != nil {
 			return nil, errors.New("a quote is misplaced, or not closed on this line")
 		}
 	}
@@ -98,7 +95,8 @@ func (in *input) readTable(file string, r io.Reader, h header, columns []string,
 	for _, column := range columns {
 		i := slices.Index(h.columns, columnKey(column))
 		if i < 0 {
-			return fmt.Errorf("%s: the header has no column %s; it needs %s", origin{file, h.line}, column, strings.Join(columns, ", "))
+			return fmt.Errorf("%s: the header has no column %s; it needs %s", origin{file, h.line}, column,
+				strings.Join(columns, ", "))
 		}
 		if slices.Contains(h.columns[i+1:], h.columns[i]) {
 			return fmt.Errorf("%s: the header has the column %s twice", origin{file, h.line}, column)

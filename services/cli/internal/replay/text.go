@@ -2,7 +2,6 @@ package replay
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -30,31 +29,28 @@ func (o origin) String() string {
 	return o.file + ":" + strconv.Itoa(o.line)
 }
 
-// decodeText turns UTF-8 or UTF-16, with or without a byte-order mark, into UTF-8.
+// errBareCR refuses line ends that would hide the lines after them, as within a comment.
+var errBareCR = errors.New("a line ends with a carriage return alone; save the file with LF or CRLF line ends")
+
+// decodeText reads UTF-8, or UTF-16 that starts with a byte-order mark. UTF-8 passes unchanged, so that
+// a line with invalid bytes is refused by its number, where a decoder would silently replace them.
 func decodeText(r io.Reader) *bufio.Reader {
-	raw := bufio.NewReader(r)
-	var unmarked transform.Transformer = transform.Nop
-	// Every format starts with ASCII, so a zero in the first two bytes gives UTF-16 away.
-	if head, _ := raw.Peek(2); len(head) == 2 && (head[0] == 0) != (head[1] == 0) {
-		order := unicode.LittleEndian
-		if head[0] == 0 {
-			order = unicode.BigEndian
-		}
-		unmarked = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()
-	}
-	return bufio.NewReaderSize(transform.NewReader(raw, unicode.BOMOverride(unmarked)), sniffBytes)
+	return bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), sniffBytes)
 }
 
 // eachLine visits the lines that are neither blank nor comments, until visit fails.
 func eachLine(file string, r io.Reader, visit func(at origin, line string) error) error {
 	scanner := bufio.NewScanner(r)
 	scanner.Buffer(nil, maxLineBytes+len("\r\n"))
-	scanner.Split(lineSplitter())
 	at := origin{file, 1}
 	for ; scanner.Scan(); at.line++ {
 		// Files that were joined keep their byte-order marks, and some DOS tools end with a Ctrl-Z.
 		line := strings.Trim(scanner.Text(), "\ufeff\x1a")
-		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
+		trimmed := strings.TrimSpace(line)
+		if strings.Contains(trimmed, "\r") {
+			return fmt.Errorf("%s: %w", at, errBareCR)
+		}
+		if trimmed == "" || trimmed[0] == '#' {
 			continue
 		}
 		if err := visit(at, line); err != nil {
@@ -68,27 +64,6 @@ func eachLine(file string, r io.Reader, visit func(at origin, line string) error
 		return fmt.Errorf("%s: %w", at, err)
 	}
 	return nil
-}
-
-// lineSplitter ends lines at LF, CRLF or CR.
-func lineSplitter() bufio.SplitFunc {
-	searched := 0 // a long line comes in many small reads, which must not each search all of it
-	return func(data []byte, atEOF bool) (int, []byte, error) {
-		end := len(data)
-		if i := bytes.IndexAny(data[searched:], "\r\n"); i >= 0 {
-			end = searched + i
-		}
-		rest := data[end:]
-		if len(data) == 0 || !atEOF && (len(rest) == 0 || string(rest) == "\r") {
-			searched = end
-			return 0, nil, nil
-		}
-		searched = 0
-		if bytes.HasPrefix(rest, []byte("\r\n")) {
-			return end + 2, data[:end], nil
-		}
-		return min(end+1, len(data)), data[:end], nil
-	}
 }
 
 // excerpt quotes a value from a file for an error message.

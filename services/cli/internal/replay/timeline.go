@@ -124,12 +124,14 @@ func (t *timeline) endPod(p *pod) {
 func (t *timeline) applyFault(e *faultEvent) {
 	h := t.byName[e.node]
 	if !e.starts {
-		if h.openFaults--; h.openFaults == 0 {
+		h.openFaults--
+		if h.openFaults == 0 {
 			t.reportPresent(e.at, h)
 		}
 		return
 	}
-	if h.openFaults++; h.openFaults == 1 {
+	h.openFaults++
+	if h.openFaults == 1 {
 		for p := range h.pods {
 			h.release(p)
 		}
@@ -146,7 +148,8 @@ func (t *timeline) reportPresent(from origin, h *host) {
 
 func (t *timeline) emit(from origin, msg *message) {
 	if t.err == nil {
-		msg.Uuid, msg.Timestamp = sender.NewUUID(), t.stamper.Stamp(t.now)
+		msg.Uuid = sender.NewUUID()
+		msg.Timestamp = t.stamper.Stamp(t.now)
 		t.err = t.out(from, msg)
 	}
 }

@@ -15,7 +15,7 @@ func TestPodsArePlacedFirstFitByDevice(t *testing.T) {
 			stories[pod.GetPodName()] += pod.GetStatus() + "@" + pod.GetNode() + " "
 		}
 		if usage := msg.GetUpdateNodeUsage(); usage != nil {
-			gpusUsed[usage.GetHostname()] += usage.GetUsageFields()[gpuResource] + " "
+			gpusUsed[usage.GetHostname()] += usage.GetUsageFields()["nvidia.com/gpu"] + " "
 		}
 	}
 	if diff := cmp.Diff(map[string]string{
