@@ -69,6 +69,9 @@ func TestWrongCommandsAreFound(t *testing.T) {
 		{fenced("ID=$(muster tasks --since)"), "needs an argument"},
 		{fenced("muster tasks -o yaml"), `"yaml" is not one of`},
 		{fenced("muster-worker discover --gpus-please"), "unknown flag"},
+		{fenced("muster-worker --backend lab"), "--gateway is required"},
+		{fenced("muster topics tail --from-start --since 1h"), "either --from-start or --since"},
+		{fenced("muster job cancel ID --set sweep"), "either jobs' ids or --set"},
 		{fenced("muster nodes 'open"), "closing quote"},
 		{"See `muster nodes\nlist`.", `unknown command "list"`},
 		{"| a |\n|---|\n| `muster bench --gatway` |", "unknown flag"},
@@ -171,8 +174,9 @@ func snippetsIn(file string, page []byte) []snippet {
 }
 
 var (
-	programCall = regexp.MustCompile(`(^|[\s/(])muster(-[a-z-]+)?(\s|$)`)
-	flagName    = regexp.MustCompile(`(?:^|\s)--([a-z][a-z-]*)`)
+	programCall   = regexp.MustCompile(`(^|[\s/(])muster(-[a-z-]+)?(\s|$)`)
+	flagName      = regexp.MustCompile(`(?:^|\s)--([a-z][a-z-]*)`)
+	requiredUsage = regexp.MustCompile(`(\(required\)|; required)$`)
 	// A placeholder stands for any value: NAME, BACKEND/NODE, ID... or $VARIABLE.
 	placeholder = regexp.MustCompile(`^[A-Z][A-Z_/:.-]*$|\$`)
 )
@@ -269,6 +273,9 @@ func checkCall(words []string, inline bool) error {
 	if err := errors.Join(cmd.ValidateArgs(args), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 		return err
 	}
+	if err := checkRequired(cmd); err != nil && !inline {
+		return err
+	}
 	if cmd.PreRunE == nil {
 		return nil
 	}
@@ -280,6 +287,18 @@ func checkCall(words []string, inline bool) error {
 		return nil
 	}
 	return err
+}
+
+// checkRequired finds the flags that the help calls required. They are not marked so for cobra, since
+// the programs give better errors of their own.
+func checkRequired(cmd *cobra.Command) error {
+	var missing []error
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if requiredUsage.MatchString(flag.Usage) && !flag.Changed {
+			missing = append(missing, fmt.Errorf("--%s is required", flag.Name))
+		}
+	})
+	return errors.Join(missing...)
 }
 
 // checkComment checks the comment at the end of a command's line. Any flag that it names must be one

@@ -1,11 +1,21 @@
-// Package cli holds the commands of the muster binary.
+// Package cli assembles the muster command. The commands themselves are in internal/commands, by subject.
 package cli
 
 import (
 	"github.com/spf13/cobra"
 
-	"example.com/muster/services/cli/internal/replay"
-	"example.com/muster/services/cli/internal/simulate"
+	"example.com/muster/services/cli/internal/commands/admincmd"
+	"example.com/muster/services/cli/internal/commands/appcmd"
+	"example.com/muster/services/cli/internal/commands/applycmd"
+	"example.com/muster/services/cli/internal/commands/backendcmd"
+	"example.com/muster/services/cli/internal/commands/capacitycmd"
+	"example.com/muster/services/cli/internal/commands/debugcmd"
+	"example.com/muster/services/cli/internal/commands/incidentcmd"
+	"example.com/muster/services/cli/internal/commands/jobcmd"
+	"example.com/muster/services/cli/internal/commands/nodecmd"
+	"example.com/muster/services/cli/internal/commands/reportcmd"
+	"example.com/muster/services/cli/internal/commands/taskcmd"
+	"example.com/muster/services/cli/internal/commands/trafficcmd"
 	"example.com/muster/services/cli/internal/trial"
 )
 
@@ -26,14 +36,15 @@ To look around, run 'muster dev --demo'.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("The fleet", nodesCommand(), tasksCommand(), backendsCommand())
-	group("The past", reportCommand())
-	group("Capacity", capacityCommand(), resourcesCommand(), fitCommand(), poolsCommand(), applyCommand())
-	group("Work", jobsCommand(), queuesCommand(), executorsCommand(), appsCommand(), telemetryCommand(), descriptionsCommand(), messagesCommand())
-	group("Maintenance", cordonCommand(), drainCommand(), uncordonCommand())
-	group("What broke", incidentsCommand(), silencesCommand(), webhooksCommand())
-	group("Trying it", trial.Command(), reporting(simulate.Command), reporting(replay.Command), benchCommand())
-	group("Running it", append(accessCommands(), databaseCommand(), republishCommand())...)
-	group("Debugging", debugCommands()...)
+	group("The fleet", nodecmd.Nodes(), taskcmd.Tasks(), backendcmd.Backends())
+	group("The past", reportcmd.Report())
+	group("Capacity", capacitycmd.Capacity(), capacitycmd.Resources(), capacitycmd.Fit(), capacitycmd.Pools(), applycmd.Apply())
+	group("Work", jobcmd.Jobs(), jobcmd.Queues(), jobcmd.Executors(),
+		appcmd.Apps(), appcmd.Telemetry(), appcmd.Descriptions(), appcmd.Messages())
+	group("Maintenance", nodecmd.Cordon(), nodecmd.Drain(), nodecmd.Uncordon())
+	group("What broke", incidentcmd.Incidents(), incidentcmd.Silences(), incidentcmd.Webhooks())
+	group("Trying it", trial.Command(), trafficcmd.Simulate(), trafficcmd.Replay(), trafficcmd.Bench())
+	group("Running it", admincmd.Tokens(), admincmd.Audit(), admincmd.Whoami(), admincmd.Database(), admincmd.Republish())
+	group("Debugging", debugcmd.Doctor(), debugcmd.Lag(), debugcmd.Topics(), debugcmd.DeadLetters(), debugcmd.Skip())
 	return root
 }

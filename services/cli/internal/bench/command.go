@@ -4,8 +4,6 @@ package bench
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -13,14 +11,14 @@ import (
 	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/cli/internal/clierr"
 	"example.com/muster/services/internal/base/settings"
 )
 
 // A Target is the installation under test.
 type Target struct {
 	Dial      func(context.Context) (*grpc.ClientConn, error)
-	ListNodes func(context.Context, *musterv1.ListNodesRequest) (*musterv1.ListNodesResponse, error)
+	ListNodes func(context.Context, *musterv1.ListNodesRequest) ([]*musterv1.Node, error)
 }
 
 type config struct {
@@ -53,11 +51,9 @@ Tasks are not read back, so the kinds task and mixed measure acks alone.
 The nodes stay afterwards. Remove them with 'muster backends retire'.`,
 		Example: `  muster bench --kind usage --messages 200000 --watch trial=$(pgrep -x muster)
   muster bench --gateway other:50051 --acks-only`,
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
+		PreRunE: func(*cobra.Command, []string) error { return c.check() },
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := c.check(); err != nil {
-				return &command.ExitError{Code: command.ExitUsage, Err: err}
-			}
 			result, err := c.run(cmd.Context(), target)
 			if err != nil {
 				return err
@@ -90,10 +86,10 @@ The nodes stay afterwards. Remove them with 'muster backends retire'.`,
 func (c *config) check() error {
 	c.streams = max(c.streams, c.backends)
 	if c.nodes < c.streams {
-		return fmt.Errorf("--nodes is %d, but each of the %d streams needs a node of its own", c.nodes, c.streams)
+		return clierr.Usage("--nodes is %d, but each of the %d streams needs a node of its own", c.nodes, c.streams)
 	}
 	if c.storedQuery != "" && c.postgresURL == "" {
-		return errors.New("--stored-query needs --postgres-url")
+		return clierr.Usage("--stored-query needs --postgres-url")
 	}
 	return nil
 }

@@ -27,20 +27,26 @@ type lane struct {
 }
 
 // send returns how long each ack took, in rising order.
-func (c *config) send(ctx context.Context, conns []*grpc.ClientConn, fleet [][]*node, kind kind, messages, rate int) ([]time.Duration, error) {
+func (c *config) send(
+	ctx context.Context, conns []*grpc.ClientConn, fleet [][]*node, kind kind, messages, rate int,
+) ([]time.Duration, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	watchdog := time.AfterFunc(c.patience, func() { stop(fmt.Errorf("the gateway has acked nothing for %v", c.patience)) })
 	defer watchdog.Stop()
 
 	group, calls := errgroup.WithContext(ctx)
-	lanes, run := make([]*lane, len(fleet)), time.Now().UnixMilli()
+	lanes := make([]*lane, len(fleet))
+	run := time.Now().UnixMilli()
 	for i, nodes := range fleet {
 		l := &lane{
-			script: script{kind: kind, nodes: nodes, run: run, stream: i}, conn: conns[i%len(conns)],
-			count: (messages + len(fleet) - 1 - i) / len(fleet), progress: func() { watchdog.Reset(c.patience) },
+			script:   script{kind: kind, nodes: nodes, run: run, stream: i},
+			conn:     conns[i%len(conns)],
+			count:    (messages + len(fleet) - 1 - i) / len(fleet),
+			progress: func() { watchdog.Reset(c.patience) },
 		}
-		if lanes[i] = l; rate > 0 {
+		lanes[i] = l
+		if rate > 0 {
 			l.every = time.Second * time.Duration(len(fleet)) / time.Duration(rate)
 		}
 		group.Go(func() error {
@@ -54,9 +60,11 @@ func (c *config) send(ctx context.Context, conns []*grpc.ClientConn, fleet [][]*
 			return l.pipeline(ctx, c.window)
 		})
 	}
-	if err := group.Wait(); ctx.Err() != nil {
+	err := group.Wait()
+	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("report to the gateway: %w", err)
 	}
 	var waits []time.Duration
@@ -83,7 +91,8 @@ func (l *lane) nextMessage() *emptypb.Empty {
 	return &raw
 }
 
-func (l *lane) settle(ack *operatorpb.AckMessage, sent time.Time) error {
+// recordAck checks that an ack is the next one due, and notes how long it took.
+func (l *lane) recordAck(ack *operatorpb.AckMessage, sent time.Time) error {
 	switch i := len(l.waits); {
 	case ack.GetRejection() != "":
 		return fmt.Errorf("a message was rejected: %s", ack.GetRejection())
@@ -105,7 +114,7 @@ func (l *lane) call(ctx context.Context) error {
 			err = l.conn.Invoke(ctx, operatorpb.ListenerService_SendListenerMessage_FullMethodName, l.nextMessage(), &ack)
 		}
 		if err == nil {
-			err = l.settle(&ack, sent)
+			err = l.recordAck(&ack, sent)
 		}
 		if err != nil {
 			return err
@@ -143,7 +152,7 @@ func (l *lane) pipeline(ctx context.Context, window int) error {
 		}
 		select {
 		case sent := <-unacked:
-			if err := l.settle(ack, sent); err != nil {
+			if err := l.recordAck(ack, sent); err != nil {
 				return err
 			}
 		default:

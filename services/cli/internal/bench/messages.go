@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
@@ -17,6 +19,7 @@ import (
 	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 )
 
 type kind string
@@ -62,7 +65,10 @@ func newFleet(c *config) [][]*node {
 	streams := make([][]*node, c.streams)
 	for i := range c.nodes {
 		stream := i % c.streams
-		key := fleet.NodeKey{Backend: fmt.Sprintf("%s-%03d", c.prefix, stream%c.backends), Hostname: fmt.Sprintf("gpu-node-%07d", i)}
+		key := fleet.NodeKey{
+			Backend:  fmt.Sprintf("%s-%03d", c.prefix, stream%c.backends),
+			Hostname: fmt.Sprintf("gpu-node-%07d", i),
+		}
 		streams[stream] = append(streams[stream], &node{NodeKey: key, rest: shapes[i/c.streams%len(shapes)]})
 	}
 	return streams
@@ -71,12 +77,19 @@ func newFleet(c *config) [][]*node {
 // shape has 28 of a node's 30 labels, in no order, as a Go client writes a map.
 func shape(r *rand.Rand) []byte {
 	body, _ := proto.Marshal(&operatorpb.UpdateNodeBody{ // Its strings are valid.
-		Available: true, Conditions: []string{"Ready"},
-		AllocatableFields: map[string]string{"cpu": "191", "memory": "2063123456Ki", "ephemeral-storage": "27866013412Ki", "nvidia.com/gpu": "8", "pods": "110"},
-		Taints:            []*operatorpb.Taint{{Key: "nvidia.com/gpu", Value: "present", Effect: "NoSchedule"}},
+		Available:  true,
+		Conditions: []string{fleet.ReadyCondition},
+		AllocatableFields: map[string]string{
+			resources.CPU:              "191",
+			resources.Memory:           "2063123456Ki",
+			resources.EphemeralStorage: "27866013412Ki",
+			resources.NvidiaGPU:        "8",
+			resources.Pods:             "110",
+		},
+		Taints: []*operatorpb.Taint{{Key: resources.NvidiaGPU, Value: "present", Effect: string(corev1.TaintEffectNoSchedule)}},
 	})
 	labels := [][2]string{
-		{"nvidia.com/gpu.product", "NVIDIA-H100-80GB-HBM3"}, {"node.kubernetes.io/instance-type", "p5.48xlarge"},
+		{resources.GPUModelLabel, "NVIDIA-H100-80GB-HBM3"}, {"node.kubernetes.io/instance-type", "p5.48xlarge"},
 		{"topology.kubernetes.io/zone", fmt.Sprint("us-east-1", string(rune('a'+r.IntN(3))))}, {"kubernetes.io/arch", "amd64"},
 	}
 	for i := len(labels); i < 28; i++ {
@@ -120,21 +133,29 @@ func (s *script) uuid(i int) string {
 
 // next returns an encoded ListenerMessage, which the next call overwrites.
 func (s *script) next() []byte {
-	n, round, kind := s.nodes[s.sent%len(s.nodes)], s.sent/len(s.nodes), s.kind
+	n := s.nodes[s.sent%len(s.nodes)]
+	round := s.sent / len(s.nodes)
+	kind := s.kind
 	if kind == mixedKind {
 		kind = mix[(s.sent+round)%len(mix)]
 	}
 	s.last = times.Latest(time.Now().UTC().Truncate(time.Microsecond), s.last.Add(time.Microsecond))
-	mark, field := strconv.FormatInt(s.run+int64(round), 10), protowire.Number(nodeField)
+	mark := strconv.FormatInt(s.run+int64(round), 10)
+	field := protowire.Number(nodeField)
 	switch kind {
 	case nodeKind:
-		s.body, n.mark = n.appendReport(s.body[:0], mark), mark
+		s.body = n.appendReport(s.body[:0], mark)
+		n.mark = mark
 	case resyncKind:
-		s.body, n.mark = n.appendReport(s.body[:0], "0"), strconv.FormatInt(s.last.UnixMicro(), 10)
+		s.body = n.appendReport(s.body[:0], "0")
+		n.mark = strconv.FormatInt(s.last.UnixMicro(), 10)
 	case usageKind:
-		s.body, n.mark, field = n.appendUsage(s.body[:0], mark, (int(s.run)+round+s.sent)%9), mark, usageField
+		field = usageField
+		s.body = n.appendUsage(s.body[:0], mark, (int(s.run)+round+s.sent)%9)
+		n.mark = mark
 	default:
-		s.body, field = s.appendTask(s.body[:0]), podField
+		field = podField
+		s.body = s.appendTask(s.body[:0])
 	}
 	s.message = appendText(s.message[:0], uuidField, s.uuid(s.sent))
 	s.message = appendText(s.message, timestampField, strings.TrimSuffix(s.last.Format(time.RFC3339Nano), "Z"))
@@ -145,31 +166,38 @@ func (s *script) next() []byte {
 
 func (n *node) appendReport(to []byte, mark string) []byte {
 	to = append(appendText(to, hostnameField, n.Hostname), n.rest...)
-	return appendEntry(appendEntry(to, labelsField, "kubernetes.io/hostname", n.Hostname), labelsField, markLabel, mark)
+	return appendEntry(appendEntry(to, labelsField, corev1.LabelHostname, n.Hostname), labelsField, markLabel, mark)
 }
 
 func (n *node) appendUsage(to []byte, mark string, gpus int) []byte {
 	to = appendText(to, hostnameField, n.Hostname)
-	for _, e := range [][2]string{{"cpu", strconv.Itoa(2 + 20*gpus)}, {"memory", mark}, {"ephemeral-storage", "104857600Ki"}, {"nvidia.com/gpu", strconv.Itoa(gpus)}} {
-		to = appendEntry(to, usedField, e[0], e[1])
-	}
-	for _, e := range [][2]string{{"cpu", "2"}, {"memory", "4194304Ki"}, {"ephemeral-storage", "0"}, {"nvidia.com/gpu", "0"}} {
-		to = appendEntry(to, otherUseField, e[0], e[1])
-	}
-	return to
+	to = appendEntry(to, usedField, resources.CPU, strconv.Itoa(2+20*gpus))
+	to = appendEntry(to, usedField, resources.Memory, mark)
+	to = appendEntry(to, usedField, resources.EphemeralStorage, "104857600Ki")
+	to = appendEntry(to, usedField, resources.NvidiaGPU, strconv.Itoa(gpus))
+	to = appendEntry(to, otherUseField, resources.CPU, "2")
+	to = appendEntry(to, otherUseField, resources.Memory, "4194304Ki")
+	to = appendEntry(to, otherUseField, resources.EphemeralStorage, "0")
+	return appendEntry(to, otherUseField, resources.NvidiaGPU, "0")
 }
 
 // appendTask adds a finished attempt. In a mix it starts one, or finishes the one before.
 func (s *script) appendTask(to []byte) []byte {
-	task, status, exitCode := s.tasks, report.Completed, int32(0)
+	task := s.tasks
+	status, exitCode := report.Completed, int32(0)
 	if s.kind == mixedKind {
-		if task /= 2; s.tasks%2 == 0 {
+		task /= 2
+		if s.tasks%2 == 0 {
 			status, exitCode = report.Running, -1
 		}
 	}
 	s.tasks++
 	to, _ = proto.MarshalOptions{}.MarshalAppend(to, &operatorpb.UpdatePodBody{ // Its strings are valid.
-		WorkflowUuid: s.uuid(task / 8), TaskUuid: s.uuid(task), Node: s.nodes[task%len(s.nodes)].Hostname, Status: status, ExitCode: exitCode,
+		WorkflowUuid: s.uuid(task / 8),
+		TaskUuid:     s.uuid(task),
+		Node:         s.nodes[task%len(s.nodes)].Hostname,
+		Status:       status,
+		ExitCode:     exitCode,
 	})
 	return to
 }

@@ -38,7 +38,8 @@ func watchProcesses(ctx context.Context, pids map[string]int) (finish func() []p
 			// A process that has ended keeps its last figures.
 			now, _ := measure(pids)
 			for i, u := range now {
-				used[i].CPUSeconds, used[i].PeakBytes = u.CPUSeconds-first[i].CPUSeconds, max(used[i].PeakBytes, u.PeakBytes)
+				used[i].CPUSeconds = u.CPUSeconds - first[i].CPUSeconds
+				used[i].PeakBytes = max(used[i].PeakBytes, u.PeakBytes)
 			}
 		}
 		done <- used
@@ -54,10 +55,12 @@ func measure(pids map[string]int) (used []processUse, err error) {
 	if err != nil {
 		return nil, err
 	}
-	stats, children := map[int]procfs.ProcStat{}, map[int][]int{}
+	stats := map[int]procfs.ProcStat{}
+	children := map[int][]int{}
 	for _, p := range all {
 		if stat, err := p.Stat(); err == nil {
-			stats[p.PID], children[stat.PPID] = stat, append(children[stat.PPID], p.PID)
+			stats[p.PID] = stat
+			children[stat.PPID] = append(children[stat.PPID], p.PID)
 		}
 	}
 	const ticksPerSecond = 100
@@ -66,8 +69,10 @@ func measure(pids map[string]int) (used []processUse, err error) {
 			return nil, fmt.Errorf("there is no process %d", pids[name])
 		}
 		u := processUse{Name: name}
-		for family := []int{pids[name]}; len(family) > 0; family = append(family[1:], children[family[0]]...) {
-			s := stats[family[0]]
+		family := []int{pids[name]}
+		for i := 0; i < len(family); i++ {
+			family = append(family, children[family[i]]...)
+			s := stats[family[i]]
 			u.CPUSeconds += s.CPUTime() + float64(s.CUTime+s.CSTime)/ticksPerSecond
 			u.PeakBytes = max(u.PeakBytes, s.ResidentMemory())
 		}

@@ -33,11 +33,12 @@ type result struct {
 func (c *config) run(ctx context.Context, target Target) (*result, error) {
 	conns := make([]*grpc.ClientConn, min(c.streams, mostConnections))
 	for i := range conns {
-		var err error
-		if conns[i], err = target.Dial(ctx); err != nil {
+		conn, err := target.Dial(ctx)
+		if err != nil {
 			return nil, err
 		}
-		defer conns[i].Close()
+		defer conn.Close()
+		conns[i] = conn
 	}
 	read := reader(target.read)
 	if c.postgresURL != "" {
@@ -117,7 +118,9 @@ func (r *result) print(out io.Writer) error {
 	}
 	fmt.Fprintf(table, "Wait for an ack\tp50 %.1f ms, p95 %.1f ms, p99 %.1f ms\n", r.AckP50, r.AckP95, r.AckP99)
 	for _, p := range r.Processes {
-		fmt.Fprintf(table, "%s\t%.1f s of CPU (%.1f µs a message), %d MiB at most\n", p.Name, p.CPUSeconds, 1e6*p.CPUSeconds/float64(r.Messages), p.PeakBytes>>20)
+		perMessage := 1e6 * p.CPUSeconds / float64(r.Messages)
+		fmt.Fprintf(table, "%s\t%.1f s of CPU (%.1f µs a message), %d MiB at most\n", p.Name, p.CPUSeconds,
+			perMessage, p.PeakBytes>>20)
 	}
 	return table.Flush()
 }

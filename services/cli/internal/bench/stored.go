@@ -10,8 +10,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/retry"
-	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/storage/database"
 )
 
@@ -34,16 +34,19 @@ func databaseReader(db *database.DB, query string) reader {
 			mark string
 		)
 		// The statement sees the tables as they were when it began.
-		marks, began := map[fleet.NodeKey]string{}, time.Now()
-		err := database.Each(ctx, db, `
-			SELECT backend, hostname, coalesce(mark, '') FROM (`+cmp.Or(query, storedQueries[kind])+`) stored (backend, hostname, mark)
-			JOIN unnest($1::text[], $2::text[]) k (backend, hostname) USING (backend, hostname)`,
-			[]any{xslices.Map(nodes, func(n *node) string { return n.Backend }), xslices.Map(nodes, func(n *node) string { return n.Hostname })},
-			[]any{&key.Backend, &key.Hostname, &mark},
-			func() error {
-				marks[key] = mark
-				return nil
-			})
+		began := time.Now()
+		marks := map[fleet.NodeKey]string{}
+		keys := database.RowsOf(nodes, func(row *database.Row, n *node) {
+			row.Text("backend", n.Backend)
+			row.Text("hostname", n.Hostname)
+		})
+		columns := database.Columns{"backend": &key.Backend, "hostname": &key.Hostname, "coalesce(mark, '')": &mark}
+		sql := `SELECT {columns} FROM (` + cmp.Or(query, storedQueries[kind]) + `) stored (backend, hostname, mark)
+			JOIN {rows} k USING (backend, hostname)`
+		err := database.ForEach(ctx, db, columns, sql, keys, func() error {
+			marks[key] = mark
+			return nil
+		})
 		return marks, began, err
 	}
 }
@@ -59,17 +62,12 @@ func (t Target) read(ctx context.Context, kind kind, nodes []*node) (map[fleet.N
 	}
 	marks := map[fleet.NodeKey]string{}
 	for key := range requests {
-		for req := (&musterv1.ListNodesRequest{Backend: key.Backend, Hostname: key.Hostname}); ; {
-			page, err := t.ListNodes(ctx, req)
-			if err != nil {
-				return nil, time.Time{}, err
-			}
-			for _, n := range page.GetNodes() {
-				marks[fleet.NodeKey{Backend: n.GetBackend(), Hostname: n.GetHostname()}] = markOf(kind, n)
-			}
-			if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
-				break
-			}
+		stored, err := t.ListNodes(ctx, &musterv1.ListNodesRequest{Backend: key.Backend, Hostname: key.Hostname})
+		if err != nil {
+			return nil, time.Time{}, err
+		}
+		for _, n := range stored {
+			marks[fleet.NodeKey{Backend: n.GetBackend(), Hostname: n.GetHostname()}] = markOf(kind, n)
 		}
 	}
 	return marks, time.Now(), nil
@@ -78,7 +76,7 @@ func (t Target) read(ctx context.Context, kind kind, nodes []*node) (map[fleet.N
 func markOf(kind kind, n *musterv1.Node) string {
 	switch kind {
 	case usageKind:
-		return n.GetUsage()["memory"]
+		return n.GetUsage()[resources.Memory]
 	case resyncKind:
 		return strconv.FormatInt(n.GetReportedAt().AsTime().UnixMicro(), 10)
 	}
@@ -91,7 +89,9 @@ func (read reader) await(ctx context.Context, kind kind, nodes []*node, patience
 		seen       string
 		progressed = time.Now()
 	)
-	for polled, whole := sample(nodes), false; ; {
+	// A sample is polled until it is up to date, and then all nodes are read once to make sure.
+	polled, whole := sample(nodes), false
+	for {
 		marks, at, err := read(ctx, kind, polled)
 		if err != nil {
 			return at, fmt.Errorf("read what is stored: %w", err)
@@ -106,9 +106,12 @@ func (read reader) await(ctx context.Context, kind kind, nodes []*node, patience
 		}
 		polled, whole = sample(behind), false
 		if now := fmt.Sprint(len(behind), marks[behind[0].NodeKey]); now != seen {
-			seen, progressed = now, time.Now()
+			seen = now
+			progressed = time.Now()
 		} else if time.Since(progressed) > patience {
-			return at, fmt.Errorf("for %v, %s has been stored with the mark %q instead of %q", patience, behind[0].NodeKey, marks[behind[0].NodeKey], behind[0].mark)
+			n := behind[0]
+			return at, fmt.Errorf("for %v, %s has been stored with the mark %q instead of %q",
+				patience, n.NodeKey, marks[n.NodeKey], n.mark)
 		}
 		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return at, err

@@ -68,7 +68,8 @@ func Start(ctx context.Context, dir string, log *slog.Logger) (*Broker, error) {
 		return nil, fmt.Errorf("create the embedded broker's folder: %w", err)
 	}
 	lock := flock.New(filepath.Join(dir, "owner.lock"))
-	switch locked, err := lock.TryLock(); {
+	locked, err := lock.TryLock()
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("lock the embedded broker's folder: %w", err)
 	case !locked:

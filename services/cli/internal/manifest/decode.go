@@ -55,7 +55,8 @@ func (d *decoder) isTagged(n *yaml.Node) bool {
 	}
 	column := 0
 	for _, r := range d.source[min(n.Line, len(d.source))-1] {
-		if column++; column == n.Column {
+		column++
+		if column == n.Column {
 			return r == '!'
 		}
 	}
@@ -71,7 +72,8 @@ func (d *decoder) entries(n *yaml.Node, path string) ([]entry, error) {
 	for pair := range slices.Chunk(n.Content, 2) {
 		key := resolve(pair[0])
 		if first, twice := seen[key.Value]; twice {
-			return nil, d.errorAt(key.Line, "%.64q is already set at line %d; is a --- missing between two documents?", key.Value, first)
+			return nil, d.errorAt(key.Line,
+				"%.64q is already set at line %d; is a --- missing between two documents?", key.Value, first)
 		}
 		seen[key.Value] = key.Line
 		entries = append(entries, entry{key, resolve(pair[1])})
@@ -131,8 +133,11 @@ func (d *decoder) field(n *yaml.Node, path string, m protoreflect.Message, field
 }
 
 // value reads a message into empty, or anything else. Text is taken as written, so 1.10 and no stay themselves.
-func (d *decoder) value(n *yaml.Node, path string, field protoreflect.FieldDescriptor, empty protoreflect.Value) (protoreflect.Value, error) {
-	if d.values += 1 + len(n.Content); d.values > maxValues {
+func (d *decoder) value(
+	n *yaml.Node, path string, field protoreflect.FieldDescriptor, empty protoreflect.Value,
+) (protoreflect.Value, error) {
+	d.values += 1 + len(n.Content)
+	if d.values > maxValues {
 		return empty, d.errorAt(n.Line, "the file's aliases make more than %d values", maxValues)
 	}
 	switch {
@@ -167,7 +172,8 @@ func (d *decoder) labelSelector(n *yaml.Node, path string) (string, error) {
 	for i, e := range entries {
 		terms[i] = e.key.Value + "=" + e.value.Value
 		if e.value.Kind != yaml.ScalarNode || strings.ContainsAny(e.key.Value+e.value.Value, ",=!") {
-			return "", d.errorAt(e.key.Line, "%s: %.100q must be a label with one value; for more, write the selector as text, such as `a=b,c in (d,e)`", path, e.key.Value)
+			return "", d.errorAt(e.key.Line, "%s: %.100q must be a label with one value; "+
+				"for more, write the selector as text, such as `a=b,c in (d,e)`", path, e.key.Value)
 		}
 	}
 	slices.Sort(terms)

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/proto"
@@ -50,8 +49,12 @@ func kindOf[M any, P interface {
 }
 
 var kinds = map[string]kind{
-	"Pool": kindOf(pool.Check), "Queue": kindOf(jobs.CheckQueue), "Job": kindOf(jobs.Check),
-	"Application": kindOf(appspec.Check), "Plan": kindOf(appspec.CheckPlan), "Description": kindOf(appspec.CheckDescription),
+	"Pool":        kindOf(pool.Check),
+	"Queue":       kindOf(jobs.CheckQueue),
+	"Job":         kindOf(jobs.Check),
+	"Application": kindOf(appspec.Check),
+	"Plan":        kindOf(appspec.CheckPlan),
+	"Description": kindOf(appspec.CheckDescription),
 }
 
 // All picks the objects of one kind.
@@ -80,16 +83,20 @@ func (s *Set) Read(file string, in io.Reader) error {
 	if len(text) > MaxBytes {
 		return fmt.Errorf("%s: a file may have at most %d MiB", file, MaxBytes>>20)
 	}
-	if text, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text); err != nil {
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 	d := decoder{file: file, source: strings.Split(source, "\n")}
-	for documents := yaml.NewDecoder(strings.NewReader(source)); ; {
+	documents := yaml.NewDecoder(strings.NewReader(source))
+	for {
 		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+		err := documents.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			problem := strings.TrimPrefix(err.Error(), "yaml: ")
 			if strings.ContainsAny(source, "\t\u00a0") {
 				problem += "; the file has tabs or non-breaking spaces, which YAML does not take for spaces"

@@ -17,14 +17,14 @@ import (
 // maxDepth stops an alias that contains itself.
 const maxDepth = 64
 
-var truths = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
 func (d *decoder) scalar(n *yaml.Node, path string, kind protoreflect.Kind) (protoreflect.Value, error) {
 	text := strings.TrimSpace(n.Value)
 	switch kind {
 	case protoreflect.BoolKind:
-		if truth, ok := truths[strings.ToLower(text)]; ok {
-			return protoreflect.ValueOfBool(truth), nil
+		if value, ok := booleans[strings.ToLower(text)]; ok {
+			return protoreflect.ValueOfBool(value), nil
 		}
 		return protoreflect.Value{}, d.errorAt(n.Line, "%s: %.64q is neither true nor false", path, text)
 	case protoreflect.DoubleKind:
@@ -54,12 +54,14 @@ func (d *decoder) verbatim(n *yaml.Node, path string) (protoreflect.Value, error
 
 func (d *decoder) textMap(n *yaml.Node, path string, into protoreflect.Map) error {
 	entries, err := d.entries(n, path)
-	if d.values += len(entries); d.values > maxValues {
+	d.values += len(entries)
+	if d.values > maxValues {
 		return d.errorAt(n.Line, "the file's aliases make more than %d values", maxValues)
 	}
 	for _, e := range entries {
 		here := path + "." + e.key.Value
-		if d.lines[here] = e.key.Line; e.value.Kind != yaml.ScalarNode {
+		d.lines[here] = e.key.Line
+		if e.value.Kind != yaml.ScalarNode {
 			return d.errorAt(e.key.Line, "%.100s: must be text, not a list or a mapping", here)
 		}
 		value, err := d.verbatim(e.value, here)
@@ -88,7 +90,8 @@ func (d *decoder) wellKnown(n *yaml.Node, path string, field protoreflect.FieldD
 
 // freeForm reads what has no schema here, such as a pod's spec.
 func (d *decoder) freeForm(n *yaml.Node, path string, depth int) (*structpb.Value, error) {
-	if d.values++; d.values > maxValues || depth > maxDepth {
+	d.values++
+	if d.values > maxValues || depth > maxDepth {
 		return nil, d.errorAt(n.Line, "%.100s: is nested too deeply, or its aliases make too many values", path)
 	}
 	var (

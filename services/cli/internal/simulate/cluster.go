@@ -18,8 +18,8 @@ const inventoryPartSize = 10_000
 
 var regions = []string{"us-east", "eu-west", "ap-south", "us-west", "eu-north", "ap-east"}
 
-// report is a message that has a body but no uuid or timestamp yet.
-type report = operatorpb.ListenerMessage
+// A message of the model has a body but no uuid or timestamp yet.
+type message = operatorpb.ListenerMessage
 
 // A run tells one simulation from another with the same seed. It shows in ids and in the times
 // inside reports, and never affects what happens.
@@ -36,20 +36,22 @@ type cluster struct {
 	name, region string
 	rng          *rand.Rand
 
-	nodes  []*node
-	lemons []*node // nodes that fail far more often than the rest
-	tasks  int     // how many have been created
+	nodes []*node
+	flaky []*node // nodes that fail far more often than the rest
+	tasks int     // how many have been created
 
 	now     time.Duration
-	agenda  agenda
-	planned int // how many events have been put on the agenda
-	reports []*report
+	events  eventQueue
+	planned int // how many events have been queued
+	reports []*message
 }
 
 // newCluster builds a backend that is already at its usual load.
 func newCluster(cfg Config, index int, run run) *cluster {
 	c := &cluster{
-		cfg: cfg, run: run, index: index,
+		cfg:    cfg,
+		run:    run,
+		index:  index,
 		region: regions[index%len(regions)],
 		rng:    rand.New(rand.NewPCG(cfg.Seed, uint64(index))),
 	}
@@ -64,12 +66,14 @@ func newCluster(cfg Config, index int, run run) *cluster {
 			rackModel = pick(c.rng, catalogue)
 		}
 		c.nodes = append(c.nodes, &node{
-			index: i, name: fmt.Sprintf("%s-%s-%03d", c.region, rackModel.short, i),
-			hardware: rackModel, since: -24 * time.Hour,
+			index:    i,
+			name:     fmt.Sprintf("%s-%s-%03d", c.region, rackModel.short, i),
+			hardware: rackModel,
+			since:    -24 * time.Hour,
 		})
 	}
 	for range min(1+size/50, 5) {
-		c.lemons = append(c.lemons, pick(c.rng, c.nodes))
+		c.flaky = append(c.flaky, pick(c.rng, c.nodes))
 	}
 	c.startWorkload()
 	c.startFailures()
@@ -77,8 +81,8 @@ func newCluster(cfg Config, index int, run run) *cluster {
 }
 
 // snapshot reports the state at the start. Its inventories clear away what an earlier run left.
-func (c *cluster) snapshot() iter.Seq[*report] {
-	return func(yield func(*report) bool) {
+func (c *cluster) snapshot() iter.Seq[*message] {
+	return func(yield func(*message) bool) {
 		var hostnames []string
 		var attempts []*operatorpb.AttemptRef
 		for _, n := range c.nodes {
@@ -96,13 +100,13 @@ func (c *cluster) snapshot() iter.Seq[*report] {
 		}
 		for part, list := range inventoryParts(c.id("nodes", 0), hostnames) {
 			body := &operatorpb.NodeInventoryBody{Hostnames: list, Vouched: true, Part: part}
-			if !yield(&report{Body: &operatorpb.ListenerMessage_NodeInventory{NodeInventory: body}}) {
+			if !yield(&message{Body: &operatorpb.ListenerMessage_NodeInventory{NodeInventory: body}}) {
 				return
 			}
 		}
 		for part, list := range inventoryParts(c.id("tasks", 0), attempts) {
 			body := &operatorpb.TaskInventoryBody{Attempts: list, Part: part}
-			if !yield(&report{Body: &operatorpb.ListenerMessage_TaskInventory{TaskInventory: body}}) {
+			if !yield(&message{Body: &operatorpb.ListenerMessage_TaskInventory{TaskInventory: body}}) {
 				return
 			}
 		}
@@ -127,27 +131,28 @@ func inventoryParts[T any](id string, list []T) iter.Seq2[*operatorpb.InventoryP
 
 // nextEvent gives the time of the next step, if there is one.
 func (c *cluster) nextEvent() (time.Duration, bool) {
-	if len(c.agenda) == 0 {
+	if len(c.events) == 0 {
 		return 0, false
 	}
-	return c.agenda[0].at, true
+	return c.events[0].at, true
 }
 
 // step plays the next event and returns what the cluster's agent would report of it.
-func (c *cluster) step() []*report {
-	e := heap.Pop(&c.agenda).(event)
-	c.now, c.reports = e.at, nil
+func (c *cluster) step() []*message {
+	e := heap.Pop(&c.events).(event)
+	c.now = e.at
+	c.reports = nil
 	e.play()
 	return c.reports
 }
 
-func (c *cluster) emit(reports ...*report) {
+func (c *cluster) emit(reports ...*message) {
 	c.reports = append(c.reports, reports...)
 }
 
 func (c *cluster) after(delay time.Duration, play func()) {
 	c.planned++
-	heap.Push(&c.agenda, event{at: c.now + delay, order: c.planned, play: play})
+	heap.Push(&c.events, event{at: c.now + delay, order: c.planned, play: play})
 }
 
 // around draws a time within half of mean from it.
@@ -174,18 +179,19 @@ type event struct {
 	play  func()
 }
 
-// agenda is a heap of the events to come.
-type agenda []event
+// eventQueue is a heap of the events to come.
+type eventQueue []event
 
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a agenda) Less(i, j int) bool {
+func (a eventQueue) Len() int      { return len(a) }
+func (a eventQueue) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a eventQueue) Less(i, j int) bool {
 	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
 }
-func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
-func (a *agenda) Pop() any {
+func (a *eventQueue) Push(e any) { *a = append(*a, e.(event)) }
+func (a *eventQueue) Pop() any {
 	last := len(*a) - 1
 	e := (*a)[last]
-	(*a)[last], *a = event{}, (*a)[:last]
+	(*a)[last] = event{}
+	*a = (*a)[:last]
 	return e
 }

@@ -19,11 +19,9 @@ func Command(dial func(context.Context) (*grpc.ClientConn, error)) *cobra.Comman
 nodes that fail or are upgraded, and return. The same seed and settings give the same events.`,
 		Example: `  muster simulate
   muster simulate --backends 10 --nodes 100000 --failure-interval 1s --duration 10m`,
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
+		PreRunE: func(*cobra.Command, []string) error { return cfg.validate() },
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := cfg.validate(); err != nil {
-				return err
-			}
 			conn, err := dial(cmd.Context())
 			if err != nil {
 				return err
@@ -40,9 +38,11 @@ nodes that fail or are upgraded, and return. The same seed and settings give the
 	flags.Float64Var(&cfg.TaskRate, "task-rate", 12, "new tasks per node and hour")
 	flags.DurationVar(&cfg.TaskTime, "task-time", 10*time.Minute, "mean time that a task runs")
 	flags.DurationVar(&cfg.FirstFailure, "first-failure", cfg.FirstFailure, "time until the first node disappears")
-	flags.DurationVar(&cfg.FailureInterval, "failure-interval", cfg.FailureInterval, "mean time between failures in the whole fleet; 0 for none")
+	flags.DurationVar(&cfg.FailureInterval, "failure-interval", cfg.FailureInterval,
+		"mean time between failures in the whole fleet; 0 for none")
 	flags.DurationVar(&cfg.RepairTime, "repair-time", cfg.RepairTime, "mean time until a failed node is well again")
 	flags.DurationVar(&cfg.Duration, "duration", 0, "how long to run after the first reports; 0 runs until interrupted")
-	flags.DurationVar(&cfg.Patience, "patience", time.Minute, "how long to wait for a gateway that acknowledges nothing; 0 waits for ever")
+	flags.DurationVar(&cfg.Patience, "patience", time.Minute,
+		"how long to wait for a gateway that acknowledges nothing; 0 waits for ever")
 	return cmd
 }

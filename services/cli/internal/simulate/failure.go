@@ -65,8 +65,8 @@ func (c *cluster) fail() {
 
 // victim picks a healthy node, or nil if it finds none.
 func (c *cluster) victim() *node {
-	if lemon := pick(c.rng, c.lemons); c.rng.Float64() < 0.35 && lemon.inService() {
-		return lemon
+	if flaky := pick(c.rng, c.flaky); c.rng.Float64() < 0.35 && flaky.inService() {
+		return flaky
 	}
 	for range placementProbes {
 		if n := pick(c.rng, c.nodes); n.inService() {
@@ -85,7 +85,8 @@ func (c *cluster) remove(n *node) {
 		t.over = true
 		c.retry(t)
 	}
-	n.health, n.tasks = gone, nil
+	n.health = gone
+	n.tasks = nil
 	c.after(c.around(c.cfg.RepairTime), func() {
 		c.setHealth(n, healthy)
 		c.emit(usageReport(n))
@@ -108,7 +109,8 @@ func (c *cluster) loseContact(n *node) {
 func (c *cluster) loseGPU(n *node) {
 	device := c.rng.IntN(n.hardware.capacity.gpus)
 	for _, t := range n.tasks {
-		if device -= t.requests.gpus; device < 0 {
+		device -= t.requests.gpus
+		if device < 0 {
 			c.finish(t, gpuLost)
 			c.retry(t)
 			break
@@ -150,6 +152,7 @@ func (c *cluster) upgrade() {
 }
 
 func (c *cluster) setHealth(n *node, h health) {
-	n.health, n.since = h, c.now
+	n.health = h
+	n.since = c.now
 	c.emit(c.nodeReport(n))
 }

@@ -5,43 +5,50 @@ import (
 	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/resources"
 )
 
 // rackSize is how many neighbours share a model, and a power supply.
 const rackSize = 4
 
-type resources struct {
+const noSchedule = string(corev1.TaintEffectNoSchedule)
+
+// A size is what a node has, or what a task requests.
+type size struct {
 	gpus, cores, memoryGi, diskGi int
 }
 
 var (
 	// reserved is the part of a node's capacity that is not allocatable.
-	reserved = resources{cores: 1, memoryGi: 8, diskGi: 100}
+	reserved = size{cores: 1, memoryGi: 8, diskGi: 100}
 	// daemons is what each node's own pods request: the share of usage that is not tasks'.
-	daemons = resources{cores: 2, memoryGi: 4, diskGi: 10}
+	daemons = size{cores: 2, memoryGi: 4, diskGi: 10}
 )
 
-func (r resources) plus(o resources) resources {
-	return resources{r.gpus + o.gpus, r.cores + o.cores, r.memoryGi + o.memoryGi, r.diskGi + o.diskGi}
+func (r size) plus(o size) size {
+	return size{r.gpus + o.gpus, r.cores + o.cores, r.memoryGi + o.memoryGi, r.diskGi + o.diskGi}
 }
 
-func (r resources) minus(o resources) resources {
-	return resources{r.gpus - o.gpus, r.cores - o.cores, r.memoryGi - o.memoryGi, r.diskGi - o.diskGi}
+func (r size) minus(o size) size {
+	return size{r.gpus - o.gpus, r.cores - o.cores, r.memoryGi - o.memoryGi, r.diskGi - o.diskGi}
 }
 
-func (r resources) within(o resources) bool {
+func (r size) within(o size) bool {
 	return r.gpus <= o.gpus && r.cores <= o.cores && r.memoryGi <= o.memoryGi && r.diskGi <= o.diskGi
 }
 
 // fields writes the quantities in the units that OSMO's operator uses.
-func (r resources) fields() map[string]string {
+func (r size) fields() map[string]string {
 	return map[string]string{
-		"nvidia.com/gpu":    strconv.Itoa(r.gpus),
-		"cpu":               strconv.Itoa(r.cores),
-		"memory":            strconv.Itoa(r.memoryGi<<20) + "Ki",
-		"ephemeral-storage": strconv.Itoa(r.diskGi<<20) + "Ki",
+		resources.NvidiaGPU:        strconv.Itoa(r.gpus),
+		resources.CPU:              strconv.Itoa(r.cores),
+		resources.Memory:           strconv.Itoa(r.memoryGi<<20) + "Ki",
+		resources.EphemeralStorage: strconv.Itoa(r.diskGi<<20) + "Ki",
 	}
 }
 
@@ -49,15 +56,15 @@ type hardware struct {
 	short, product, family     string
 	gpuMemoryMi                int
 	computeMajor, computeMinor int
-	capacity                   resources
+	capacity                   size
 }
 
 var catalogue = []*hardware{
-	{"h100", "NVIDIA-H100-80GB-HBM3", "hopper", 81559, 9, 0, resources{8, 192, 2048, 3500}},
-	{"h200", "NVIDIA-H200", "hopper", 143771, 9, 0, resources{8, 192, 2048, 3500}},
-	{"b200", "NVIDIA-B200", "blackwell", 183359, 10, 0, resources{8, 224, 2048, 7000}},
-	{"a100", "NVIDIA-A100-SXM4-80GB", "ampere", 81920, 8, 0, resources{8, 96, 1152, 1800}},
-	{"l40s", "NVIDIA-L40S", "ada-lovelace", 46068, 8, 9, resources{4, 48, 384, 900}},
+	{"h100", "NVIDIA-H100-80GB-HBM3", "hopper", 81559, 9, 0, size{8, 192, 2048, 3500}},
+	{"h200", "NVIDIA-H200", "hopper", 143771, 9, 0, size{8, 192, 2048, 3500}},
+	{"b200", "NVIDIA-B200", "blackwell", 183359, 10, 0, size{8, 224, 2048, 7000}},
+	{"a100", "NVIDIA-A100-SXM4-80GB", "ampere", 81920, 8, 0, size{8, 96, 1152, 1800}},
+	{"l40s", "NVIDIA-L40S", "ada-lovelace", 46068, 8, 9, size{4, 48, 384, 900}},
 }
 
 type health int
@@ -81,7 +88,7 @@ type node struct {
 
 func (n *node) inService() bool { return n.health == healthy && !n.cordoned }
 
-func (n *node) allocatable() resources {
+func (n *node) allocatable() size {
 	r := n.hardware.capacity.minus(reserved)
 	if n.health == missingGPU {
 		r.gpus--
@@ -89,7 +96,7 @@ func (n *node) allocatable() resources {
 	return r
 }
 
-func (n *node) used() resources {
+func (n *node) used() size {
 	sum := daemons
 	for _, t := range n.tasks {
 		sum = sum.plus(t.requests)
@@ -97,13 +104,13 @@ func (n *node) used() resources {
 	return sum
 }
 
-func usageReport(n *node) *report {
-	return &report{Body: &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: &operatorpb.UpdateNodeUsageBody{
+func usageReport(n *node) *message {
+	return &message{Body: &operatorpb.ListenerMessage_UpdateNodeUsage{UpdateNodeUsage: &operatorpb.UpdateNodeUsageBody{
 		Hostname: n.name, UsageFields: n.used().fields(), NonWorkflowUsageFields: daemons.fields(),
 	}}}
 }
 
-func (c *cluster) nodeReport(n *node) *report {
+func (c *cluster) nodeReport(n *node) *message {
 	since := c.run.start.Add(n.since).UTC().Truncate(time.Second)
 	body := &operatorpb.UpdateNodeBody{
 		Hostname:          n.name,
@@ -111,11 +118,12 @@ func (c *cluster) nodeReport(n *node) *report {
 		AllocatableFields: n.allocatable().fields(),
 		CapacityFields:    n.hardware.capacity.fields(),
 		LabelFields:       c.labels(n),
-		Taints:            []*operatorpb.Taint{{Key: "nvidia.com/gpu", Value: "present", Effect: "NoSchedule"}},
+		Taints:            []*operatorpb.Taint{{Key: resources.NvidiaGPU, Value: "present", Effect: noSchedule}},
 		ConditionDetails:  conditions(n.health),
 		ProviderId:        "simulated://" + c.name + "/" + n.name,
 	}
-	body.AllocatableFields["pods"], body.CapacityFields["pods"] = "110", "110"
+	body.AllocatableFields[resources.Pods] = "110"
+	body.CapacityFields[resources.Pods] = "110"
 	for _, condition := range body.ConditionDetails {
 		condition.Since = since.Format(time.RFC3339)
 		if condition.Status == "True" {
@@ -123,16 +131,16 @@ func (c *cluster) nodeReport(n *node) *report {
 		}
 	}
 	if n.cordoned {
-		body.Taints = append(body.Taints, &operatorpb.Taint{Key: "node.kubernetes.io/unschedulable", Effect: "NoSchedule"})
+		body.Taints = append(body.Taints, &operatorpb.Taint{Key: fleet.CordonTaint, Effect: noSchedule})
 	}
 	if n.health == unreachable {
-		for _, effect := range []string{"NoSchedule", "NoExecute"} {
+		for _, effect := range []string{noSchedule, string(corev1.TaintEffectNoExecute)} {
 			body.Taints = append(body.Taints, &operatorpb.Taint{
-				Key: "node.kubernetes.io/unreachable", Effect: effect, TimeAdded: sender.Timestamp(since),
+				Key: corev1.TaintNodeUnreachable, Effect: effect, TimeAdded: sender.Timestamp(since),
 			})
 		}
 	}
-	return &report{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: body}}
+	return &message{Body: &operatorpb.ListenerMessage_UpdateNode{UpdateNode: body}}
 }
 
 func conditions(h health) []*operatorpb.NodeCondition {
@@ -144,20 +152,23 @@ func conditions(h health) []*operatorpb.NodeCondition {
 		{Type: "MemoryPressure", Status: "False", Reason: "KubeletHasSufficientMemory", Message: "kubelet has sufficient memory available"},
 		{Type: "DiskPressure", Status: "False", Reason: "KubeletHasNoDiskPressure", Message: "kubelet has no disk pressure"},
 		{Type: "PIDPressure", Status: "False", Reason: "KubeletHasSufficientPID", Message: "kubelet has sufficient PID available"},
-		{Type: "Ready", Status: "True", Reason: "KubeletReady", Message: "kubelet is posting ready status"},
+		{Type: fleet.ReadyCondition, Status: "True", Reason: "KubeletReady", Message: "kubelet is posting ready status"},
 	}
 	if h == unreachable {
 		for _, condition := range kubelet {
-			condition.Status, condition.Reason, condition.Message = "Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status."
+			condition.Status = "Unknown"
+			condition.Reason = "NodeStatusUnknown"
+			condition.Message = "Kubelet stopped posting node status."
 		}
 	}
 	return append(kubelet, gpu)
 }
 
 func (c *cluster) labels(n *node) map[string]string {
-	hw, rack := n.hardware, n.index/rackSize
+	hw := n.hardware
+	rack := n.index / rackSize
 	return map[string]string{
-		"kubernetes.io/hostname":           n.name,
+		corev1.LabelHostname:               n.name,
 		"kubernetes.io/arch":               "amd64",
 		"kubernetes.io/os":                 "linux",
 		"node-role.kubernetes.io/worker":   "",
@@ -185,7 +196,7 @@ func (c *cluster) labels(n *node) map[string]string {
 		"nvidia.com/gpu.family":                hw.family,
 		"nvidia.com/gpu.memory":                strconv.Itoa(hw.gpuMemoryMi),
 		"nvidia.com/gpu.present":               "true",
-		"nvidia.com/gpu.product":               hw.product,
+		resources.GPUModelLabel:                hw.product,
 		"nvidia.com/gpu.replicas":              "1",
 		"nvidia.com/gpu.sharing-strategy":      "none",
 		"nvidia.com/mig.strategy":              "single",

@@ -35,7 +35,7 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, log *sl
 func runBackend(ctx context.Context, conn grpc.ClientConnInterface, c *cluster, log *slog.Logger) error {
 	opts := sender.Options{Patience: c.cfg.Patience, Log: log}
 	log = log.With("backend", c.name)
-	opts.OnAck = func(_ *report, rejection string) {
+	opts.OnAck = func(_ *message, rejection string) {
 		if rejection != "" {
 			log.Warn("the gateway rejected a simulated report", "reason", rejection)
 		}
@@ -68,9 +68,10 @@ func runBackend(ctx context.Context, conn grpc.ClientConnInterface, c *cluster, 
 func play(ctx context.Context, c *cluster, out *sender.Sender, log *slog.Logger) error {
 	var stamper sender.Stamper
 	sent := 0
-	send := func(r *report) error {
+	send := func(r *message) error {
 		sent++
-		r.Uuid, r.Timestamp = sender.NewUUID(), stamper.Stamp(time.Now())
+		r.Uuid = sender.NewUUID()
+		r.Timestamp = stamper.Stamp(time.Now())
 		return out.Send(ctx, r)
 	}
 	for r := range c.snapshot() {
@@ -83,7 +84,8 @@ func play(ctx context.Context, c *cluster, out *sender.Sender, log *slog.Logger)
 	}
 	log.Info("simulated backend reported", "nodes", len(c.nodes), "reports", sent)
 
-	start, duration := time.Now(), c.cfg.Duration
+	start := time.Now()
+	duration := c.cfg.Duration
 	for {
 		at, ok := c.nextEvent()
 		if !ok || duration > 0 && at > duration {

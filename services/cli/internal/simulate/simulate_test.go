@@ -20,7 +20,7 @@ import (
 var quiet = slog.New(slog.DiscardHandler)
 
 // history plays one backend, and gives each event's reports to see.
-func history(cfg Config, runID string, until time.Duration, see func(at time.Duration, reports []*report)) {
+func history(cfg Config, runID string, until time.Duration, see func(at time.Duration, reports []*message)) {
 	c := newCluster(cfg, 0, run{id: runID})
 	see(0, slices.Collect(c.snapshot()))
 	for at, ok := c.nextEvent(); ok && at <= until; at, ok = c.nextEvent() {
@@ -31,8 +31,9 @@ func history(cfg Config, runID string, until time.Duration, see func(at time.Dur
 func TestEventsFollowTheSeedAndIdsFollowTheRun(t *testing.T) {
 	record := func(seed uint64, runID string) (events []string, ids map[string]bool) {
 		cfg := Demo()
-		cfg.Seed, ids = seed, map[string]bool{}
-		history(cfg, runID, 5*time.Minute, func(at time.Duration, reports []*report) {
+		cfg.Seed = seed
+		ids = map[string]bool{}
+		history(cfg, runID, 5*time.Minute, func(at time.Duration, reports []*message) {
 			for _, r := range reports {
 				pod, n := r.GetUpdatePod(), r.GetUpdateNode()
 				events = append(events, fmt.Sprint(at, pod.GetOwnerName(), pod.GetNode(), pod.GetStatus(), n.GetHostname(), n.GetDelete()))
@@ -71,7 +72,7 @@ func attemptKey(pod *operatorpb.UpdatePodBody, retry int32) string {
 	return fmt.Sprint(pod.GetTaskUuid(), "/", retry)
 }
 
-func (o *observer) apply(r *report) {
+func (o *observer) apply(r *message) {
 	if u := r.GetUpdateNodeUsage(); u != nil {
 		o.usage[u.GetHostname()] = u
 	}
@@ -148,7 +149,7 @@ func TestReportsDescribeAConsistentCluster(t *testing.T) {
 		t: t, nodes: map[string]*operatorpb.UpdateNodeBody{}, usage: map[string]*operatorpb.UpdateNodeUsageBody{},
 		live: map[string]*operatorpb.UpdatePodBody{}, over: map[string]bool{}, seen: map[string]int{}, removals: map[string]int{},
 	}
-	history(cfg, "a", 30*time.Minute, func(_ time.Duration, reports []*report) {
+	history(cfg, "a", 30*time.Minute, func(_ time.Duration, reports []*message) {
 		present := len(o.nodes)
 		for _, r := range reports {
 			o.apply(r)
@@ -170,8 +171,8 @@ func TestReportsDescribeAConsistentCluster(t *testing.T) {
 	for _, count := range o.removals {
 		total += count
 	}
-	if lemon := newCluster(cfg, 0, run{}).lemons[0].name; o.removals[lemon] <= total/cfg.Nodes {
-		t.Errorf("the lemon %s fails no more than the rest: %v", lemon, o.removals)
+	if flaky := newCluster(cfg, 0, run{}).flaky[0].name; o.removals[flaky] <= total/cfg.Nodes {
+		t.Errorf("the flaky node %s fails no more than the rest: %v", flaky, o.removals)
 	}
 }
 

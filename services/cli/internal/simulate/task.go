@@ -7,6 +7,7 @@ import (
 	"time"
 
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/model/report"
 )
 
 const (
@@ -25,20 +26,21 @@ type phase struct {
 }
 
 var (
-	scheduling   = phase{"SCHEDULING", -1, "", ""}
-	initializing = phase{"INITIALIZING", -1, "", ""}
-	running      = phase{"RUNNING", -1, "", ""}
-	backingOff   = phase{"RUNNING", -1, "CrashLoopBackOff", "container main exited with code 1, and waits to be restarted"}
-	completed    = phase{"COMPLETED", 0, "", ""}
-	crashed      = phase{"FAILED", 1, "Error", "container main exited with code 1"}
-	gpuLost      = phase{"FAILED", 134, "Error", "CUDA error: " + fallenOffBus}
-	outOfMemory  = phase{"FAILED_EVICTED", 3004, "OOMKilled", "container main exited with code 137: OOMKilled"}
-	overLimit    = phase{"FAILED_EVICTED", 3004, "StorageLimitExceeded", "Evicted: the pod wrote more than its limit of ephemeral-storage"}
-	drained      = phase{"FAILED_EVICTED", 3004, "EvictionByEvictionAPI", "EvictionByEvictionAPI: its node is being upgraded"}
-	stopped      = phase{"FAILED_CANCELED", -1, "Deleted", "its pod was deleted"}
-	preempted    = phase{"FAILED_PREEMPTED", 3006, "Preempted", "preempted by a pod of higher priority"}
-	pullFailed   = phase{"FAILED_IMAGE_PULL", 301, "ImagePullBackOff", "it passed its deadline while its image could not be pulled"}
-	neverPlaced  = phase{"FAILED_QUEUE_TIMEOUT", -1, "", "no node had room"}
+	scheduling   = phase{report.Scheduling, -1, "", ""}
+	initializing = phase{report.Initializing, -1, "", ""}
+	running      = phase{report.Running, -1, "", ""}
+	backingOff   = phase{report.Running, -1, "CrashLoopBackOff", "container main exited with code 1, and waits to be restarted"}
+	completed    = phase{report.Completed, 0, "", ""}
+	crashed      = phase{report.Failed, 1, "Error", "container main exited with code 1"}
+	gpuLost      = phase{report.Failed, 134, "Error", "CUDA error: " + fallenOffBus}
+	outOfMemory  = phase{report.FailedEvicted, 3004, report.OOMKilled, "container main exited with code 137: OOMKilled"}
+	overLimit    = phase{report.FailedEvicted, 3004, report.StorageLimitExceeded,
+		"Evicted: the pod wrote more than its limit of ephemeral-storage"}
+	drained     = phase{report.FailedEvicted, 3004, report.EvictedByAPI, "EvictionByEvictionAPI: its node is being upgraded"}
+	stopped     = phase{report.FailedCanceled, -1, report.Deleted, "its pod was deleted"}
+	preempted   = phase{report.FailedPreempted, 3006, report.Preempted, "preempted by a pod of higher priority"}
+	pullFailed  = phase{report.FailedImagePull, 301, "ImagePullBackOff", "it passed its deadline while its image could not be pulled"}
+	neverPlaced = phase{"FAILED_QUEUE_TIMEOUT", -1, "", "no node had room"}
 )
 
 type workload struct {
@@ -60,7 +62,7 @@ type task struct {
 	serial   int
 	retry    int32
 	workload *workload
-	requests resources
+	requests size
 	node     *node
 	started  bool // it has reached RUNNING
 	over     bool
@@ -72,7 +74,7 @@ func (c *cluster) newTask() *task {
 	w := pick(c.rng, workloads)
 	gpus := pick(c.rng, w.gpuCounts)
 	share := max(gpus, 1)
-	return &task{serial: c.tasks, workload: w, requests: resources{gpus, 8 * share, 64 * share, 50 * share}}
+	return &task{serial: c.tasks, workload: w, requests: size{gpus, 8 * share, 64 * share, 50 * share}}
 }
 
 // startWorkload fills the cluster with running tasks, and lets new ones arrive.
@@ -115,7 +117,8 @@ func (c *cluster) place(t *task) bool {
 	for range placementProbes {
 		n := pick(c.rng, c.nodes)
 		if n.health <= missingGPU && !n.cordoned && n.used().plus(t.requests).within(n.allocatable()) {
-			t.node, n.tasks = n, append(n.tasks, t)
+			t.node = n
+			n.tasks = append(n.tasks, t)
 			return true
 		}
 	}
@@ -135,7 +138,8 @@ func (c *cluster) initialize(t *task) {
 }
 
 func (c *cluster) runTask(t *task) {
-	if t.started = true; c.rng.Float64() < 0.05 {
+	t.started = true
+	if c.rng.Float64() < 0.05 {
 		c.onNode(t, c.exponential(c.cfg.TaskTime/4), func() { c.restart(t) })
 	}
 	c.onNode(t, c.exponential(c.cfg.TaskTime), func() {
@@ -196,7 +200,7 @@ func (c *cluster) retry(t *task) {
 	}
 }
 
-func (c *cluster) podReport(t *task, p phase) *report {
+func (c *cluster) podReport(t *task, p phase) *message {
 	taskID := c.id("task", t.serial)
 	owner := fmt.Sprintf("%s-%d", t.workload.name, t.serial)
 	body := &operatorpb.UpdatePodBody{
@@ -222,5 +226,5 @@ func (c *cluster) podReport(t *task, p phase) *report {
 		body.Node = n.name
 		body.PodIp = fmt.Sprintf("10.%d.%d.%d", n.index>>8&0xff, n.index&0xff, 2+t.serial%250)
 	}
-	return &report{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: body}}
+	return &message{Body: &operatorpb.ListenerMessage_UpdatePod{UpdatePod: body}}
 }

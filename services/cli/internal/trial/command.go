@@ -42,8 +42,10 @@ The embedded broker is for trials only. Each service's own settings are accepted
 	t := &trial{flags: flags}
 	flags.BoolVar(&t.demo, "demo", false, "run a simulated fleet, and a worker that runs jobs on this host")
 	flags.StringVar(&t.dataDir, "data-dir", defaultDataDir(), "folder for the embedded servers' data")
-	flags.StringVar(&t.grpcAddr, "grpc-addr", registry.Get(registry.Gateway).GRPCAddr, "address for agents; a free port if the default is taken")
-	flags.StringVar(&t.httpAddr, "http-addr", registry.Get(registry.API).HTTPAddr, "address of the API; a free port if the default is taken")
+	flags.StringVar(&t.grpcAddr, "grpc-addr", registry.Get(registry.Gateway).GRPCAddr,
+		"address for agents; a free port if the default is taken")
+	flags.StringVar(&t.httpAddr, "http-addr", registry.Get(registry.API).HTTPAddr,
+		"address of the API; a free port if the default is taken")
 	t.logs.Bind(flags, "text", "warn")
 	t.process.Security.Bind(flags)
 	t.postgres.Bind(flags)

@@ -11,11 +11,16 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"example.com/muster/services/api"
 	"example.com/muster/services/cli/internal/simulate"
 	"example.com/muster/services/internal/client/connect"
 	"example.com/muster/services/registry"
 	"example.com/muster/services/worker"
+)
+
+// The demo's one real node.
+const (
+	workerBackend  = "local"
+	workerHostname = "this-host"
 )
 
 // runDemo plays a simulated fleet, and tells what Muster makes of it by reading the output topics
@@ -63,8 +68,15 @@ func (t *trial) runWorker(ctx context.Context) error {
 	cmd := worker.Command()
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetArgs([]string{
-		"--gateway", t.gatewayAddr(), "--backend", "local", "--hostname", "this-host", "--token-file", t.process.Security.TokenFile,
-		"--data-dir", filepath.Join(t.dataDir, "worker"), "--http-addr", anyPort, "--stop-grace", "2s", "--log-format", "text", "--log-level", "error",
+		"--gateway", t.gatewayAddr(),
+		"--backend", workerBackend,
+		"--hostname", workerHostname,
+		"--token-file", t.process.Security.TokenFile,
+		"--data-dir", filepath.Join(t.dataDir, "worker"),
+		"--http-addr", anyPort,
+		"--stop-grace", "2s",
+		"--log-format", "text",
+		"--log-level", "error",
 	})
 	if err := cmd.ExecuteContext(ctx); err != nil {
 		t.process.Log.Warn("the demo has no worker, so jobs will only wait", "error", err)
@@ -73,5 +85,6 @@ func (t *trial) runWorker(ctx context.Context) error {
 }
 
 func (t *trial) dialAPI() (*grpc.ClientConn, error) {
-	return grpc.NewClient(t.process.PeerAddrs[api.Service.Name], grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	plaintext := grpc.WithTransportCredentials(insecure.NewCredentials())
+	return grpc.NewClient(t.process.PeerAddrs[registry.API], plaintext, grpc.WithNoProxy())
 }

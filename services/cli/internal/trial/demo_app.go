@@ -18,7 +18,7 @@ var demoApp = &musterv1.Application{
 	Components: []*musterv1.Component{{
 		Name:      "ticker",
 		Run:       &musterv1.Workload{Command: []string{"sh", "-c", "while date; do sleep 10; done"}},
-		Placement: &musterv1.Placement{Nodes: []string{"local/this-host"}},
+		Placement: &musterv1.Placement{Nodes: []string{workerBackend + "/" + workerHostname}},
 	}},
 }
 
@@ -33,7 +33,8 @@ func (t *trial) applyDemoApp(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	for apps := musterv1.NewAppServiceClient(conn); ; {
+	apps := musterv1.NewAppServiceClient(conn)
+	for {
 		existing, err := apps.ListApplications(ctx, &musterv1.ListApplicationsRequest{})
 		if err == nil && len(existing.GetApplications()) == 0 {
 			_, err = apps.ApplyApplications(ctx, &musterv1.ApplyApplicationsRequest{Applications: []*musterv1.Application{demoApp}})

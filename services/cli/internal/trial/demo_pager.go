@@ -26,12 +26,14 @@ func (t *trial) runPager(ctx context.Context, n *narrator) error {
 	if err != nil {
 		return err
 	}
-	path, routes := "/"+rand.Text(), http.NewServeMux()
+	path := "/" + rand.Text()
+	routes := http.NewServeMux()
 	routes.HandleFunc("POST "+path, func(_ http.ResponseWriter, r *http.Request) {
 		var message musterv1.WebhookPayload
 		if body, err := io.ReadAll(r.Body); err == nil && protojson.Unmarshal(body, &message) == nil {
 			i := message.GetData()
-			n.say("on call is told: %s in %s, %s. %s", strings.Replace(message.GetType(), ".", " ", 1), i.GetBackend(), i.GetSummary(), message.GetUrl())
+			event := strings.Replace(message.GetType(), ".", " ", 1)
+			n.say("on call is told: %s in %s, %s. %s", event, i.GetBackend(), i.GetSummary(), message.GetUrl())
 		}
 	})
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
@@ -47,12 +49,15 @@ func (t *trial) runPager(ctx context.Context, n *narrator) error {
 	remove := func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
-		_, _ = webhooks.DeleteWebhook(ctx, &musterv1.DeleteWebhookRequest{Name: demoWebhook}) // There is none unless a demo was killed.
+		// At the start there is none, unless a demo was killed.
+		_, _ = webhooks.DeleteWebhook(ctx, &musterv1.DeleteWebhookRequest{Name: demoWebhook})
 	}
 	remove()
 	defer remove()
-	if _, err = webhooks.CreateWebhook(ctx, &musterv1.CreateWebhookRequest{Name: demoWebhook, Url: "http://" + listener.Addr().String() + path}); err == nil {
-		<-ctx.Done()
+	req := &musterv1.CreateWebhookRequest{Name: demoWebhook, Url: "http://" + listener.Addr().String() + path}
+	if _, err := webhooks.CreateWebhook(ctx, req); err != nil {
+		return err
 	}
-	return err
+	<-ctx.Done()
+	return nil
 }

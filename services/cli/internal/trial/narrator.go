@@ -36,7 +36,7 @@ func (n *narrator) say(format string, args ...any) {
 func (n *narrator) tell(r *kgo.Record) {
 	var change musterv1.TaskChange
 	if n.cluster.Topic(r.Topic) == registry.NodeChangesTopic {
-		if change, err := record.DecodeNodeChange(r); err == nil && change.Backend != "local" {
+		if change, err := record.DecodeNodeChange(r); err == nil && change.Backend != workerBackend {
 			n.tellNode(change)
 		}
 	} else if record.Unmarshal(r, &change) == nil {
@@ -46,12 +46,15 @@ func (n *narrator) tell(r *kgo.Record) {
 
 func (n *narrator) tellTask(change *musterv1.TaskChange) {
 	task := change.GetTask()
-	switch name, first := fleet.WorkloadOf(task), change.GetKind() == "status"; {
-	case first && task.GetFailureClass() == failure.NodeLost:
+	name := fleet.WorkloadOf(task)
+	kind := fleet.KindOf(change)
+	hasRestarted := task.GetStatus() == report.Running && task.GetRestarts() > 0 && task.GetReason() == ""
+	switch {
+	case kind == fleet.StatusChanged && task.GetFailureClass() == failure.NodeLost:
 		n.say("  %s on %s failed with it: %s, exit code %d", name, task.GetNode(), task.GetStatus(), task.GetExitCode())
-	case first && task.GetReason() == report.EvictedByAPI:
+	case kind == fleet.StatusChanged && task.GetReason() == report.EvictedByAPI:
 		n.say("  %s is evicted from %s, which is no fault", name, task.GetNode())
-	case change.GetKind() == "details" && task.GetStatus() == report.Running && task.GetRestarts() > 0 && task.GetReason() == "":
+	case kind == fleet.DetailsChanged && hasRestarted:
 		n.say("%s crashed, has restarted, and is still RUNNING", name)
 	}
 }

@@ -3,18 +3,36 @@ package trial
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/resources"
 )
 
 func demoPools() []*musterv1.Pool {
-	onGPUs := []*musterv1.Toleration{{Key: "nvidia.com/gpu", Operator: "Exists"}}
+	onGPUs := []*musterv1.Toleration{{Key: resources.NvidiaGPU, Operator: string(corev1.TolerationOpExists)}}
 	family := func(name string) *musterv1.Platform {
 		return &musterv1.Platform{Name: name, Selector: "nvidia.com/gpu.family=" + name}
 	}
 	return []*musterv1.Pool{
-		{Name: "training", Description: "Large jobs on the newest GPUs", Tolerations: onGPUs, Platforms: []*musterv1.Platform{family("hopper"), family("blackwell")}},
-		{Name: "inference", Description: "Serving", Tolerations: onGPUs, Platforms: []*musterv1.Platform{family("ada-lovelace"), family("ampere")}},
-		{Name: "research", Description: "Shares the A100s with inference", Tolerations: onGPUs, Selector: "nvidia.com/gpu.family=ampere"},
+		{
+			Name:        "training",
+			Description: "Large jobs on the newest GPUs",
+			Tolerations: onGPUs,
+			Platforms:   []*musterv1.Platform{family("hopper"), family("blackwell")},
+		},
+		{
+			Name:        "inference",
+			Description: "Serving",
+			Tolerations: onGPUs,
+			Platforms:   []*musterv1.Platform{family("ada-lovelace"), family("ampere")},
+		},
+		{
+			Name:        "research",
+			Description: "Shares the A100s with inference",
+			Tolerations: onGPUs,
+			Selector:    "nvidia.com/gpu.family=ampere",
+		},
 	}
 }
 

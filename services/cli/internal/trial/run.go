@@ -12,9 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/muster/services/api"
 	"example.com/muster/services/cli/internal/localkafka"
-	"example.com/muster/services/gateway"
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
@@ -54,7 +52,8 @@ func (t *trial) run(ctx context.Context, out io.Writer) error {
 			return err
 		}
 		defer broker.Close()
-		p.Kafka.Brokers, p.Kafka.TopicConfigs = []string{broker.Addr()}, localkafka.TopicConfigs
+		p.Kafka.Brokers = []string{broker.Addr()}
+		p.Kafka.TopicConfigs = localkafka.TopicConfigs
 		if !t.flags.Changed("topic-partitions") {
 			p.Kafka.Partitions = embeddedPartitions
 		}
@@ -73,7 +72,8 @@ func (t *trial) run(ctx context.Context, out io.Writer) error {
 				p.Log.Warn("PostgreSQL did not stop cleanly", "error", err)
 			}
 		}()
-		embeddedPostgres, t.postgres.URL = server, server.URL()
+		embeddedPostgres = server
+		t.postgres.URL = server.URL()
 		group.Go(func() error {
 			select {
 			case <-server.Done():
@@ -118,15 +118,17 @@ func (t *trial) listen() (err error) {
 		}
 		return listener, err
 	}
-	if p.HTTP, err = preferring("http-addr", t.httpAddr); err != nil {
+	p.HTTP, err = preferring("http-addr", t.httpAddr)
+	if err != nil {
 		return err
 	}
 	p.PeerAddrs = map[string]string{}
 	for i := range p.Members {
-		switch m := &p.Members[i]; {
+		m := &p.Members[i]
+		switch {
 		case m.GRPCAddr == "":
 			continue
-		case m.Name == gateway.Service.Name:
+		case m.Name == registry.Gateway:
 			m.Listener, err = preferring("grpc-addr", t.grpcAddr)
 		default:
 			m.Listener, err = net.Listen("tcp", anyPort)
@@ -135,7 +137,7 @@ func (t *trial) listen() (err error) {
 		if err != nil {
 			return err
 		}
-		p.PeerAddrs[p.Members[i].Name] = p.Members[i].Listener.Addr().String()
+		p.PeerAddrs[m.Name] = m.Listener.Addr().String()
 	}
 	if !t.flags.Changed("web-url") {
 		if err := t.flags.Set("web-url", t.scheme()+p.HTTP.Addr().String()); err != nil {
@@ -155,7 +157,7 @@ func (t *trial) scheme() string {
 	return "http://"
 }
 
-func (t *trial) gatewayAddr() string { return t.process.PeerAddrs[gateway.Service.Name] }
+func (t *trial) gatewayAddr() string { return t.process.PeerAddrs[registry.Gateway] }
 
 // assignRoles has each service act as a role of its own, as when deployed, if the login may create them.
 func (t *trial) assignRoles(ctx context.Context) error {
@@ -176,12 +178,9 @@ func (t *trial) assignRoles(ctx context.Context) error {
 	}
 	for i := range t.process.Members {
 		m := &t.process.Members[i]
-		switch m.Postgres = t.postgres; {
-		case shareLogin:
-		case m.Name == api.Service.Name:
-			m.Postgres.Role = database.DefaultRolePrefix + registry.API
-		default:
-			m.Postgres.Role = database.DefaultRolePrefix + m.Schema
+		m.Postgres = t.postgres
+		if !shareLogin && m.Role() != "" {
+			m.Postgres.Role = database.DefaultRolePrefix + m.Role()
 		}
 	}
 	return nil
@@ -193,7 +192,7 @@ func (t *trial) migrate(ctx context.Context) error {
 		return err
 	}
 	for _, m := range t.process.Members {
-		if m.Schema != "" {
+		if m.IsOwner() {
 			if err := m.Migrate(ctx); err != nil {
 				return err
 			}

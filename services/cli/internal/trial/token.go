@@ -4,29 +4,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"net"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
+
+	"example.com/muster/services/cli/internal/apiclient"
 )
-
-// tokenPath is where the CLI looks for the token of the trial on a port. It is empty for a user with no home.
-func tokenPath(port string) string {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return ""
-	}
-	return filepath.Join(cache, "muster", "trials", port+".token")
-}
-
-// FindToken returns the token of this user's trial at a URL, if there is one.
-func FindToken(server *url.URL) string {
-	if host := server.Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return ""
-	}
-	token, _ := os.ReadFile(tokenPath(server.Port())) // Most servers are not trials.
-	return strings.TrimSpace(string(token))
-}
 
 // issueToken keeps the host's other users from running commands as this one. Each run has a new token.
 func (t *trial) issueToken() (withdraw func(), err error) {
@@ -41,10 +23,14 @@ func (t *trial) issueToken() (withdraw func(), err error) {
 	if err := writeSecret(security.JobTokenFile, t.jobToken); err != nil {
 		return nil, err
 	}
-	if err := writeSecret(tokenPath(port), t.jobToken); err != nil {
+	if err := writeSecret(apiclient.TrialTokenPath(port), t.jobToken); err != nil {
 		t.process.Log.Warn("the CLI will need --token-file to run jobs", "file", security.JobTokenFile, "error", err)
 	}
-	return func() { _, _ = os.Remove(security.JobTokenFile), os.Remove(tokenPath(port)) }, nil
+	return func() {
+		// A file that stays holds a token that no longer works.
+		_ = os.Remove(security.JobTokenFile)
+		_ = os.Remove(apiclient.TrialTokenPath(port))
+	}, nil
 }
 
 func writeSecret(path, secret string) error {

@@ -6,8 +6,9 @@ import (
 	"os"
 	"strings"
 
-	"example.com/muster/services/api"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/storage/localpg"
+	"example.com/muster/services/registry"
 )
 
 func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres *localpg.Server) {
@@ -18,7 +19,7 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 	fmt.Fprint(out, "\nMuster is running in trial mode. Ctrl-C stops it.\n\n")
 	row("Web page", server+"/")
 	row("API", server)
-	row("API over gRPC", p.PeerAddrs[api.Service.Name])
+	row("API over gRPC", p.PeerAddrs[registry.API])
 	row("Gateway", t.gatewayAddr())
 	brokers := strings.Join(p.Kafka.Brokers, ",")
 	if embeddedKafka {
@@ -33,7 +34,7 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 	}
 
 	fmt.Fprint(out, "\nTry, in another terminal:\n\n")
-	if server != "http://"+api.Service.HTTPAddr {
+	if server != "http://"+registry.Get(registry.API).HTTPAddr {
 		fmt.Fprintf(out, "  export MUSTER_SERVER=%s\n", server)
 	}
 	curl := "curl"
@@ -41,7 +42,7 @@ func (t *trial) printWelcome(out io.Writer, embeddedKafka bool, embeddedPostgres
 		fmt.Fprintln(out, "  export MUSTER_TOKEN=...  # from --admin-token-file, or `muster tokens create`")
 		curl += ` -H "Authorization: Bearer $MUSTER_TOKEN"`
 	}
-	suggestions := []string{"nodes", "tasks --class node_lost", "incidents"}
+	suggestions := []string{"nodes", "tasks --class " + failure.NodeLost, "incidents"}
 	if !t.demo {
 		suggestions = append([]string{"simulate --duration 1m"}, suggestions...)
 	} else {

@@ -1,5 +1,5 @@
-// Package inspect looks into a running installation from outside: its records, lag, dead letters
-// and health. It joins no consumer group, and only Retry and Skip change anything.
+// Package inspect reads Kafka from outside, without joining a consumer group or changing anything.
+// The API shows lag and recent dead letters with it, and the CLI's debugging tools are built on it.
 package inspect
 
 import (
@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// reachTimeout is short, as a person is waiting to hear that a server is down.
-	reachTimeout = 5 * time.Second
-	// requestTimeout bounds each step once the server has answered.
-	requestTimeout = 20 * time.Second
+	// ReachTimeout is short, as a person is waiting to hear that a server is down.
+	ReachTimeout = 5 * time.Second
+	// RequestTimeout bounds each step once the server has answered.
+	RequestTimeout = 20 * time.Second
 )
 
 var (
@@ -32,9 +32,9 @@ var (
 
 // An Inspector is safe for concurrent use.
 type Inspector struct {
-	cluster *kafka.Cluster
-	client  *kgo.Client
-	admin   *kadm.Client
+	Cluster *kafka.Cluster
+	Client  *kgo.Client
+	Admin   *kadm.Client
 }
 
 // Connect returns an inspector, which must be closed, once a broker has answered.
@@ -43,32 +43,32 @@ func Connect(ctx context.Context, cluster *kafka.Cluster) (*Inspector, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ReachTimeout)
 	defer cancel()
 	if err := client.Ping(ctx); err != nil {
 		client.Close()
 		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, strings.Join(cluster.Brokers, ","), err)
 	}
-	return &Inspector{cluster, client, kadm.NewClient(client)}, nil
+	return &Inspector{Cluster: cluster, Client: client, Admin: kadm.NewClient(client)}, nil
 }
 
 // Close ends the connections.
-func (in *Inspector) Close() { in.client.Close() }
+func (in *Inspector) Close() { in.Client.Close() }
 
-// A partition is named by its topic's full name.
-type partition struct {
-	topic string
-	index int32
+// A Partition is named by its topic's full name.
+type Partition struct {
+	Topic string
+	Index int32
 }
 
-// A span is the offsets from first up to but not including end.
-type span struct{ first, end int64 }
+// A Span is the offsets from First up to but not including End.
+type Span struct{ First, End int64 }
 
-// spans returns what each partition of the topics holds, from since on unless that is zero.
-func (in *Inspector) spans(ctx context.Context, since time.Time, topics ...string) (map[partition]span, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+// Spans returns what each partition of the topics holds, from since on unless that is zero.
+func (in *Inspector) Spans(ctx context.Context, since time.Time, topics ...string) (map[Partition]Span, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	details, err := in.admin.ListTopics(ctx, topics...)
+	details, err := in.Admin.ListTopics(ctx, topics...)
 	if err != nil {
 		return nil, fmt.Errorf("describe topics %v: %w", topics, err)
 	}
@@ -77,18 +77,18 @@ func (in *Inspector) spans(ctx context.Context, since time.Time, topics ...strin
 	}
 	var firsts kadm.ListedOffsets
 	if since.IsZero() {
-		firsts, err = in.admin.ListStartOffsets(ctx, topics...)
+		firsts, err = in.Admin.ListStartOffsets(ctx, topics...)
 	} else {
-		firsts, err = in.admin.ListOffsetsAfterMilli(ctx, max(0, since.UnixMilli()), topics...)
+		firsts, err = in.Admin.ListOffsetsAfterMilli(ctx, max(0, since.UnixMilli()), topics...)
 	}
-	ends, endsErr := in.admin.ListEndOffsets(ctx, topics...)
+	ends, endsErr := in.Admin.ListEndOffsets(ctx, topics...)
 	if err := errors.Join(err, endsErr, firsts.Error(), ends.Error()); err != nil {
 		return nil, fmt.Errorf("list offsets: %w", err)
 	}
-	spans := map[partition]span{}
+	spans := map[Partition]Span{}
 	ends.Each(func(end kadm.ListedOffset) {
 		first, _ := firsts.Lookup(end.Topic, end.Partition)
-		spans[partition{end.Topic, end.Partition}] = span{first.Offset, end.Offset}
+		spans[Partition{Topic: end.Topic, Index: end.Partition}] = Span{First: first.Offset, End: end.Offset}
 	})
 	return spans, nil
 }

@@ -33,45 +33,58 @@ func (l Lag) Age() time.Duration { return time.Duration(l.Seconds * float64(time
 // OwnerLag measures an owner's group, even one that has never run, unless the owner is optional.
 func (in *Inspector) OwnerLag(ctx context.Context, o registry.Service) ([]Lag, error) {
 	if o.Optional {
-		if members, committed, err := in.group(ctx, in.cluster.Group(o.Name)); err != nil || members+len(committed) == 0 {
+		members, committed, err := in.Group(ctx, in.Cluster.Group(o.Name))
+		if err != nil || members+len(committed) == 0 {
 			return nil, err
 		}
 	}
-	return in.GroupLag(ctx, in.cluster.Group(o.Name), in.cluster.Names(o.Reads...)...)
+	return in.GroupLag(ctx, in.Cluster.Group(o.Name), in.Cluster.Names(o.Reads...)...)
 }
 
 // GroupLag measures each partition of the topics: by default those in which the group has offsets.
 func (in *Inspector) GroupLag(ctx context.Context, group string, topics ...string) ([]Lag, error) {
-	members, committed, err := in.group(ctx, group)
+	members, committed, err := in.Group(ctx, group)
 	if err != nil {
 		return nil, err
 	}
 	if len(topics) == 0 {
-		if topics = committed.Partitions().Topics(); len(topics) == 0 {
-			return nil, fmt.Errorf("a service or consumer group named %q was %w", group, ErrNotFound)
-		}
+		topics = committed.Partitions().Topics()
 	}
-	held, err := in.spans(ctx, time.Time{}, topics...)
+	if len(topics) == 0 {
+		return nil, fmt.Errorf("a service or consumer group named %q was %w", group, ErrNotFound)
+	}
+	held, err := in.Spans(ctx, time.Time{}, topics...)
 	if err != nil {
 		return nil, err
 	}
-	oldest, unread := map[partition]span{}, map[partition]int64{}
+	unread := map[Partition]int64{}
+	// oldest spans the first unread record of each partition, whose time gives the age.
+	oldest := map[Partition]Span{}
 	for p, s := range held {
-		offset, _ := committed.Lookup(p.topic, p.index)
-		next := max(s.first, offset.At)
-		oldest[p], unread[p] = span{next, min(next+1, s.end)}, max(0, s.end-next)
+		offset, _ := committed.Lookup(p.Topic, p.Index)
+		next := max(s.First, offset.At)
+		unread[p] = max(0, s.End-next)
+		oldest[p] = Span{First: next, End: min(next+1, s.End)}
 	}
-	ages := map[partition]time.Duration{}
-	// Kafka returns at least one batch, however small the limit.
-	if err := in.read(ctx, oldest, func(r *kgo.Record) error {
-		ages[partition{r.Topic, r.Partition}] = max(0, time.Since(r.Timestamp)).Round(time.Millisecond)
+	ages := map[Partition]time.Duration{}
+	noteAge := func(r *kgo.Record) error {
+		ages[partitionOf(r)] = max(0, time.Since(r.Timestamp)).Round(time.Millisecond)
 		return nil
-	}, kgo.FetchMaxPartitionBytes(64<<10)); err != nil {
+	}
+	// Kafka returns at least one batch, however small the limit.
+	if err := in.Read(ctx, oldest, noteAge, kgo.FetchMaxPartitionBytes(64<<10)); err != nil {
 		return nil, err
 	}
 	var lags []Lag
 	for p, records := range unread {
-		lags = append(lags, Lag{group, members, p.topic, &p.index, records, ages[p].Seconds()})
+		lags = append(lags, Lag{
+			Group:     group,
+			Members:   members,
+			Topic:     p.Topic,
+			Partition: &p.Index,
+			Records:   records,
+			Seconds:   ages[p].Seconds(),
+		})
 	}
 	slices.SortFunc(lags, func(a, b Lag) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(*a.Partition, *b.Partition))
@@ -86,20 +99,23 @@ func ByTopic(partitions []Lag) (sums []Lag) {
 			sums = append(sums, Lag{Group: p.Group, Members: p.Members, Topic: p.Topic})
 		}
 		sum := &sums[len(sums)-1]
-		sum.Records, sum.Seconds = sum.Records+p.Records, max(sum.Seconds, p.Seconds)
+		sum.Records += p.Records
+		sum.Seconds = max(sum.Seconds, p.Seconds)
 	}
 	return sums
 }
 
-// group treats one that does not exist as having no members and no offsets.
-func (in *Inspector) group(ctx context.Context, name string) (members int, committed kadm.OffsetResponses, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+// Group describes a consumer group. One that does not exist has no members and no offsets.
+func (in *Inspector) Group(ctx context.Context, name string) (members int, committed kadm.OffsetResponses, err error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	described, err := in.admin.DescribeGroups(ctx, name)
-	if err = cmp.Or(err, described[name].Err); err == nil {
-		committed, err = in.admin.FetchOffsets(ctx, name)
+	described, err := in.Admin.DescribeGroups(ctx, name)
+	err = cmp.Or(err, described[name].Err)
+	if err == nil {
+		committed, err = in.Admin.FetchOffsets(ctx, name)
+		err = cmp.Or(err, committed.Error())
 	}
-	if err = cmp.Or(err, committed.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return 0, nil, fmt.Errorf("describe group %s: %w", name, err)
 	}
 	return len(described[name].Members), committed, nil

@@ -1,0 +1,91 @@
+package backendcmd
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/cli/internal/apiclient"
+	"example.com/muster/services/cli/internal/cmdutil"
+	"example.com/muster/services/cli/internal/output"
+)
+
+func confirmInventoryCommand(api *apiclient.Client) *cobra.Command {
+	return cmdutil.Destructive(&cobra.Command{
+		Use:   "confirm-inventory BACKEND",
+		Short: "Apply a held inventory, removing the nodes it lacks",
+		Args:  cobra.ExactArgs(1),
+		RunE: cmdutil.RunAndPrint(func(cmd *cobra.Command, args []string) (string, error) {
+			b, err := api.FindBackend(cmd.Context(), args[0])
+			if err != nil {
+				return "", err
+			}
+			held := b.GetHeldInventory()
+			if held == nil {
+				return "", fmt.Errorf("backend %q has no held inventory", args[0])
+			}
+			const warning = "This removes up to %d of the %d nodes of %s, and fails their tasks."
+			if err := cmdutil.Confirm(cmd, warning, held.GetWouldRemove(), b.GetNodes(), args[0]); err != nil {
+				return "", err
+			}
+			var resp musterv1.ConfirmInventoryResponse
+			req := &musterv1.ConfirmInventoryRequest{Time: held.GetTime()}
+			err = api.Post(cmd.Context(), apiclient.BackendPath(args[0], "confirm-inventory"), req, &resp)
+			return fmt.Sprintf("Removed %d nodes.", resp.GetRemovedNodes()), err
+		}),
+	})
+}
+
+func dropInventoryCommand(api *apiclient.Client) *cobra.Command {
+	return &cobra.Command{
+		Use:   "drop-inventory BACKEND",
+		Short: "Discard a held inventory",
+		Args:  cobra.ExactArgs(1),
+		RunE: cmdutil.RunAndPrint(func(cmd *cobra.Command, args []string) (string, error) {
+			path := apiclient.BackendPath(args[0], "drop-inventory")
+			err := api.Post(cmd.Context(), path, &musterv1.DropInventoryRequest{}, &musterv1.DropInventoryResponse{})
+			return "Dropped the held inventory.", err
+		}),
+	}
+}
+
+func acceptClusterCommand(api *apiclient.Client) *cobra.Command {
+	return &cobra.Command{
+		Use:   "accept-cluster BACKEND [UID]",
+		Short: "Give a backend's name to a rebuilt cluster, by default the one last refused",
+		Args:  cobra.RangeArgs(1, 2),
+		RunE: cmdutil.RunAndPrint(func(cmd *cobra.Command, args []string) (string, error) {
+			var resp musterv1.AcceptClusterResponse
+			req := &musterv1.AcceptClusterRequest{K8SUid: cmp.Or(args[1:]...)}
+			err := api.Post(cmd.Context(), apiclient.BackendPath(args[0], "accept-cluster"), req, &resp)
+			return fmt.Sprintf("%s is now the cluster with uid %s.", args[0], resp.GetK8SUid()), err
+		}),
+	}
+}
+
+func retireCommand(api *apiclient.Client) *cobra.Command {
+	return cmdutil.Destructive(&cobra.Command{
+		Use:   "retire BACKEND",
+		Short: "Remove a backend's nodes and end its tasks; stop its agent first",
+		Args:  cobra.ExactArgs(1),
+		RunE: cmdutil.RunAndPrint(func(cmd *cobra.Command, args []string) (string, error) {
+			b, err := api.FindBackend(cmd.Context(), args[0])
+			if err != nil {
+				return "", err
+			}
+			lastContact := "never heard from"
+			if b.GetLastHeardAt() != nil {
+				lastContact = "last heard " + output.Age(b.GetLastHeardAt()) + " ago"
+			}
+			const warning = "%s was %s. This removes its %d nodes and fails all its tasks."
+			if err := cmdutil.Confirm(cmd, warning, args[0], lastContact, b.GetNodes()); err != nil {
+				return "", err
+			}
+			var resp musterv1.RetireBackendResponse
+			err = api.Post(cmd.Context(), apiclient.BackendPath(args[0], "retire"), &musterv1.RetireBackendRequest{}, &resp)
+			return fmt.Sprintf("Removed %d nodes and ended %d tasks.", resp.GetRemovedNodes(), resp.GetEndedTasks()), err
+		}),
+	})
+}

@@ -1,0 +1,119 @@
+package nodecmd
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/cli/internal/output"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/resources"
+)
+
+var nodeTable = []output.Column[*musterv1.Node]{
+	output.Col("backend", (*musterv1.Node).GetBackend),
+	output.Col("hostname", (*musterv1.Node).GetHostname),
+	output.Col("status", nodeStatus),
+	output.Col("gpu", gpusOf),
+	output.Col("cpu", usedOf(resources.CPU)),
+	output.Col("memory", usedOf(resources.Memory)),
+	output.Col("model", func(n *musterv1.Node) string { return n.GetLabels()[resources.GPUModelLabel] }),
+	output.Col("reported", func(n *musterv1.Node) string { return output.Age(n.GetReportedAt()) }),
+}
+
+var nodeWideTable = []output.Column[*musterv1.Node]{
+	output.Col("storage", usedOf(resources.EphemeralStorage)),
+	output.Col("pools", poolsOf),
+	output.Col("cordoned_by", func(n *musterv1.Node) string { return n.GetCordon().GetBy() }),
+	output.Col("reason", func(n *musterv1.Node) string { return cmp.Or(n.GetCordon().GetReason(), n.GetRemoval().GetReason()) }),
+}
+
+var nodeCSV = []output.Column[*musterv1.Node]{
+	output.Col("backend", (*musterv1.Node).GetBackend),
+	output.Col("hostname", (*musterv1.Node).GetHostname),
+	output.Col("status", nodeStatus),
+	output.Col("available", func(n *musterv1.Node) string { return strconv.FormatBool(n.GetAvailable()) }),
+	output.Col("conditions", func(n *musterv1.Node) string { return strings.Join(n.GetConditions(), ",") }),
+	output.Col("allocatable", func(n *musterv1.Node) string { return output.Pairs(n.GetAllocatable()) }),
+	output.Col("usage", func(n *musterv1.Node) string { return output.Pairs(n.GetUsage()) }),
+	output.Col("non_workflow_usage", func(n *musterv1.Node) string { return output.Pairs(n.GetNonWorkflowUsage()) }),
+	output.Col("free", func(n *musterv1.Node) string { return output.Pairs(n.GetFree()) }),
+	output.Col("labels", func(n *musterv1.Node) string { return output.Pairs(n.GetLabels()) }),
+	output.Col("reported_at", func(n *musterv1.Node) string { return output.ExactTime(n.GetReportedAt()) }),
+	output.Col("removed_at", func(n *musterv1.Node) string { return output.ExactTime(n.GetRemoval().GetTime()) }),
+	output.Col("pools", poolsOf),
+	output.Col("cordoned_by", func(n *musterv1.Node) string { return n.GetCordon().GetBy() }),
+	output.Col("cordon_reason", func(n *musterv1.Node) string { return n.GetCordon().GetReason() }),
+}
+
+func poolsOf(n *musterv1.Node) string {
+	name := func(p *musterv1.PoolPlatform) string { return p.GetPool() + "/" + p.GetPlatform() }
+	return strings.Join(xslices.Map(n.GetPools(), name), ",")
+}
+
+func nodeStatus(n *musterv1.Node) string {
+	status := "Unavailable"
+	switch {
+	case !n.GetExists():
+		return "Removed"
+	case isCordoned(n):
+		return cordonStatus(n) + warningsOf(n)
+	case n.GetAvailable():
+		status = "Available"
+	case fleet.IsUnready(n.GetAvailable(), n.GetConditions()):
+		status = "NotReady"
+	}
+	if n.GetCordon() != nil {
+		status += "," + cordonStatus(n)
+	}
+	return status + warningsOf(n)
+}
+
+// isCordoned is false for a cordoned node that is also stale or not ready, since its state says that instead.
+func isCordoned(n *musterv1.Node) bool { return fleet.NodeState(n.GetState()) == fleet.NodeCordoned }
+
+func cordonStatus(n *musterv1.Node) string {
+	switch {
+	case !n.GetCordon().GetDrain():
+		return "Cordoned"
+	case n.GetDrainTasksLeft() > 0:
+		return "Draining"
+	}
+	return "Drained"
+}
+
+func warningsOf(n *musterv1.Node) (status string) {
+	if n.GetStale() {
+		status += ",Stale"
+	}
+	if len(n.GetOvercommitted()) > 0 {
+		status += ",Overcommitted"
+	}
+	return status
+}
+
+// gpusOf also counts the GPUs that are installed but not allocatable.
+func gpusOf(n *musterv1.Node) string {
+	used := usedOf(resources.GPUResourceOf(n.GetAllocatable()))(n)
+	if withheld := resources.WithheldGPUs(n.GetCapacity(), n.GetAllocatable()); withheld > 0 {
+		return fmt.Sprintf("%s (%g unavailable)", cmp.Or(used, "0/0"), float64(withheld)/resources.WholeGPU)
+	}
+	return used
+}
+
+// usedOf shows used/allocatable, with a question mark while usage is unknown.
+func usedOf(resource string) func(*musterv1.Node) string {
+	return func(n *musterv1.Node) string {
+		total, offered := n.GetAllocatable()[resource]
+		switch {
+		case !offered:
+			return ""
+		case n.GetUsageReportedAt() == nil:
+			return "?/" + output.Quantity(resource, total)
+		}
+		return output.Quantity(resource, cmp.Or(n.GetUsage()[resource], "0")) + "/" + output.Quantity(resource, total)
+	}
+}

@@ -1,0 +1,111 @@
+package output
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/resources"
+)
+
+// Quantity shows a Kubernetes quantity as Amount does. An invalid one stays as it was written.
+func Quantity(resource, text string) string {
+	q, ok := resources.Parse(text)
+	if !ok {
+		return text + "(invalid)"
+	}
+	return Amount(resource, q.AsApproximateFloat64())
+}
+
+// Amount shows an amount of a resource as people say it: in cores, in GiB, or as a count.
+func Amount(resource string, amount float64) string {
+	isHugePages := strings.HasPrefix(resource, corev1.ResourceHugePagesPrefix)
+	if resource == resources.Memory || resource == resources.EphemeralStorage || isHugePages {
+		return Decimal(amount/(1<<30), 1) + "Gi"
+	}
+	return Decimal(amount, 3)
+}
+
+// Decimal rounds a number, and writes it without trailing zeros.
+func Decimal(value float64, places int) string {
+	scale := math.Pow10(places)
+	return strconv.FormatFloat(math.Round(value*scale)/scale, 'f', -1, 64)
+}
+
+// Int writes a whole number.
+func Int[N int | int32 | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// OptionalInt is empty for a number that is not set.
+func OptionalInt(n *int32) string {
+	if n == nil {
+		return ""
+	}
+	return Int(*n)
+}
+
+// Age says how long ago a time was, as kubectl does. Like Time and ExactTime, it is empty for nil.
+func Age(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return duration.HumanDuration(max(0, time.Since(t.AsTime())))
+}
+
+// Time writes a time to the second.
+func Time(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Format(time.RFC3339)
+}
+
+// ExactTime writes a time with its fraction of a second.
+func ExactTime(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Format(time.RFC3339Nano)
+}
+
+// Pairs writes a map as a label selector would.
+func Pairs(m map[string]string) string {
+	var parts []string
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		parts = append(parts, key+"="+m[key])
+	}
+	return strings.Join(parts, ",")
+}
+
+// Toleration writes KEY[=VALUE][:EFFECT], with * for every key.
+func Toleration(t *musterv1.Toleration) string {
+	text := cmp.Or(t.GetKey(), "*")
+	if t.GetOperator() != string(corev1.TolerationOpExists) {
+		text += "=" + t.GetValue()
+	}
+	return strings.TrimSuffix(text+":"+t.GetEffect(), ":")
+}
+
+// Enumerate writes words as in a sentence: "a, b and c".
+func Enumerate[W ~string](words []W) string {
+	var text strings.Builder
+	for i, word := range words {
+		switch i {
+		case 0:
+		case len(words) - 1:
+			text.WriteString(" and ")
+		default:
+			text.WriteString(", ")
+		}
+		text.WriteString(string(word))
+	}
+	return text.String()
+}
