@@ -8,8 +8,10 @@ import (
 
 // Summary describes an incident in a few words, such as "2 nodes lost, 16 tasks failed".
 func Summary(i *musterv1.Incident) string {
-	lost, failed := counted(i.GetLostNodeCount(), "node")+" lost", counted(i.GetTaskCount(), "task")+" failed"
-	switch degraded := i.GetNodeCount() - i.GetLostNodeCount(); {
+	lost := counted(i.GetLostNodeCount(), "node") + " lost"
+	failed := counted(i.GetTaskCount(), "task") + " failed"
+	degraded := i.GetNodeCount() - i.GetLostNodeCount()
+	switch {
 	case i.GetTaskCount() == 0 && i.GetLostNodeCount() == 0:
 		return counted(degraded, "node") + " lost GPUs"
 	case i.GetTaskCount() == 0 && degraded > 0:
