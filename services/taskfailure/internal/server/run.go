@@ -1,8 +1,12 @@
-// Package server runs task-failure: its consumer, its background loops and its RPCs.
+// Package server wires task-failure's subjects to its consumer, its background loops and its RPCs.
+//
+// Work flows one way. A failed attempt or a node's fault becomes a failure, failures are grouped into
+// incidents, and those lead to webhooks' messages and to flags on nodes.
 package server
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -15,48 +19,52 @@ import (
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
-	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/registry"
-	"example.com/muster/services/taskfailure/internal/store"
+	"example.com/muster/services/taskfailure/internal/attempts"
+	"example.com/muster/services/taskfailure/internal/attempts/rule"
+	"example.com/muster/services/taskfailure/internal/episodes"
+	"example.com/muster/services/taskfailure/internal/incidents"
+	"example.com/muster/services/taskfailure/internal/quarantine"
+	"example.com/muster/services/taskfailure/internal/webhooks"
 )
 
 // Settings are task-failure's flags.
 type Settings struct {
 	owner.Settings
-	ReturnWithin, DeadAfter time.Duration
-	KeepIncidents           time.Duration
-	Incidents               IncidentSettings
+	timers     rule.Timers
+	incidents  incidents.Settings
+	quarantine quarantine.Settings
+	webhooks   webhooks.Settings
 }
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.Settings.Bind(flags)
 	s.BindRepublish(flags)
-	s.Incidents.Bind(flags)
-	settings.Duration(flags, &s.KeepIncidents, "keep-incidents", 400*settings.Day, "how long incidents are kept")
-	settings.Duration(flags, &s.ReturnWithin, "node-return-within", time.Minute, "time for a removed node to return before a task first seen on it since is lost")
-	settings.Duration(flags, &s.DeadAfter, "node-dead-after", 6*time.Minute, "time for which a node may be unavailable and not Ready before its tasks are lost")
+	s.incidents.Bind(flags)
+	s.quarantine.Bind(flags)
+	s.webhooks.Bind(flags)
+	settings.Duration(flags, &s.timers.ReturnWithin, "node-return-within", time.Minute,
+		"time for a removed node to return before a task first seen on it since is lost")
+	settings.Duration(flags, &s.timers.DeadAfter, "node-dead-after", 6*time.Minute,
+		"time for which a node may be unavailable and not Ready before its tasks are lost")
 }
 
-// Server implements the commands of FleetService that are task-failure's.
-type Server struct {
+// handlers gathers the subjects' RPCs.
+type handlers struct {
+	attempts.Handlers
+	incidents.Silences
+	*quarantine.Manager
+	*webhooks.Notifier
+	unimplemented
+}
+
+// unimplemented answers the RPCs that other services own. Its methods lie a level deeper than the
+// subjects', so a subject's method of the same name wins.
+type unimplemented struct {
 	musterv1.UnimplementedFleetServiceServer
 	musterv1.UnimplementedTaskFailureServiceServer
-	*owner.Owner
-	feed *watch.Feed
-}
-
-func (s *Server) catchUp(ctx context.Context) error {
-	return s.Consumer.CatchUp(ctx, registry.TasksTopic)
-}
-
-// AwaitOutcomes lets the scheduler tell a task whose outcome is on its way from one that has none.
-func (s *Server) AwaitOutcomes(ctx context.Context, _ *musterv1.AwaitOutcomesRequest) (*musterv1.AwaitOutcomesResponse, error) {
-	err := s.catchUp(ctx)
-	if err == nil {
-		err = database.AwaitTaken(ctx, s.Outbox.DB, "outbox")
-	}
-	return &musterv1.AwaitOutcomesResponse{}, service.Unavailable(err)
+	musterv1.UnimplementedIncidentServiceServer
 }
 
 // Run runs until ctx ends.
@@ -65,31 +73,77 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	if err != nil {
 		return err
 	}
-	server := &Server{Owner: o, feed: watch.NewFeed(ctx, env.Kafka, registry.TaskChangesTopic)}
-	rpcs := env.NewGRPCServer(env.PeerGuard())
-	musterv1.RegisterFleetServiceServer(rpcs, server)
-	musterv1.RegisterTaskFailureServiceServer(rpcs, server)
-	incidents := s.Incidents.newServer(ctx, env, o)
-	defer incidents.couriers.Wait()
-	musterv1.RegisterIncidentServiceServer(rpcs, incidents)
+	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState])
+	catchUpTasks := func(ctx context.Context) error { return o.Consumer.CatchUp(ctx, registry.TasksTopic) }
+	manager := &quarantine.Manager{
+		Settings: s.quarantine,
+		Gather:   s.incidents.Gather,
+		FreshFor: s.incidents.FreshFor,
+		Outbox:   o.Outbox,
+		Log:      env.Log,
+		Cordons:  musterv1.NewFleetServiceClient(env.Peers[registry.NodeState]),
+		Audit:    nodeState,
+		CatchUp:  func(ctx context.Context) error { return o.Consumer.CatchUp(ctx, registry.NodeChangesTopic) },
+	}
+	notifier := &webhooks.Notifier{
+		Settings: s.webhooks,
+		Gather:   s.incidents.Gather,
+		FreshFor: s.incidents.FreshFor,
+		Outbox:   o.Outbox,
+		Log:      env.Log,
+		Stopping: func() bool { return ctx.Err() != nil },
+	}
+	defer notifier.Wait()
 
-	tables := store.Store{Doubts: loop.NewSignal(), Inventories: loop.NewSignal()}
-	judgeDoubts := func(ctx context.Context) (bool, error) { return store.Judge(ctx, o.Outbox, server.catchUp) }
-	inventories := inventory.Reconciler{Outbox: o.Outbox, Log: env.Log, CatchUp: server.catchUp, Apply: store.JudgeInventory}
-	timers := store.Timers{
-		ReturnWithin: s.ReturnWithin, DeadAfter: s.DeadAfter, Outbox: o.Outbox, CatchUp: server.catchUp,
-		NodeState: musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState]),
+	changes := watch.NewFeed(ctx, env.Kafka, registry.TaskChangesTopic)
+	all := &handlers{
+		Handlers: attempts.Handlers{Outbox: o.Outbox, CatchUp: catchUpTasks, Changes: changes},
+		Silences: incidents.Silences{DB: o.Outbox.DB},
+		Manager:  manager,
+		Notifier: notifier,
+	}
+	rpcs := env.NewGRPCServer(env.PeerGuard())
+	musterv1.RegisterFleetServiceServer(rpcs, all)
+	musterv1.RegisterTaskFailureServiceServer(rpcs, all)
+	musterv1.RegisterIncidentServiceServer(rpcs, all)
+
+	writer := attempts.Writer{LossPending: loop.NewSignal(), InventoryArrived: loop.NewSignal()}
+	confirmLosses := func(ctx context.Context) (bool, error) { return attempts.ConfirmLosses(ctx, o.Outbox, catchUpTasks) }
+	inventories := inventory.Reconciler{Outbox: o.Outbox, Log: env.Log, CatchUp: catchUpTasks, Apply: attempts.ApplyInventory}
+	timers := attempts.TimerRunner{Timers: s.timers, Outbox: o.Outbox, NodeState: nodeState, CatchUp: catchUpTasks}
+	grouper := incidents.Grouper{Grouping: s.incidents.Grouping, Outbox: o.Outbox, Reclassify: attempts.Reclassify}
+	incidentInterval := min(time.Second, s.incidents.Gather)
+	loops := []loop.Loop{
+		// The intervals of these two pick up the work of a replica that died before it was done.
+		{Action: "judge losses", Interval: time.Second, Wake: writer.LossPending, Pass: confirmLosses},
+		{Action: "judge task inventories", Interval: time.Second, Wake: writer.InventoryArrived, Pass: inventories.Pass},
+
+		{Action: "time absent nodes", Interval: min(2*time.Second, s.timers.ReturnWithin/4), Pass: timers.CheckRemovedNodes},
+		{Action: "time unready nodes", Interval: min(10*time.Second, s.timers.DeadAfter/4), Pass: timers.CheckDeadNodes},
+		{Action: "group failures", Interval: incidentInterval, Yields: loop.Always, Pass: grouper.Pass},
+		{Action: "announce incidents", Interval: incidentInterval, Pass: notifier.QueueMessages},
+		{Action: "deliver webhooks", Interval: incidentInterval, Pass: notifier.Deliver},
+		{Action: "flag nodes", Interval: incidentInterval, Yields: loop.Always, Pass: manager.ReviewFlags},
+		o.RepublishLoop(attempts.Republish),
+		o.PruneLoop(Sweeps(s.incidents.Keep)...),
+	}
+	if s.quarantine.Enabled {
+		loops = append(loops, loop.Loop{Action: "quarantine nodes", Interval: incidentInterval, Pass: manager.CordonFlagged})
 	}
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
-	// The intervals of the first two pick up the work of a replica that died before it was done.
-	o.Run(ctx, tables.Apply, append(incidents.loops(),
-		loop.Loop{Action: "judge losses", Interval: time.Second, Wake: tables.Doubts, Pass: judgeDoubts},
-		loop.Loop{Action: "judge task inventories", Interval: time.Second, Wake: tables.Inventories, Pass: inventories.Pass},
-		loop.Loop{Action: "time absent nodes", Interval: min(2*time.Second, s.ReturnWithin/4), Pass: timers.JudgeAbsences},
-		loop.Loop{Action: "time unready nodes", Interval: min(10*time.Second, s.DeadAfter/4), Pass: timers.JudgeDeadNodes},
-		o.RepublishLoop(store.Republish),
-		o.PruneLoop(store.Sweeps(s.KeepIncidents)...))...)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return env.ServeGRPC(groupCtx, rpcs) })
+	o.Run(groupCtx, Apply(writer), loops...)
 	return group.Wait()
+}
+
+// Sweeps say what is pruned, in an order that frees rows for the later ones. Episodes are kept for as
+// long as incidents, whose timelines show them.
+func Sweeps(keepIncidents time.Duration) []owner.Sweep {
+	return slices.Concat(
+		attempts.Sweeps,
+		incidents.Sweeps(keepIncidents),
+		webhooks.Sweeps,
+		[]owner.Sweep{episodes.Sweep(keepIncidents), quarantine.Sweep},
+	)
 }

@@ -1,0 +1,57 @@
+package attempts
+
+import (
+	"context"
+
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/taskfailure/internal/attempts/rule"
+	"example.com/muster/services/taskfailure/internal/episodes"
+	"example.com/muster/services/taskfailure/internal/incidents"
+)
+
+// maxFailureMessage is how much of a message is kept for as long as its incident.
+const maxFailureMessage = 1 << 10
+
+// failure has no class if the attempt turns out not to have failed.
+func (a *attempt) failure() incidents.Failure {
+	task := a.Task()
+	return incidents.Failure{
+		Backend:   a.Backend,
+		Node:      a.Node,
+		TaskUUID:  a.TaskUUID,
+		RetryID:   &a.RetryID,
+		FailedAt:  a.Outcome.FinishedAt,
+		Class:     a.Classification.Class,
+		Event:     a.Classification.Event,
+		EventAt:   a.Classification.EventAt,
+		GroupedAt: a.Classification.GroupedAt,
+		Counts:    a.Classification.Counts,
+		Workflow:  task.GetWorkflowUuid(),
+		Workload:  fleet.WorkloadOf(task),
+		Team:      task.GetTeam(),
+		Image:     task.GetImage(),
+		Message:   safetext.Shorten(task.GetMessage(), maxFailureMessage),
+		GPUHours:  rule.GPUHours(task),
+	}
+}
+
+// Reclassify classifies the failures on each node again, from a moment at which its episodes have
+// changed. The backends must be locked.
+func Reclassify(ctx context.Context, tx *outbox.Tx, since []episodes.Moment) error {
+	if len(since) == 0 {
+		return nil
+	}
+	keys, err := database.Structs[rule.Key](ctx, tx, `
+		SELECT DISTINCT f.backend, f.task_uuid, f.retry_id FROM {rows} k
+		JOIN taskfailure.failures f ON (f.backend, f.node) = (k.backend, k.hostname) AND f.failed_at >= k.at - @slack::interval
+		WHERE f.task_uuid IS NOT NULL AND f.class IS NOT NULL`,
+		episodes.MomentRows(since).With(database.Args{"slack": rule.Slack}))
+	if err != nil {
+		return err
+	}
+	// Saving an attempt classifies it, so there is nothing to edit.
+	return modify(ctx, tx, keys, func(*attemptSet, *attempt) {})
+}

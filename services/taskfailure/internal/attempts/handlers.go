@@ -1,0 +1,66 @@
+package attempts
+
+import (
+	"context"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/server/watch"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/taskfailure/internal/backendlock"
+)
+
+// Handlers serve the RPCs about attempts.
+type Handlers struct {
+	Outbox  *outbox.Outbox
+	CatchUp CatchUp
+	// Changes is the feed of task-changes.
+	Changes *watch.Feed
+}
+
+// RetireBackend ends a backend's unfinished attempts, with or without a node.
+func (h Handlers) RetireBackend(ctx context.Context, req *musterv1.RetireBackendRequest) (*musterv1.RetireBackendResponse, error) {
+	if err := report.CheckName("backend", req.GetBackend()); err != nil {
+		return nil, service.Invalid(err)
+	}
+	if err := h.CatchUp(ctx); err != nil {
+		return nil, service.Unavailable(err)
+	}
+	var ended int
+	err := backendlock.InTx(ctx, h.Outbox, []string{req.GetBackend()}, func(tx *outbox.Tx) (err error) {
+		ended, err = retire(ctx, tx, req.GetBackend())
+		return err
+	})
+	return &musterv1.RetireBackendResponse{EndedTasks: int32(ended)}, service.Unavailable(err)
+}
+
+// Republish starts the chore that publishes a snapshot of every unfinished attempt.
+func (h Handlers) Republish(ctx context.Context, _ *musterv1.RepublishRequest) (*musterv1.RepublishResponse, error) {
+	err := owner.StartChore(ctx, h.Outbox.DB, h.Outbox.DB.Schema, owner.Republish)
+	return &musterv1.RepublishResponse{}, service.Unavailable(err)
+}
+
+// AwaitOutcomes lets the scheduler tell a task whose outcome is on its way from one that has none.
+func (h Handlers) AwaitOutcomes(ctx context.Context, _ *musterv1.AwaitOutcomesRequest) (*musterv1.AwaitOutcomesResponse, error) {
+	if err := h.CatchUp(ctx); err != nil {
+		return nil, service.Unavailable(err)
+	}
+	return &musterv1.AwaitOutcomesResponse{}, service.Unavailable(database.AwaitTaken(ctx, h.Outbox.DB, "outbox"))
+}
+
+// WatchTasks streams task-changes.
+func (h Handlers) WatchTasks(req *musterv1.WatchTasksRequest, stream musterv1.FleetService_WatchTasksServer) error {
+	wanted := func(change *musterv1.TaskChange) bool {
+		task := change.GetTask()
+		return watch.Allows(req.GetBackend(), task.GetBackend()) &&
+			watch.Allows(req.GetNode(), task.GetNode()) &&
+			watch.Allows(req.GetWorkflowUuid(), task.GetWorkflowUuid())
+	}
+	send := func(changes []*musterv1.TaskChange, token string) error {
+		return stream.Send(&musterv1.WatchTasksResponse{Changes: changes, ResumeToken: token})
+	}
+	return watch.Follow(stream.Context(), h.Changes, req.GetResumeToken(), wanted, send)
+}

@@ -1,0 +1,194 @@
+// Package rule says what becomes of a task attempt. It knows nothing of Kafka or SQL.
+//
+// Reports are reduced to evidence, each piece a minimum or a maximum, so that their order does not
+// matter. A loss is an end that no report tells of, such as the removal of the attempt's node. The
+// outcome follows from the evidence and the loss, and a failure's class from its node's episodes.
+//
+// The JSON names in this package are a stored format.
+package rule
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/report"
+)
+
+// MaxTextBytes is where a report's message is cut. Kubernetes stops a termination message at 4 KiB.
+const MaxTextBytes = 32 << 10
+
+const (
+	noExitCode  = -1
+	maxRequests = 128
+)
+
+// A Key names an attempt.
+type Key struct {
+	Backend  string
+	TaskUUID string
+	RetryID  int32
+}
+
+// Compare orders keys by backend, task and retry.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Backend, other.Backend), cmp.Compare(k.TaskUUID, other.TaskUUID), cmp.Compare(k.RetryID, other.RetryID))
+}
+
+// InBackend names the attempt among its backend's. Names have no slash, so it is unambiguous.
+func (k Key) InBackend() string { return k.TaskUUID + "/" + strconv.Itoa(int(k.RetryID)) }
+
+// An Attempt is one try at a task.
+type Attempt struct {
+	Key `json:"-"`
+
+	// Progress is the furthest unfinished report, and the newest of those.
+	Progress *Observation `json:"progress,omitempty"`
+	// Finish is the earliest finished report.
+	Finish *Observation `json:"finish,omitempty"`
+	// Node is named by the earliest report that names one, made at PlacedAt. A pod is bound once.
+	Node     string    `json:"node,omitempty"`
+	PlacedAt time.Time `json:"placed_at,omitzero"`
+	FirstAt  time.Time `json:"first_at"`
+	LastAt   time.Time `json:"last_at"`
+	// StartedAt is the time of the earliest RUNNING report.
+	StartedAt time.Time `json:"started_at,omitzero"`
+	// The rest are the pod's own times. After several restarts a pod no longer shows its first
+	// start, so that is taken from the earliest report that has one, made at RanSeenAt.
+	HeldAt    time.Time `json:"held_at,omitzero"`
+	RanAt     time.Time `json:"ran_at,omitzero"`
+	RanSeenAt time.Time `json:"ran_seen_at,omitzero"`
+	DeletedAt time.Time `json:"deleted_at,omitzero"`
+	Restarts  int32     `json:"restarts,omitempty"`
+
+	// Loss is the earliest loss that has been confirmed.
+	Loss *Loss `json:"loss,omitempty"`
+	// Outcome and Classification are what readers have been told, in the change OutcomeID.
+	Outcome        Outcome        `json:"outcome"`
+	Classification Classification `json:"blame,omitzero"`
+	OutcomeID      string         `json:"outcome_id"`
+	// Reappeared says that readers have been told of an end that was then taken back.
+	Reappeared bool `json:"reappeared,omitempty"`
+}
+
+// An Observation is one report.
+type Observation struct {
+	report.Stamp
+	Status    string            `json:"status"`
+	ExitCode  int32             `json:"exit_code"`
+	Message   string            `json:"message,omitempty"`
+	Workflow  string            `json:"workflow,omitempty"`
+	Container string            `json:"container,omitempty"`
+	PodIP     string            `json:"pod_ip,omitempty"`
+	Namespace string            `json:"namespace,omitempty"`
+	PodName   string            `json:"pod_name,omitempty"`
+	OwnerKind string            `json:"owner_kind,omitempty"`
+	OwnerName string            `json:"owner_name,omitempty"`
+	Team      string            `json:"team,omitempty"`
+	Requests  map[string]string `json:"requests,omitempty"`
+	Image     string            `json:"image,omitempty"`
+	Reason    string            `json:"reason,omitempty"`
+	// FinishedAt is the pod's own time, if it has one.
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// podTime reads one of a pod's own times, which cannot be after the report of it.
+func podTime(text string, stamp report.Stamp) time.Time {
+	if text == "" {
+		return time.Time{}
+	}
+	if t, ok := report.ParseTime(text); ok && t.Unix() > 0 {
+		return times.Earliest(t, stamp.Time)
+	}
+	return time.Time{}
+}
+
+// Started is when the attempt began to run, or zero.
+func (a *Attempt) Started() time.Time { return cmp.Or(a.RanAt, a.StartedAt) }
+
+// Observe adds a report to the evidence.
+func (a *Attempt) Observe(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
+	a.observeTimes(stamp, pod)
+	a.observeNode(stamp, pod.GetNode())
+	a.observeStatus(stamp, pod)
+	a.Restarts = max(a.Restarts, pod.GetRestarts())
+}
+
+func (a *Attempt) observeTimes(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
+	a.FirstAt = times.Earliest(a.FirstAt, stamp.Time)
+	a.LastAt = times.Latest(a.LastAt, stamp.Time)
+	a.HeldAt = times.Earliest(a.HeldAt, podTime(pod.GetPlacedAt(), stamp))
+	a.DeletedAt = times.Earliest(a.DeletedAt, podTime(pod.GetDeletionBeganAt(), stamp))
+	if pod.GetStatus() == report.Running {
+		a.StartedAt = times.Earliest(a.StartedAt, stamp.Time)
+	}
+	ranAt := podTime(pod.GetStartedAt(), stamp)
+	if ranAt.IsZero() {
+		return
+	}
+	isEarlier := cmp.Or(stamp.Time.Compare(a.RanSeenAt), ranAt.Compare(a.RanAt)) < 0
+	if a.RanAt.IsZero() || isEarlier {
+		a.RanAt = ranAt
+		a.RanSeenAt = stamp.Time
+	}
+}
+
+func (a *Attempt) observeNode(stamp report.Stamp, node string) {
+	isEarlier := cmp.Or(stamp.Time.Compare(a.PlacedAt), cmp.Compare(node, a.Node)) < 0
+	if node == "" || (a.Node != "" && !isEarlier) {
+		return
+	}
+	a.Node = node
+	a.PlacedAt = stamp.Time
+	// The loss of another node has nothing to do with this attempt.
+	if a.Loss != nil && a.Loss.Node != "" && a.Loss.Node != node {
+		a.Loss = nil
+	}
+}
+
+// observeStatus keeps the earliest finish and the furthest progress. Between equal times the later receipt wins.
+func (a *Attempt) observeStatus(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
+	if report.IsFinished(pod.GetStatus()) {
+		if a.Finish == nil || cmp.Or(a.Finish.Time.Compare(stamp.Time), stamp.Received.Compare(a.Finish.Received)) >= 0 {
+			a.Finish = observationOf(stamp, pod)
+		}
+		return
+	}
+	rank := report.Rank(pod.GetStatus())
+	if a.Progress == nil || cmp.Or(rank-report.Rank(a.Progress.Status), stamp.Compare(a.Progress.Stamp)) >= 0 {
+		a.Progress = observationOf(stamp, pod)
+	}
+}
+
+func observationOf(stamp report.Stamp, pod *operatorpb.UpdatePodBody) *Observation {
+	name := func(s string) string { return safetext.Shorten(s, report.MaxNameBytes) }
+	o := &Observation{
+		Stamp:      stamp,
+		Status:     name(pod.GetStatus()),
+		ExitCode:   pod.GetExitCode(),
+		Message:    safetext.Shorten(pod.GetMessage(), MaxTextBytes),
+		Workflow:   name(pod.GetWorkflowUuid()),
+		Container:  name(pod.GetContainer()),
+		PodIP:      name(pod.GetPodIp()),
+		Namespace:  name(pod.GetNamespace()),
+		PodName:    name(pod.GetPodName()),
+		OwnerKind:  name(pod.GetOwnerKind()),
+		OwnerName:  name(pod.GetOwnerName()),
+		Team:       name(pod.GetTeam()),
+		Image:      name(pod.GetImage()),
+		Reason:     name(pod.GetReason()),
+		FinishedAt: podTime(pod.GetFinishedAt(), stamp),
+	}
+	if requests := pod.GetRequests(); len(requests) > 0 {
+		o.Requests = map[string]string{}
+		for _, resource := range slices.Sorted(maps.Keys(requests))[:min(len(requests), maxRequests)] {
+			o.Requests[name(resource)] = name(requests[resource])
+		}
+	}
+	return o
+}

@@ -1,0 +1,181 @@
+// Package episodes keeps a copy of the episodes that node-state publishes: the stretches of time in
+// which a node was away or in trouble. Failed attempts are classified by them, and a fault among them
+// is a failure in its own right.
+package episodes
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/timeline"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/storage/database"
+)
+
+// A Moment is a time on a node.
+type Moment struct {
+	fleet.NodeKey
+	At time.Time
+}
+
+// MomentRows has the columns backend, hostname and at, and each moment's index as place.
+func MomentRows(moments []Moment) *database.Rows {
+	return database.RowsOf(moments, func(row *database.Row, m Moment) {
+		row.Index("place")
+		row.Text("backend", m.Backend)
+		row.Text("hostname", m.Hostname)
+		row.Time("at", m.At)
+	})
+}
+
+// An Update is an episode as one revision of its node has it.
+type Update struct {
+	fleet.NodeKey
+	Revision int64
+	timeline.Episode
+}
+
+// UpdatesIn picks the episodes out of node-changes.
+func UpdatesIn(changes []fleet.NodeChange) (updates []Update) {
+	for _, change := range changes {
+		for _, e := range change.Episodes {
+			if episode := timeline.EpisodeOf(e); !episode.BeganAt.IsZero() {
+				updates = append(updates, Update{NodeKey: change.NodeKey, Revision: change.Revision, Episode: episode})
+			}
+		}
+	}
+	return updates
+}
+
+// Save keeps the newest revision of each episode, and makes it due once its grace is over. It returns
+// the start of each node's earliest episode that has changed. The backends must be locked.
+func Save(ctx context.Context, q database.Querier, updates []Update) ([]Moment, error) {
+	if len(updates) == 0 {
+		return nil, nil
+	}
+	rows := database.RowsOf(updates, func(row *database.Row, u Update) {
+		var removal *string
+		if u.Removal != "" {
+			removal = &u.Removal
+		}
+		row.Text("backend", u.Backend)
+		row.Text("hostname", u.Hostname)
+		row.Text("condition", u.Condition)
+		row.Time("began_at", u.BeganAt)
+		row.Text("kind", u.Kind)
+		row.Text("event", u.Event)
+		row.Time("ended_at", u.EndedAt)
+		row.Time("recovered_at", u.RecoveredAt)
+		row.Time("down_at", u.DownAt)
+		row.Time("ready_at", u.ReadyAt)
+		row.Time("removed_at", u.RemovedAt)
+		row.NullText("removal", removal)
+		row.BigInt("grace", u.Grace.Nanoseconds())
+		row.Bool("withdrawn", u.Withdrawn)
+		row.BigInt("revision", u.Revision)
+	})
+	const key = `backend, hostname, condition, began_at`
+	const columns = key + `, kind, event, ended_at, recovered_at, down_at, ready_at, removed_at, removal, grace, withdrawn, revision`
+	return database.Structs[Moment](ctx, q, `
+		WITH saved AS (
+			INSERT INTO taskfailure.episodes AS e (`+columns+`, due_at)
+			SELECT DISTINCT ON (`+key+`) `+columns+`,
+				now() + make_interval(secs => CASE WHEN withdrawn THEN 0 ELSE grace / 1e9 END) AS due_at
+			FROM {rows} k ORDER BY `+key+`, revision DESC
+			ON CONFLICT (`+key+`) DO UPDATE SET {update except `+key+`}, due_at = excluded.due_at, recorded_at = now()
+			WHERE excluded.revision > e.revision
+			RETURNING backend, hostname, began_at
+		)
+		SELECT backend, hostname, min(began_at) AS at FROM saved GROUP BY backend, hostname`, rows)
+}
+
+// columnsOf reads an episode from the row e. Its times are in UTC, so that classifications can be compared with ==.
+func columnsOf(e *timeline.Episode) database.Columns {
+	return database.Columns{
+		"e.kind":                  &e.Kind,
+		"e.event":                 &e.Event,
+		"e.condition":             &e.Condition,
+		"e.began_at":              database.TimeInto(&e.BeganAt),
+		"e.ended_at":              database.TimeInto(&e.EndedAt),
+		"e.recovered_at":          database.TimeInto(&e.RecoveredAt),
+		"e.down_at":               database.TimeInto(&e.DownAt),
+		"e.ready_at":              database.TimeInto(&e.ReadyAt),
+		"e.removed_at":            database.TimeInto(&e.RemovedAt),
+		"coalesce(e.removal, '')": &e.Removal,
+		"e.grace":                 (*int64)(&e.Grace),
+		"e.withdrawn":             &e.Withdrawn,
+	}
+}
+
+// Around reads a few episodes for each moment, however long its node's history. For departures and
+// for each pressure, they are the last that began by the moment, and the first that began within slack
+// after it. An episode whose grace is over is returned with none.
+func Around(ctx context.Context, q database.Querier, moments []Moment, slack time.Duration) (map[Moment][]timeline.Episode, error) {
+	found := map[Moment][]timeline.Episode{}
+	if len(moments) == 0 {
+		return found, nil
+	}
+	var (
+		episode     timeline.Episode
+		place       int
+		graceIsOver bool
+	)
+	columns := columnsOf(&episode)
+	columns["k.place"] = &place
+	columns["e.due_at IS NULL"] = &graceIsOver
+	// A departure has no condition.
+	conditions := slices.Concat([]string{""}, timeline.Pressures)
+	err := database.ForEach(ctx, q, columns, `
+		SELECT {columns} FROM {rows} k, unnest(@conditions::text[]) c (condition), LATERAL (
+			(SELECT * FROM taskfailure.episodes WHERE (backend, hostname, condition) = (k.backend, k.hostname, c.condition)
+				AND began_at <= k.at AND NOT withdrawn ORDER BY began_at DESC LIMIT 1)
+			UNION ALL
+			(SELECT * FROM taskfailure.episodes WHERE (backend, hostname, condition) = (k.backend, k.hostname, c.condition)
+				AND began_at > k.at AND began_at <= k.at + @slack::interval AND NOT withdrawn ORDER BY began_at LIMIT 1)
+		) e ORDER BY k.place, e.began_at, e.condition`,
+		MomentRows(moments).With(database.Args{"conditions": conditions, "slack": slack}),
+		func() error {
+			if graceIsOver {
+				episode.Grace = 0
+			}
+			found[moments[place]] = append(found[moments[place]], episode)
+			return nil
+		})
+	return found, err
+}
+
+// A Due episode has changed, and its grace is over.
+type Due struct {
+	fleet.NodeKey
+	timeline.Episode
+	// HasFailure says that the episode already has a row among the failures.
+	HasFailure bool
+}
+
+// Start is when and where the episode began.
+func (d *Due) Start() Moment { return Moment{NodeKey: d.NodeKey, At: d.BeganAt} }
+
+// TakeDue returns some of a locked backend's due episodes, which are then no longer due.
+func TakeDue(ctx context.Context, q database.Querier, backend string, limit int) ([]*Due, error) {
+	const hasFailure = `e.condition = '' AND EXISTS (
+		SELECT FROM taskfailure.failures f
+		WHERE (f.backend, f.node, f.failed_at) = (e.backend, e.hostname, e.began_at) AND f.task_uuid IS NULL)`
+	dueColumns := func(d *Due) database.Columns {
+		columns := columnsOf(&d.Episode)
+		columns["e.backend"] = &d.Backend
+		columns["e.hostname"] = &d.Hostname
+		columns[hasFailure] = &d.HasFailure
+		return columns
+	}
+	return database.All(ctx, q, dueColumns, `
+		UPDATE taskfailure.episodes e SET due_at = NULL WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM taskfailure.episodes WHERE backend = @backend AND due_at <= now() ORDER BY due_at LIMIT @limit))
+		RETURNING {columns}`, database.Args{"backend": backend, "limit": limit})
+}
+
+// Sweep prunes the episodes that have not changed for the given time.
+func Sweep(keep time.Duration) owner.Sweep {
+	return owner.Sweep{Table: "episodes", Expired: "recorded_at < cutoff", Keep: keep}
+}

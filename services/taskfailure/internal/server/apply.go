@@ -1,0 +1,61 @@
+package server
+
+import (
+	"context"
+
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/taskfailure/internal/attempts"
+	"example.com/muster/services/taskfailure/internal/episodes"
+	"example.com/muster/services/taskfailure/internal/quarantine"
+)
+
+// Apply returns the consumer's function. It locks a batch's backends once, and gives each subject its
+// part. What the batch says of nodes is written first, so that its reports of tasks meet that.
+func Apply(writer attempts.Writer) consume.ApplyFunc {
+	return func(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+		quarantined, err := quarantine.FilterChanges(ctx, tx, batch.NodeChanges)
+		if err != nil {
+			return err
+		}
+		if err := writer.AddInventoryParts(ctx, tx, batch.Reports); err != nil {
+			return err
+		}
+		removals := fleet.Removals(batch.NodeChanges)
+		episodeUpdates := episodes.UpdatesIn(batch.NodeChanges)
+
+		var backends []string
+		for _, change := range quarantined {
+			backends = append(backends, change.Backend)
+		}
+		for _, removal := range removals {
+			backends = append(backends, removal.Backend)
+		}
+		for _, update := range episodeUpdates {
+			backends = append(backends, update.Backend)
+		}
+		for _, report := range batch.Reports {
+			backends = append(backends, report.Backend)
+		}
+		if len(backends) == 0 {
+			return nil
+		}
+		if err := tx.Lock(ctx, backends); err != nil {
+			return err
+		}
+
+		quarantine.QueueChanges(&tx.Last, quarantined)
+		if err := writer.ApplyRemovals(ctx, tx, removals); err != nil {
+			return err
+		}
+		changedSince, err := episodes.Save(ctx, tx, episodeUpdates)
+		if err != nil {
+			return err
+		}
+		if err := attempts.Reclassify(ctx, tx, changedSince); err != nil {
+			return err
+		}
+		return writer.ApplyReports(ctx, tx, batch.Reports)
+	}
+}

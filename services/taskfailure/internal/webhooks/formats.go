@@ -1,0 +1,162 @@
+package webhooks
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/taskfailure/internal/webhooks/rule"
+)
+
+// Formats of a message.
+const (
+	JSON      = "json"
+	Slack     = "slack"
+	PagerDuty = "pagerduty"
+)
+
+// Formats lists them all.
+var Formats = []string{JSON, Slack, PagerDuty}
+
+const (
+	testType     = "webhook.test"
+	namesInAChat = 10
+	wordJoiner   = "\u2060"
+	// maxPagerDutySummary is PagerDuty's limit.
+	maxPagerDutySummary = 1024
+)
+
+// testMessage is the message that tests a webhook.
+func testMessage() *musterv1.WebhookPayload {
+	now := times.ToProto(time.Now())
+	incident := &musterv1.Incident{
+		Id:            "example",
+		Backend:       "example",
+		StartedAt:     now,
+		EndedAt:       now,
+		Classes:       []string{failure.NodeLost},
+		NodeCount:     1,
+		LostNodeCount: 1,
+		Nodes:         []string{"example-node"},
+	}
+	incident.Summary = failure.Summary(incident)
+	return &musterv1.WebhookPayload{Type: testType, Timestamp: now, Data: incident}
+}
+
+func (e Endpoint) render(payload *musterv1.WebhookPayload) ([]byte, error) {
+	if e.Format == Slack {
+		return json.Marshal(map[string]any{"text": chatText(payload), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
+	}
+	encoded, err := protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}.Marshal(payload)
+	if err != nil {
+		return nil, err
+	}
+	if e.Format == PagerDuty {
+		return json.Marshal(pagerDutyEvent(e.RoutingKey, payload, encoded))
+	}
+	return json.Marshal(json.RawMessage(encoded))
+}
+
+func headline(payload *musterv1.WebhookPayload) string {
+	i := payload.GetData()
+	what := i.GetBackend() + ": " + i.GetSummary()
+	switch {
+	case payload.GetType() == testType:
+		return "A test from Muster; nothing is wrong. Incident in " + what
+	case payload.GetType() == rule.Updated:
+		return "Update on the incident in " + what
+	case payload.GetType() == rule.Resolved:
+		return "Resolved, as its nodes are back: the incident in " + what
+	case payload.GetMergedInto() != "":
+		return "Now part of incident " + payload.GetMergedInto() + ": the incident in " + what
+	case payload.GetType() == rule.Withdrawn:
+		return "Withdrawn, as later reports show no fault: the incident in " + what
+	default:
+		return "Incident in " + what
+	}
+}
+
+// listed gives a title and the first few names, or nothing if there are none.
+func listed(title string, names []string, total int) []string {
+	shown := firstOf(names, namesInAChat)
+	line := title + ": " + strings.Join(shown, ", ")
+	switch {
+	case total > len(shown):
+		return []string{fmt.Sprintf("%s and %d more", line, total-len(shown))}
+	case total > 0:
+		return []string{line}
+	}
+	return nil
+}
+
+// chatEscaper keeps reported text from mentioning anyone. Slack's mentions and links are in angle
+// brackets, and other chats that take its form act on a bare @.
+var chatEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@"+wordJoiner)
+
+func chatText(payload *musterv1.WebhookPayload) string {
+	i := payload.GetData()
+	all := func(title string, names []string) []string { return listed(title, names, len(names)) }
+	lines := slices.Concat(
+		[]string{headline(payload)},
+		all("New nodes", payload.GetNewNodes()),
+		all("New teams", payload.GetNewTeams()),
+		[]string{"Started: " + i.GetStartedAt().AsTime().Format("2006-01-02 15:04:05 UTC")},
+		all("Causes", i.GetClasses()),
+		listed("Nodes", i.GetNodes(), int(i.GetNodeCount())),
+		all("Workloads", i.GetWorkloads()),
+		all("Teams", i.GetTeams()),
+	)
+	if i.GpuHoursLost != nil {
+		lines = append(lines, fmt.Sprintf("GPU-hours lost: %.1f", i.GetGpuHoursLost()))
+	}
+	if payload.GetType() != rule.Withdrawn || payload.GetMergedInto() != "" {
+		lines = append(lines, "For more: "+cmp.Or(payload.GetUrl(), "muster incidents describe "+i.GetId()))
+	}
+	for n, line := range lines {
+		lines[n] = chatEscaper.Replace(command.Printable(line))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// pagerDutyEvent is in the form of the Events API, version 2. An incident's messages share one alert.
+func pagerDutyEvent(routingKey string, payload *musterv1.WebhookPayload, details json.RawMessage) map[string]any {
+	i := payload.GetData()
+	event := map[string]any{"routing_key": routingKey, "dedup_key": "muster/" + i.GetId(), "event_action": "resolve"}
+	if payload.GetType() == rule.Resolved || payload.GetType() == rule.Withdrawn {
+		return event
+	}
+	severity := "error"
+	if payload.GetType() == testType {
+		severity = "info"
+	}
+	summary := slices.Concat(
+		[]string{headline(payload)},
+		listed("Nodes", i.GetNodes(), int(i.GetNodeCount())),
+		listed("Workloads", i.GetWorkloads(), len(i.GetWorkloads())),
+	)
+	event["event_action"] = "trigger"
+	event["client"] = "Muster"
+	event["payload"] = map[string]any{
+		"summary":        safetext.Shorten(command.Printable(strings.Join(summary, ". ")), maxPagerDutySummary),
+		"source":         i.GetBackend(),
+		"severity":       severity,
+		"class":          strings.Join(i.GetClasses(), ","),
+		"timestamp":      i.GetStartedAt().AsTime().Format(time.RFC3339),
+		"custom_details": details,
+	}
+	if url := payload.GetUrl(); url != "" {
+		event["client_url"] = url
+		event["links"] = []map[string]string{{"href": url, "text": "The incident in Muster"}}
+	}
+	return event
+}
