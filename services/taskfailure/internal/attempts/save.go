@@ -70,7 +70,7 @@ func queueAttempts(statements *pgx.Batch, attempts []*attempt) (err error) {
 		row.JSON("evidence", encode(&a.Attempt))
 		row.Bool("loss_pending", a.lossPending)
 	})
-	// These columns are stored as they are. The timers' columns take the database's clock, which all replicas share.
+	// The row's columns are inserted by name. The other two take the database's clock, which all replicas share.
 	const columns = `backend, task_uuid, retry_id, workflow_uuid, node, status, exit_code, cause, message, details,
 		first_reported_at, placed_at, started_at, last_reported_at, finished_at, last_received_at, revision, evidence`
 	rows.Queue(statements, `

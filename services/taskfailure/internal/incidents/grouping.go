@@ -61,8 +61,8 @@ type changedFailure struct {
 	// groupedAt is zero for a failure that belongs in no incident.
 	groupedAt time.Time
 	// incident is the one that the failure has been in, if any, and the times are that incident's span.
-	incident                   string
-	incidentFrom, incidentUpTo time.Time
+	incident                 string
+	incidentFrom, incidentTo time.Time
 }
 
 // takeChanged marks some failures as settled and returns them. It also queues their nodes for a review of their flags.
@@ -73,7 +73,7 @@ func takeChanged(ctx context.Context, tx *outbox.Tx, backend string) ([]*changed
 			"w.grouped_at":       database.TimeInto(&f.groupedAt),
 			"coalesce(i.id, '')": &f.incident,
 			"i.started_at":       database.TimeInto(&f.incidentFrom),
-			"i.last_grouped_at":  database.TimeInto(&f.incidentUpTo),
+			"i.last_grouped_at":  database.TimeInto(&f.incidentTo),
 		}
 	}
 	return database.All(ctx, tx, columns, `
@@ -137,7 +137,7 @@ func (g Grouper) regroup(ctx context.Context, tx *outbox.Tx, backend string, cha
 // spanOf covers the failures and the incidents that they have been in. It is zero if none is or was in one.
 func spanOf(changed []*changedFailure) (from, to time.Time) {
 	for _, f := range changed {
-		for _, at := range []time.Time{f.groupedAt, f.incidentFrom, f.incidentUpTo} {
+		for _, at := range []time.Time{f.groupedAt, f.incidentFrom, f.incidentTo} {
 			from = times.Earliest(from, at)
 			to = times.Latest(to, at)
 		}
@@ -205,7 +205,8 @@ func queueGroup(writes *pgx.Batch, backend string, group rule.Group) {
 		WITH revived AS (DELETE FROM taskfailure.incident_aliases WHERE alias = @id)
 		INSERT INTO taskfailure.incidents (id, backend, started_at, last_grouped_at)
 		VALUES (@id, @backend, @started_at, @last_grouped_at)
-		ON CONFLICT (id) DO UPDATE SET started_at = @started_at, last_grouped_at = @last_grouped_at, updated_at = now(), is_news = true`,
+		ON CONFLICT (id) DO UPDATE SET started_at = @started_at, last_grouped_at = @last_grouped_at,
+			updated_at = now(), is_news = true`,
 		database.Args{
 			"id":              group.ID,
 			"backend":         backend,

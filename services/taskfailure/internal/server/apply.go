@@ -12,7 +12,7 @@ import (
 )
 
 // Apply returns the consumer's function. It locks a batch's backends once, and gives each subject its
-// part. What the batch says of nodes is written first, so that its reports of tasks meet that.
+// part. What the batch says of nodes is written first, so that its reports of tasks are applied in the light of it.
 func Apply(writer attempts.Writer) consume.ApplyFunc {
 	return func(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
 		quarantined, err := quarantine.FilterChanges(ctx, tx, batch.NodeChanges)

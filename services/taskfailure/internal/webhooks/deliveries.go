@@ -62,7 +62,8 @@ func (d Delivery) Payload(ctx context.Context, q database.Querier) (*musterv1.We
 		return nil, err
 	}
 	incident := &musterv1.Incident{}
-	err := database.One(ctx, q, views.Incident(incident), `SELECT {columns} FROM taskfailure.v1_incidents WHERE id = $1`, d.IncidentID)
+	err := database.One(ctx, q, views.Incident(incident), `
+		SELECT {columns} FROM taskfailure.v1_incidents WHERE id = $1`, d.IncidentID)
 	if err == nil {
 		incident.Summary = failure.Summary(incident)
 		payload.Data = incident

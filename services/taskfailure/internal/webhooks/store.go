@@ -45,7 +45,8 @@ func Add(ctx context.Context, box *outbox.Outbox, w *musterv1.Webhook, to Endpoi
 			"created_at": database.TimestampInto(&w.CreatedAt),
 			"(SELECT count(*) FROM taskfailure.webhooks)": &others,
 		}
-		err := database.One(ctx, tx, columns, `INSERT INTO taskfailure.webhooks {values} ON CONFLICT DO NOTHING RETURNING {columns}`, row)
+		err := database.One(ctx, tx, columns, `
+			INSERT INTO taskfailure.webhooks {values} ON CONFLICT DO NOTHING RETURNING {columns}`, row)
 		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 			return errNameTaken

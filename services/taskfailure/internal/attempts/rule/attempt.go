@@ -37,7 +37,11 @@ type Key struct {
 
 // Compare orders keys by backend, task and retry.
 func (k Key) Compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Backend, other.Backend), cmp.Compare(k.TaskUUID, other.TaskUUID), cmp.Compare(k.RetryID, other.RetryID))
+	return cmp.Or(
+		cmp.Compare(k.Backend, other.Backend),
+		cmp.Compare(k.TaskUUID, other.TaskUUID),
+		cmp.Compare(k.RetryID, other.RetryID),
+	)
 }
 
 // InBackend names the attempt among its backend's. Names have no slash, so it is unambiguous.
