@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +31,7 @@ type App struct {
 	Edits []Edit
 }
 
-// An Edit is one version.
+// An Edit is a new version of an application's spec.
 type Edit struct {
 	*musterv1.ApplicationVersion
 	Spec *musterv1.Application
@@ -40,30 +39,38 @@ type Edit struct {
 
 // A Copy is one component on one node. Its template never changes: a new copy replaces it.
 type Copy struct {
-	// Name is its job's.
-	Name      string `json:"name"`
-	JobID     string `json:"job_id"`
-	Component string `json:"component"`
-	Node      string `json:"node"`
-	Template  string `json:"template"`
-	Version   int32  `json:"version"`
-	Wanted    bool   `json:"wanted"`
-	// Leaving is for one that a plan will retire once all else has worked.
-	Leaving bool `json:"leaving"`
-	// Replaces is for one that a rollout made.
-	Replaces bool `json:"replaces"`
-	// Since starts the time that it has to become ready, and Proven says that it once did.
-	Since  time.Time `json:"since"`
-	Proven bool      `json:"proven"`
+	// Name is the name of the copy's job.
+	Name      string
+	JobID     string
+	Component string
+	Node      string
+	// Template is a key of the application's Templates, and Version is the one that the copy was made in.
+	Template string
+	Version  int32
+	// Wanted is false once the copy has been retired. It is forgotten when its job has ended.
+	Wanted bool
+	// Leaving says that a plan will retire the copy once all else has worked.
+	Leaving bool
+	// Replaces says that a rollout made the copy.
+	Replaces bool
+	// Since is the start of the time that the copy has to become ready. Proven says that it once did.
+	Since  time.Time
+	Proven bool
 
 	// Job is its job's state, Refused, or empty if the scheduler does not have it.
-	Job          string    `json:"job"`
-	Attempt      int32     `json:"attempt"`
-	Failures     int32     `json:"failures"`
-	RunningSince time.Time `json:"running_since"`
-	Actual       string    `json:"actual"`
-	Reason       string    `json:"reason"`
+	Job          string
+	Attempt      int32
+	Failures     int32
+	RunningSince time.Time
+	// Actual and Reason are what users are shown of the copy.
+	Actual string
+	Reason string
 }
+
+// A slot is a component and a node. At most one copy runs in each.
+type slot struct{ component, node string }
+
+func (c *Copy) slot() slot { return slot{c.Component, c.Node} }
 
 // Refused is for a copy whose job the scheduler will not take.
 const Refused = "refused"
@@ -71,8 +78,10 @@ const Refused = "refused"
 // Edit makes a spec the newest version. It ends a plan that could still be undone.
 func (a *App) Edit(spec *musterv1.Application, by, cause string, now time.Time) {
 	a.abandonPlan(by + " changed the application meanwhile")
-	a.Spec, a.Version = spec, a.Version+1
-	a.Edits = append(a.Edits, Edit{&musterv1.ApplicationVersion{Version: a.Version, Time: timestamppb.New(now), By: by, Cause: cause}, spec})
+	a.Spec = spec
+	a.Version++
+	version := &musterv1.ApplicationVersion{Version: a.Version, Time: timestamppb.New(now), By: by, Cause: cause}
+	a.Edits = append(a.Edits, Edit{ApplicationVersion: version, Spec: spec})
 }
 
 // Delete has every copy retired.
@@ -81,15 +90,24 @@ func (a *App) Delete() {
 	a.Deleting = true
 }
 
+// QueueOf names the queue of an application's jobs.
+func QueueOf(app *musterv1.Application) string { return cmp.Or(app.GetQueue(), jobs.DefaultQueue) }
+
 // Template is the part of a component whose change needs new copies.
 func Template(app *musterv1.Application, c *musterv1.Component) *musterv1.JobSpec {
 	return &musterv1.JobSpec{
-		Queue: cmp.Or(app.GetQueue(), jobs.DefaultQueue), JobSet: "app." + app.GetName(), Run: c.GetRun(), Resources: c.GetResources(),
-		Priority: c.GetPriority(), Pool: c.GetPlacement().GetPool(), Tolerations: c.GetPlacement().GetTolerations(),
+		Queue:       QueueOf(app),
+		JobSet:      "app." + app.GetName(),
+		Run:         c.GetRun(),
+		Resources:   c.GetResources(),
+		Priority:    c.GetPriority(),
+		Pool:        c.GetPlacement().GetPool(),
+		Tolerations: c.GetPlacement().GetTolerations(),
 	}
 }
 
-// digest finds an equal template by comparing, since protobuf's bytes may differ between releases.
+// digest returns the key of a component's template, which it adds if it is new. It looks for an equal
+// template before it hashes, since protobuf's bytes may differ between releases.
 func (a *App) digest(c *musterv1.Component) string {
 	template := Template(a.Spec, c)
 	for digest, known := range a.Templates {
@@ -107,44 +125,62 @@ func (a *App) digest(c *musterv1.Component) string {
 // JobOf is what a copy is submitted as.
 func (a *App) JobOf(c *Copy) *musterv1.JobSpec {
 	job := proto.CloneOf(a.Templates[c.Template])
-	job.Name, job.Service = c.Name, true
+	job.Name = c.Name
+	job.Service = true
 	job.Backend, job.Hostname, _ = strings.Cut(c.Node, "/")
 	return job
 }
 
 func (a *App) add(component, digest, node string, now time.Time) *Copy {
-	name, template := component+"."+strings.ToLower(rand.Text()[:12]), a.Templates[digest]
+	name := component + "." + strings.ToLower(rand.Text()[:12])
+	template := a.Templates[digest]
 	c := &Copy{
-		Name: name, JobID: jobs.ID(template.GetQueue(), template.GetJobSet(), name), Component: component, Node: node,
-		Template: digest, Version: a.Version, Wanted: true, Since: now, Actual: pending,
+		Name:      name,
+		JobID:     jobs.ID(template.GetQueue(), template.GetJobSet(), name),
+		Component: component,
+		Node:      node,
+		Template:  digest,
+		Version:   a.Version,
+		Wanted:    true,
+		Since:     now,
+		Actual:    pending,
 	}
 	a.Copies = append(a.Copies, c)
 	return c
 }
 
-func (c *Copy) retire() { c.Wanted, c.Leaving, c.Actual, c.Reason = false, false, jobs.Stopping, "" }
+func (c *Copy) retire() {
+	c.Wanted = false
+	c.Leaving = false
+	c.Actual = jobs.Stopping
+	c.Reason = ""
+}
 
 func (c *Copy) hasJob() bool { return c.Job != "" && c.Job != Refused && !jobs.IsFinal(c.Job) }
 
+// wanted returns the wanted copy of a component on a node, or nil.
 func (a *App) wanted(component, node string) *Copy {
-	if i := slices.IndexFunc(a.Copies, func(c *Copy) bool { return c.Wanted && c.Component == component && c.Node == node }); i >= 0 {
-		return a.Copies[i]
+	for _, c := range a.Copies {
+		if c.Wanted && c.Component == component && c.Node == node {
+			return c
+		}
 	}
 	return nil
 }
 
-// Orders lists the copies whose jobs are to be submitted, and to be cancelled. A copy waits for the
+// PendingJobs lists the copies whose jobs are to be submitted, and to be cancelled. A copy waits for the
 // one that it replaces, which may hold its ports and devices.
-func (a *App) Orders() (submit, cancel []*Copy) {
-	occupied := map[[2]string]bool{}
+func (a *App) PendingJobs() (submit, cancel []*Copy) {
+	occupied := map[slot]bool{}
 	for _, c := range a.Copies {
 		if !c.Wanted && c.hasJob() {
-			// One that is stopping may only be between attempts.
-			occupied[[2]string{c.Component, c.Node}], cancel = true, append(cancel, c)
+			// A job that is stopping is cancelled too, since it may only be between attempts.
+			cancel = append(cancel, c)
+			occupied[c.slot()] = true
 		}
 	}
 	for _, c := range a.Copies {
-		if c.Wanted && (c.Job == "" || c.Job == Refused) && !occupied[[2]string{c.Component, c.Node}] {
+		if c.Wanted && (c.Job == "" || c.Job == Refused) && !occupied[c.slot()] {
 			submit = append(submit, c)
 		}
 	}

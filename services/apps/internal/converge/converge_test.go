@@ -20,17 +20,18 @@ func TestMain(m *testing.M) { ownertest.Main(m) }
 // A world has a scheduler that starts and stops jobs at once. The command "bad" always fails.
 type world struct {
 	converge.App
-	t         *rapid.T
+	t         rapid.TB
 	now       time.Time
-	standings map[string]string
+	standings map[string]jobs.Standing
+	obstacles map[string]jobs.Obstacle
 	jobs      map[string]*musterv1.JobBrief
 	state     *musterv1.ApplicationState
 }
 
 var nodes = []string{"b/1", "b/2", "b/3", "b/4", "b/5", "b/6"}
 
-func newWorld(t *rapid.T) *world {
-	w := &world{t: t, now: time.Unix(1e9, 0), standings: map[string]string{}, jobs: map[string]*musterv1.JobBrief{}}
+func newWorld(t rapid.TB) *world {
+	w := &world{t: t, now: time.Unix(1e9, 0), standings: map[string]jobs.Standing{}, jobs: map[string]*musterv1.JobBrief{}}
 	w.Templates = map[string]*musterv1.JobSpec{}
 	for _, node := range nodes {
 		w.standings[node] = jobs.Open
@@ -40,14 +41,17 @@ func newWorld(t *rapid.T) *world {
 
 func (w *world) apply(command string, placement *musterv1.Placement, batch int32) {
 	w.Edit(&musterv1.Application{Name: "app", Components: []*musterv1.Component{{
-		Name: "web", Run: &musterv1.Workload{Command: []string{command}}, Placement: placement, Rollout: &musterv1.Rollout{Batch: batch},
+		Name:      "web",
+		Run:       &musterv1.Workload{Command: []string{command}},
+		Placement: placement,
+		Rollout:   &musterv1.Rollout{Batch: batch},
 	}}}, "someone", "applied", w.now)
 }
 
 func (w *world) view() converge.View {
 	var places []*musterv1.Place
 	for node, standing := range w.standings {
-		places = append(places, &musterv1.Place{Node: node, Standing: standing})
+		places = append(places, &musterv1.Place{Node: node, Standing: string(standing), Obstacle: string(w.obstacles[node])})
 	}
 	return converge.View{Now: w.now, Places: map[string][]*musterv1.Place{"web": places}}
 }
@@ -55,17 +59,20 @@ func (w *world) view() converge.View {
 func (w *world) step() {
 	w.now = w.now.Add(3 * time.Second)
 	w.Observe(slices.Collect(maps.Values(w.jobs)), w.now)
-	submit, cancel := w.Orders()
+	submit, cancel := w.PendingJobs()
 	for _, c := range cancel {
 		w.jobs[c.JobID].State = jobs.Cancelled
 	}
 	for _, c := range submit {
-		if w.jobs[c.JobID] = (&musterv1.JobBrief{Id: c.JobID, State: jobs.Running}); w.JobOf(c).GetRun().GetCommand()[0] == "bad" {
-			w.jobs[c.JobID].State, w.jobs[c.JobID].Failures = jobs.Queued, 2
+		w.jobs[c.JobID] = &musterv1.JobBrief{Id: c.JobID, State: jobs.Running}
+		if w.JobOf(c).GetRun().GetCommand()[0] == "bad" {
+			w.jobs[c.JobID] = &musterv1.JobBrief{Id: c.JobID, State: jobs.Queued, Failures: 2}
 		}
 	}
 	w.state = w.Step(w.view())
-	if running := w.running(); len(running) != len(slices.CompactFunc(slices.Clone(running), func(a, b string) bool { return a[:3] == b[:3] })) {
+	running := w.running()
+	sameNode := func(a, b string) bool { return a[:3] == b[:3] }
+	if len(running) != len(slices.CompactFunc(slices.Clone(running), sameNode)) {
 		w.t.Fatalf("a node runs two copies: %v", running)
 	}
 }
@@ -73,7 +80,8 @@ func (w *world) step() {
 // settle checks at every step that enough copies run.
 func (w *world) settle(leastRunning int) {
 	for range 60 {
-		if w.step(); len(w.running()) < leastRunning {
+		w.step()
+		if len(w.running()) < leastRunning {
 			w.t.Fatalf("only %v run", w.running())
 		}
 	}
@@ -92,7 +100,8 @@ func (w *world) running() (running []string) {
 
 func (w *world) expect(state, command string, count int) {
 	running := w.running()
-	if w.state.GetState() != state || len(running) != count || slices.ContainsFunc(running, func(r string) bool { return r[4:] != command }) {
+	runsAnother := slices.ContainsFunc(running, func(r string) bool { return r[4:] != command })
+	if w.state.GetState() != state || len(running) != count || runsAnother {
 		w.t.Fatalf("it is %v with %v; want %s with %d of %s", w.state, running, state, count, command)
 	}
 }
@@ -100,7 +109,9 @@ func (w *world) expect(state, command string, count int) {
 func anyPlacement(t *rapid.T) (placement *musterv1.Placement, copies int) {
 	copies = rapid.IntRange(2, 5).Draw(t, "copies")
 	return rapid.SampledFrom([]*musterv1.Placement{
-		{Nodes: slices.Clone(nodes[:copies])}, {Count: new(int32(copies))}, {EveryNode: true, Except: slices.Clone(nodes[copies:])},
+		{Nodes: slices.Clone(nodes[:copies])},
+		{Count: new(int32(copies))},
+		{EveryNode: true, Except: slices.Clone(nodes[copies:])},
 	}).Draw(t, "placement"), copies
 }
 
@@ -127,20 +138,25 @@ func TestAMoveNeverRunsFewerAndAFailedPlanIsUndone(t *testing.T) {
 		w.apply("v1", placement, 1)
 		w.settle(0)
 		before := w.running()
-		plan, least := &musterv1.Plan{Name: "p", Actions: []*musterv1.Action{{Do: "move", Component: "web", From: "b/1", To: "b/6"}}}, copies
+		plan := &musterv1.Plan{Name: "p", Actions: []*musterv1.Action{{Do: "move", Component: "web", From: "b/1", To: "b/6"}}}
+		least := copies
 		broken := rapid.Bool().Draw(t, "broken")
 		if broken {
-			plan.Actions, least = append(plan.Actions, &musterv1.Action{Do: "change_spec", Component: "web", Run: &musterv1.Workload{Command: []string{"bad"}}}), copies-1
+			bad := &musterv1.Workload{Command: []string{"bad"}}
+			plan.Actions = append(plan.Actions, &musterv1.Action{Do: "change_spec", Component: "web", Run: bad})
+			least--
 		}
 		after, err := w.Rewrite(plan)
 		ownertest.Must(t, err)
 		ownertest.Must(t, w.Accept(plan, after, "policy", w.view()))
 		w.settle(least)
-		want, outcome := append(slices.Clone(before[1:]), "b/6 v1"), jobs.Succeeded
+		want := append(slices.Clone(before[1:]), "b/6 v1")
+		outcome := jobs.Succeeded
 		if broken {
-			want, outcome = before, jobs.Failed
+			want = before
+			outcome = jobs.Failed
 		}
-		ownertest.Expect(t, "what runs, and the plan", append(w.running(), w.Plan.GetState()), append(want, outcome))
+		ownertest.Expect(t, "what runs, and the plan", append(want, outcome), append(w.running(), w.Plan.GetState()))
 	})
 }
 
@@ -149,21 +165,37 @@ func TestCountedCopiesLeaveNodesThatAreLostOrDrained(t *testing.T) {
 		w := newWorld(t)
 		w.apply("v1", &musterv1.Placement{Count: new(int32(2))}, 1)
 		w.settle(0)
-		standing := rapid.SampledFrom([]string{jobs.Lost, jobs.Drained, jobs.Silent, jobs.Disconnected, jobs.Closed, jobs.Unknown}).Draw(t, "standing")
+		standings := []jobs.Standing{jobs.Lost, jobs.Drained, jobs.Silent, jobs.Disconnected, jobs.Closed, jobs.Unknown}
+		standing := rapid.SampledFrom(standings).Draw(t, "standing")
 		w.standings["b/1"] = standing
-		want, least := []string{"b/2 v1", "b/3 v1"}, 2
+		want := []string{"b/2 v1", "b/3 v1"}
+		least := 2
 		if standing == jobs.Lost {
 			least = 1
 		} else if standing != jobs.Drained && standing != jobs.Silent {
 			want = w.running()
 		}
 		w.settle(least)
-		ownertest.Expect(t, fmt.Sprint("what runs once a node is ", standing), w.running(), want)
+		ownertest.Expect(t, fmt.Sprint("what runs once a node is ", standing), want, w.running())
 	})
 }
 
+func TestARolloutReachesACordonedNodeButNotAnUnavailableOne(t *testing.T) {
+	for obstacle, want := range map[jobs.Obstacle]string{jobs.NodeCordoned: "b/1 v2", jobs.NodeUnavailable: "b/1 v1"} {
+		w := newWorld(t)
+		placement := &musterv1.Placement{Nodes: nodes[:2]}
+		w.apply("v1", placement, 1)
+		w.settle(0)
+		w.standings["b/1"] = jobs.Closed
+		w.obstacles = map[string]jobs.Obstacle{"b/1": obstacle}
+		w.apply("v2", placement, 1)
+		w.settle(1)
+		ownertest.Expect(t, fmt.Sprint("what runs when a node is ", obstacle), []string{want, "b/2 v2"}, w.running())
+	}
+}
+
 func TestFactsFlatten(t *testing.T) {
-	ownertest.Expect(t, "the facts",
-		converge.Flatten(map[string]any{"power": map[string]any{"watts": 1e6, "backed": true}, "accelerators": []any{"fpga"}}),
-		map[string]string{"power.watts": "1000000", "power.backed": "true", "accelerators.0": "fpga", "accelerators.fpga": "true"})
+	facts := map[string]any{"power": map[string]any{"watts": 1e6, "backed": true}, "accelerators": []any{"fpga"}}
+	want := map[string]string{"power.watts": "1000000", "power.backed": "true", "accelerators.0": "fpga", "accelerators.fpga": "true"}
+	ownertest.Expect(t, "the facts", want, converge.Flatten(facts))
 }

@@ -23,8 +23,9 @@ func setOf(nodes []string) map[string]bool {
 	return set
 }
 
-func (p *part) place() {
-	for _, c := range p.settled() {
+// place adds and retires copies until they match the component's placement.
+func (p *componentStep) place() {
+	for _, c := range p.activeCopies() {
 		// Somebody has cancelled its job.
 		if jobs.IsFinal(c.Job) {
 			c.retire()
@@ -41,7 +42,7 @@ func (p *part) place() {
 	}
 }
 
-func (p *part) placeNamed(missing map[string]bool) {
+func (p *componentStep) placeNamed(missing map[string]bool) {
 	for _, c := range p.copies {
 		if c.Wanted && !c.Leaving && !missing[c.Node] {
 			c.retire()
@@ -54,26 +55,29 @@ func (p *part) placeNamed(missing map[string]bool) {
 	}
 }
 
-// gone does not take the scheduler's ignorance for a loss, as its tables may be being rebuilt.
-func (p *part) gone(c *Copy) bool {
-	return p.stands(c.Node, jobs.Lost) || (p.stands(c.Node, jobs.Unknown) && c.Job == jobs.Queued && p.failure(c) != "")
+// gone says whether a copy's node has been lost. A node that the scheduler does not know counts only
+// once the copy has been given up on, since the scheduler's tables may be being rebuilt.
+func (p *componentStep) gone(c *Copy) bool {
+	return p.hasStanding(c.Node, jobs.Lost) || (p.hasStanding(c.Node, jobs.Unknown) && c.Job == jobs.Queued && p.failure(c) != "")
 }
 
 // vacant lists the matching nodes that have no copy, those with the fewest tasks first.
-func (p *part) vacant(standings ...string) []*musterv1.Place {
+func (p *componentStep) vacant(standings ...jobs.Standing) []*musterv1.Place {
 	vacant := maps.Clone(p.places)
 	for _, c := range p.copies {
 		delete(vacant, c.Node)
 	}
-	maps.DeleteFunc(vacant, func(node string, _ *musterv1.Place) bool { return !p.stands(node, standings...) || !p.described(node) })
+	maps.DeleteFunc(vacant, func(node string, _ *musterv1.Place) bool {
+		return !p.hasStanding(node, standings...) || !p.matchesFacts(node)
+	})
 	return slices.SortedFunc(maps.Values(vacant), func(a, b *musterv1.Place) int {
 		return cmp.Or(cmp.Compare(a.GetTasks(), b.GetTasks()), cmp.Compare(a.GetNode(), b.GetNode()))
 	})
 }
 
-func (p *part) placeEverywhere(except map[string]bool) {
-	for _, c := range p.settled() {
-		if except[c.Node] || p.gone(c) || p.stands(c.Node, jobs.Unfit) || !p.described(c.Node) {
+func (p *componentStep) placeEverywhere(except map[string]bool) {
+	for _, c := range p.activeCopies() {
+		if except[c.Node] || p.gone(c) || p.hasStanding(c.Node, jobs.Unfit) || !p.matchesFacts(c.Node) {
 			c.retire()
 		}
 	}
@@ -84,8 +88,9 @@ func (p *part) placeEverywhere(except map[string]bool) {
 	}
 }
 
-func (p *part) crowdedOut(c *Copy) bool {
-	return c.Job == jobs.Queued && c.Failures == 0 && p.places[c.Node].GetObstacle() != "" && p.view.Now.Sub(c.Since) > crowdedAfter
+func (p *componentStep) crowdedOut(c *Copy) bool {
+	waiting := c.Job == jobs.Queued && c.Failures == 0
+	return waiting && p.obstacle(c.Node) != jobs.NoObstacle && p.view.Now.Sub(c.Since) > crowdedAfter
 }
 
 func healthiestFirst(a, b *Copy) int {
@@ -93,14 +98,15 @@ func healthiestFirst(a, b *Copy) int {
 	return cmp.Or(cmp.Compare(rank(b), rank(a)), a.Since.Compare(b.Since), cmp.Compare(a.Node, b.Node))
 }
 
-// placeCount keeps a copy that has to go until another has proven itself.
-func (p *part) placeCount(count int) {
+// placeCount keeps count copies, on any nodes. A copy that has to move is retired only when another has
+// become ready in its place.
+func (p *componentStep) placeCount(count int) {
 	var staying, departing []*Copy
-	for _, c := range slices.SortedFunc(slices.Values(p.settled()), healthiestFirst) {
+	for _, c := range slices.SortedFunc(slices.Values(p.activeCopies()), healthiestFirst) {
 		switch {
 		case p.gone(c):
 			c.retire()
-		case p.stands(c.Node, jobs.Silent, jobs.Drained, jobs.Unfit) || !p.described(c.Node) || p.crowdedOut(c):
+		case p.hasStanding(c.Node, jobs.Silent, jobs.Drained, jobs.Unfit) || !p.matchesFacts(c.Node) || p.crowdedOut(c):
 			departing = append(departing, c)
 		case len(staying) < count:
 			staying = append(staying, c)
@@ -109,12 +115,13 @@ func (p *part) placeCount(count int) {
 		}
 	}
 	for _, place := range p.vacant(jobs.Open) {
-		if len(staying) < count && place.GetObstacle() == "" {
+		if len(staying) < count && jobs.ObstacleOf(place) == jobs.NoObstacle {
 			staying = append(staying, p.add(place.GetNode()))
 		}
 	}
 	proven := len(slices.DeleteFunc(staying, func(c *Copy) bool { return !c.Proven }))
-	for _, c := range departing[min(len(departing), count-proven):] {
+	kept := min(len(departing), count-proven)
+	for _, c := range departing[kept:] {
 		c.retire()
 	}
 }

@@ -16,9 +16,13 @@ import (
 )
 
 // An action's states, beside those that it shares with jobs.
-const waiting, done, undone = "waiting", "done", "undone"
+const (
+	waiting = "waiting"
+	done    = "done"
+	undone  = "undone"
+)
 
-// A Plan edits the spec at once. It retires nothing until all that it starts has proven itself, so
+// A Plan edits the spec at once. It retires nothing until all that it starts has become ready, so
 // until then it can be undone.
 type Plan struct {
 	*musterv1.PlanState
@@ -27,20 +31,18 @@ type Plan struct {
 
 func (p *Plan) running() bool { return p != nil && p.GetState() == jobs.Running }
 
+// committed says that the plan has begun to retire copies, so that it can no longer be undone.
 func (p *Plan) committed() bool {
-	return slices.ContainsFunc(p.GetActions(), func(a *musterv1.ActionState) bool { return a.GetState() == jobs.Stopping || a.GetState() == done })
+	return slices.ContainsFunc(p.GetActions(), func(a *musterv1.ActionState) bool {
+		return a.GetState() == jobs.Stopping || a.GetState() == done
+	})
 }
 
 // Rewrite gives the spec that a plan leads to.
 func (a *App) Rewrite(plan *musterv1.Plan) (*musterv1.Application, error) {
 	spec := proto.CloneOf(a.Spec)
 	for i, action := range plan.GetActions() {
-		at := slices.IndexFunc(spec.GetComponents(), func(c *musterv1.Component) bool { return c.GetName() == action.GetComponent() })
-		err := fmt.Errorf("%s has no component %s", spec.GetName(), action.GetComponent())
-		if at >= 0 {
-			err = a.rewrite(spec.GetComponents()[at], action)
-		}
-		if err != nil {
+		if err := a.rewrite(spec, action); err != nil {
 			return nil, fmt.Errorf("actions[%d]: %w", i, err)
 		}
 	}
@@ -52,14 +54,18 @@ func (a *App) Rewrite(plan *musterv1.Plan) (*musterv1.Application, error) {
 	return spec, appspec.Check(spec)
 }
 
-func (a *App) rewrite(c *musterv1.Component, action *musterv1.Action) error {
-	from, to, p := action.GetFrom(), action.GetTo(), c.GetPlacement()
-	without := func(nodes []string, node string) []string {
-		return slices.DeleteFunc(nodes, func(other string) bool { return other == node })
+func (a *App) rewrite(spec *musterv1.Application, action *musterv1.Action) error {
+	at := slices.IndexFunc(spec.GetComponents(), func(c *musterv1.Component) bool { return c.GetName() == action.GetComponent() })
+	if at < 0 {
+		return fmt.Errorf("%s has no component %s", spec.GetName(), action.GetComponent())
 	}
+	c := spec.GetComponents()[at]
+	p := c.GetPlacement()
+	from, to := action.GetFrom(), action.GetTo()
 	switch {
 	case action.GetDo() == appspec.ChangeSpec:
-		if c.Run = cmp.Or(action.GetRun(), c.GetRun()); len(action.GetResources()) > 0 {
+		c.Run = cmp.Or(action.GetRun(), c.GetRun())
+		if len(action.GetResources()) > 0 {
 			c.Resources = action.GetResources()
 		}
 	case from != "" && a.wanted(c.GetName(), from) == nil:
@@ -67,92 +73,131 @@ func (a *App) rewrite(c *musterv1.Component, action *musterv1.Action) error {
 	case to != "" && a.wanted(c.GetName(), to) != nil:
 		return fmt.Errorf("%s is already on %s", c.GetName(), to)
 	case isCounted(p):
-		*p.Count += map[string]int32{appspec.Deploy: 1, appspec.Remove: -1}[action.GetDo()]
+		switch action.GetDo() {
+		case appspec.Deploy:
+			*p.Count++
+		case appspec.Remove:
+			*p.Count--
+		}
 	case p.GetEveryNode() && to != "" && !slices.Contains(p.GetExcept(), to):
 		return errors.New("a component for every node can only be put back on a node that it was removed from")
 	case p.GetEveryNode():
-		p.Except = without(append(without(p.GetExcept(), to), from), "")
+		p.Except = replaceNode(p.GetExcept(), to, from)
 	default:
-		p.Nodes = without(append(without(p.GetNodes(), from), to), "")
+		p.Nodes = replaceNode(p.GetNodes(), from, to)
 	}
 	return nil
 }
 
+// replaceNode takes one node out of a list, and appends another. Either may be empty.
+func replaceNode(nodes []string, removed, added string) []string {
+	nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == removed })
+	if added != "" {
+		nodes = append(nodes, added)
+	}
+	return nodes
+}
+
 // Accept starts a plan, unless one of its nodes cannot take its copy. The view is of the spec after it.
 func (a *App) Accept(plan *musterv1.Plan, after *musterv1.Application, by string, v View) error {
-	parts := (&App{Spec: after, Templates: map[string]*musterv1.JobSpec{}}).parts(v)
+	trial := &App{Spec: after, Templates: map[string]*musterv1.JobSpec{}}
+	components := trial.components(v)
 	for i, action := range plan.GetActions() {
-		switch p, to := parts[action.GetComponent()], action.GetTo(); {
+		p := components[action.GetComponent()]
+		to := action.GetTo()
+		switch {
 		case to == "":
-		case !p.stands(to, jobs.Open) || p.places[to].GetObstacle() != "":
-			return fmt.Errorf("actions[%d]: %s cannot take %s: %s", i, to, p.GetName(), p.places[to].GetObstacle())
-		case !p.described(to):
+		case !p.hasStanding(to, jobs.Open) || p.obstacle(to) != jobs.NoObstacle:
+			return fmt.Errorf("actions[%d]: %s cannot take %s: %s", i, to, p.GetName(), p.obstacle(to))
+		case !p.matchesFacts(to):
 			return fmt.Errorf("actions[%d]: %s cannot take %s: its description does not match", i, to, p.GetName())
 		}
 	}
-	started := &Plan{&musterv1.PlanState{Plan: plan, By: by, SubmittedAt: timestamppb.New(v.Now), State: jobs.Running}, a.Spec}
+	started := &Plan{
+		PlanState: &musterv1.PlanState{Plan: plan, By: by, SubmittedAt: timestamppb.New(v.Now), State: jobs.Running},
+		Before:    a.Spec,
+	}
 	a.Edit(after, by, "plan "+plan.GetName(), v.Now)
-	a.Plan, parts = started, a.parts(v)
+	a.Plan = started
+	components = a.components(v)
 	for _, action := range plan.GetActions() {
 		started.Actions = append(started.Actions, &musterv1.ActionState{State: waiting})
 		if action.GetFrom() != "" {
 			a.wanted(action.GetComponent(), action.GetFrom()).Leaving = true
 		}
 		if action.GetTo() != "" {
-			parts[action.GetComponent()].add(action.GetTo())
+			components[action.GetComponent()].add(action.GetTo())
 		}
 	}
 	return nil
 }
 
-func (a *App) advancePlan(parts map[string]*part, now time.Time) {
+// advancePlan waits until all that a plan starts is ready, and then retires the copies that it removes.
+func (a *App) advancePlan(components map[string]*componentStep, now time.Time) {
 	plan := a.Plan
-	if !plan.running() || (!plan.committed() && !a.startActions(parts, now)) {
+	if !plan.running() {
 		return
 	}
-	stopping := map[[2]string]bool{}
+	if !plan.committed() && !a.checkStarted(components, now) {
+		return
+	}
+	stopping := map[slot]bool{}
 	for _, c := range a.Copies {
 		if c.Leaving {
 			c.retire()
 		}
 		if c.Actual == jobs.Stopping {
-			stopping[[2]string{c.Component, c.Node}] = true
+			stopping[c.slot()] = true
 		}
 	}
 	plan.State = jobs.Succeeded
 	for i, action := range plan.GetPlan().GetActions() {
-		if plan.Actions[i].State = done; stopping[[2]string{action.GetComponent(), action.GetFrom()}] {
-			plan.Actions[i].State, plan.State = jobs.Stopping, jobs.Running
+		plan.Actions[i].State = done
+		if stopping[slot{action.GetComponent(), action.GetFrom()}] {
+			plan.Actions[i].State = jobs.Stopping
+			plan.State = jobs.Running
 		}
 	}
 }
 
-// startActions says whether all that the plan starts has proven itself. It undoes a plan that has failed.
-func (a *App) startActions(parts map[string]*part, now time.Time) (started bool) {
-	plan := a.Plan
-	started = true
-	for i, action := range plan.GetPlan().GetActions() {
-		p, state, busy := parts[action.GetComponent()], plan.GetActions()[i], false
-		switch c := a.wanted(action.GetComponent(), action.GetTo()); {
-		case action.GetDo() == appspec.ChangeSpec:
-			state.Reason, busy = p.stalled, p.rolling
-		case action.GetTo() == "":
-		case c == nil:
-			state.Reason = action.GetTo() + " was lost, or no longer matches"
-		default:
-			state.Reason, busy = p.failure(c), !c.Proven
-		}
-		if state.State = waiting; state.GetReason() != "" {
+// checkStarted says whether all that the plan starts has become ready. It undoes a plan that has failed.
+func (a *App) checkStarted(components map[string]*componentStep, now time.Time) bool {
+	started := true
+	for i, action := range a.Plan.GetPlan().GetActions() {
+		state := a.Plan.GetActions()[i]
+		starting, failure := components[action.GetComponent()].progress(action)
+		state.Reason = failure
+		switch {
+		case failure != "":
 			state.State = jobs.Failed
-			a.undo(state.GetReason(), now)
+			a.undo(failure, now)
 			return false
-		} else if busy {
-			state.State, started = jobs.Starting, false
+		case starting:
+			state.State = jobs.Starting
+			started = false
+		default:
+			state.State = waiting
 		}
 	}
 	return started
 }
 
+// progress says whether an action's copies are still starting, or why they have failed.
+func (p *componentStep) progress(action *musterv1.Action) (starting bool, failure string) {
+	if action.GetDo() == appspec.ChangeSpec {
+		return p.rolling, p.stalled
+	}
+	if action.GetTo() == "" {
+		return false, ""
+	}
+	c := p.app.wanted(action.GetComponent(), action.GetTo())
+	if c == nil {
+		return false, action.GetTo() + " was lost, or no longer matches"
+	}
+	return !c.Proven, p.failure(c)
+}
+
+// undo retires what a plan has started, and goes back to the spec from before it.
 func (a *App) undo(reason string, now time.Time) {
 	plan := a.Plan
 	for i, action := range plan.GetPlan().GetActions() {
@@ -167,14 +212,17 @@ func (a *App) undo(reason string, now time.Time) {
 	a.Edit(plan.Before, plan.GetBy(), "plan "+plan.GetPlan().GetName()+" failed", now)
 }
 
+// abandonPlan fails a running plan that has yet to retire anything. It leaves the spec as it is.
 func (a *App) abandonPlan(reason string) {
 	if !a.Plan.running() || a.Plan.committed() {
 		return
 	}
-	a.Plan.State, a.Plan.Reason = jobs.Failed, reason
+	a.Plan.State = jobs.Failed
+	a.Plan.Reason = reason
 	for _, state := range a.Plan.GetActions() {
 		if state.GetState() != undone {
-			state.State, state.Reason = jobs.Failed, reason
+			state.State = jobs.Failed
+			state.Reason = reason
 		}
 	}
 	for _, c := range a.Copies {

@@ -8,28 +8,32 @@ import (
 )
 
 // roll replaces outdated copies a batch at a time. It stops for as long as a replacement is failing.
-func (p *part) roll() {
+func (p *componentStep) roll() {
 	var (
-		copies         = p.settled()
-		outdated, away []*Copy
-		inFlight       int
+		outdated, blocked []*Copy
+		inFlight          int
 	)
+	copies := p.activeCopies()
 	slices.SortFunc(copies, func(a, b *Copy) int { return cmp.Compare(a.Node, b.Node) })
 	for _, c := range copies {
-		switch current := c.Template == p.digest; {
-		case !current && p.away(c):
-			away = append(away, c)
-		case !current:
+		upToDate := c.Template == p.digest
+		switch {
+		case !upToDate && p.nodeBlocked(c):
+			blocked = append(blocked, c)
+		case !upToDate:
 			outdated = append(outdated, c)
-		case c.Replaces && !c.Proven && !p.away(c):
-			inFlight, p.stalled = inFlight+1, cmp.Or(p.stalled, p.failure(c))
+		case c.Replaces && !c.Proven && !p.nodeBlocked(c):
+			inFlight++
+			p.stalled = cmp.Or(p.stalled, p.failure(c))
 		}
 	}
-	if p.rolling = inFlight+len(outdated) > 0; p.stalled != "" {
+	p.rolling = inFlight+len(outdated) > 0
+	if p.stalled != "" {
 		return
 	}
-	budget := cmp.Or(int(p.GetRollout().GetBatch()), (len(copies)+9)/10) - inFlight
-	// Replacing one that is not running takes nothing down.
+	tenth := (len(copies) + 9) / 10
+	budget := cmp.Or(int(p.GetRollout().GetBatch()), tenth) - inFlight
+	// Replacing a copy that is not running takes nothing down, so it need not wait for the budget.
 	for _, c := range outdated {
 		if c.Job != jobs.Running {
 			p.replace(c)
@@ -42,16 +46,19 @@ func (p *part) roll() {
 			budget--
 		}
 	}
-	// Nodes that are out of reach get the spec last, when it has worked on all the others. One that is
-	// in reach but closed keeps what it runs, as nothing could start in its place.
-	for _, c := range away {
-		if !p.rolling && (c.Job != jobs.Running || !p.stands(c.Node, jobs.Closed, jobs.Unfit)) {
+	if p.rolling {
+		return
+	}
+	// Nodes that cannot start a copy get the spec last, when it has worked on all the others. A node that
+	// is connected but refuses the job keeps what it runs, since nothing could start in its place.
+	for _, c := range blocked {
+		if c.Job != jobs.Running || !p.hasStanding(c.Node, jobs.Closed, jobs.Unfit) {
 			p.replace(c)
 		}
 	}
 }
 
-func (p *part) replace(c *Copy) {
+func (p *componentStep) replace(c *Copy) {
 	c.retire()
 	p.add(c.Node).Replaces = true
 }

@@ -25,13 +25,19 @@ const (
 )
 
 const (
-	pending, restarting = "pending", "restarting"
-	// toleratedFailures forgives a first start that finds its port not yet free.
+	// These are states of a copy, beside those of its job.
+	pending      = "pending"
+	restarting   = "restarting"
+	disconnected = "disconnected"
+
+	// toleratedFailures allows for a first start that finds its port not yet free.
 	toleratedFailures = 1
+	defaultReadyAfter = 5 * time.Second
+	defaultDeadline   = 10 * time.Minute
 )
 
-// A part is one component during a step.
-type part struct {
+// A componentStep is one component during a step.
+type componentStep struct {
 	*musterv1.Component
 	app    *App
 	view   View
@@ -44,65 +50,69 @@ type part struct {
 	rolling bool
 }
 
-func (a *App) parts(v View) map[string]*part {
-	parts := map[string]*part{}
+func (a *App) components(v View) map[string]*componentStep {
+	components := map[string]*componentStep{}
 	for _, c := range a.Spec.GetComponents() {
-		p := &part{Component: c, app: a, view: v, digest: a.digest(c), places: map[string]*musterv1.Place{}}
+		p := &componentStep{Component: c, app: a, view: v, digest: a.digest(c), places: map[string]*musterv1.Place{}}
 		p.facts, _ = pool.ParseSelector(c.GetPlacement().GetFacts()) // It has been checked.
 		for _, place := range v.Places[c.GetName()] {
 			p.places[place.GetNode()] = place
 		}
-		parts[c.GetName()] = p
+		components[c.GetName()] = p
 	}
 	for _, c := range a.Copies {
-		if p := parts[c.Component]; p != nil {
+		if p := components[c.Component]; p != nil {
 			p.copies = append(p.copies, c)
 		}
 	}
-	return parts
+	return components
 }
 
-// Step adds and retires copies, and says how the application then stands.
+// Step adds and retires copies, and returns the application's state after that.
 func (a *App) Step(v View) *musterv1.ApplicationState {
-	parts := a.parts(v)
+	components := a.components(v)
 	for _, c := range a.Copies {
-		if p := parts[c.Component]; p == nil || a.Deleting {
+		if p := components[c.Component]; p == nil || a.Deleting {
 			c.retire()
 		} else {
-			p.judge(c)
+			p.evaluate(c)
 		}
 	}
 	if !a.Deleting {
-		for _, p := range parts {
+		for _, p := range components {
 			p.place()
 			p.roll()
 		}
 	}
-	a.advancePlan(parts, v.Now)
-	return a.state(parts)
+	a.advancePlan(components, v.Now)
+	return a.state(components)
 }
 
-func (p *part) add(node string) *Copy {
+func (p *componentStep) add(node string) *Copy {
 	c := p.app.add(p.GetName(), p.digest, node, p.view.Now)
 	p.copies = append(p.copies, c)
 	return c
 }
 
-// settled lists the copies that are wanted, and that no plan is about to retire.
-func (p *part) settled() []*Copy {
+// activeCopies lists the copies that are wanted, and that no plan is about to retire.
+func (p *componentStep) activeCopies() []*Copy {
 	return slices.DeleteFunc(slices.Clone(p.copies), func(c *Copy) bool { return !c.Wanted || c.Leaving })
 }
 
-func (p *part) stands(node string, standings ...string) bool {
-	return slices.Contains(standings, cmp.Or(p.places[node].GetStanding(), jobs.Unknown))
+func (p *componentStep) hasStanding(node string, standings ...jobs.Standing) bool {
+	return slices.Contains(standings, jobs.StandingOf(p.places[node]))
 }
 
-// away says that a copy could not be started on its node now, through no fault of its spec.
-func (p *part) away(c *Copy) bool {
-	return !p.stands(c.Node, jobs.Open, jobs.Drained) && p.places[c.Node].GetObstacle() != "cordoned"
+func (p *componentStep) obstacle(node string) jobs.Obstacle { return jobs.ObstacleOf(p.places[node]) }
+
+// nodeBlocked says that a copy could not be started on its node now, through no fault of its spec. A
+// cordon does not block it, since a copy's job is a service, and the scheduler starts those on cordoned nodes.
+func (p *componentStep) nodeBlocked(c *Copy) bool {
+	return !p.hasStanding(c.Node, jobs.Open, jobs.Drained) && p.obstacle(c.Node) != jobs.NodeCordoned
 }
 
-func (p *part) described(node string) bool {
+// matchesFacts applies the placement's selector of facts. A node's own facts override its backend's.
+func (p *componentStep) matchesFacts(node string) bool {
 	if p.facts.Empty() {
 		return true
 	}
@@ -112,32 +122,39 @@ func (p *part) described(node string) bool {
 	return p.facts.Matches(labels.Set(facts))
 }
 
-func (p *part) judge(c *Copy) {
-	if !c.Proven && (p.view.AfterGap || (c.Replaces && p.away(c))) {
+// evaluate works out what users are shown of a copy, and whether it has become ready.
+func (p *componentStep) evaluate(c *Copy) {
+	if !c.Proven && (p.view.AfterGap || (c.Replaces && p.nodeBlocked(c))) {
+		// The copy has had no chance to start, so its deadline starts again.
 		c.Since = p.view.Now
 	}
-	obstacle := p.places[c.Node].GetObstacle()
+	readyAfter := cmp.Or(p.GetRollout().GetReadyAfter().AsDuration(), defaultReadyAfter)
 	switch {
-	case p.stands(c.Node, jobs.Disconnected, jobs.Silent):
-		c.Actual, c.Reason = jobs.Disconnected, obstacle
+	case p.hasStanding(c.Node, jobs.Disconnected, jobs.Silent):
+		c.Actual = disconnected
+		c.Reason = string(p.obstacle(c.Node))
 	case !c.Wanted:
 		c.retire()
 	case c.Job == Refused:
 		c.Actual = Refused
-	case c.Job == jobs.Running && p.view.Now.Sub(c.RunningSince) >= cmp.Or(p.GetRollout().GetReadyAfter().AsDuration(), 5*time.Second):
-		c.Actual, c.Reason, c.Proven = Ready, "", true
+	case c.Job == jobs.Running && p.view.Now.Sub(c.RunningSince) >= readyAfter:
+		c.Actual = Ready
+		c.Reason = ""
+		c.Proven = true
 	case c.Job == jobs.Running, c.Job == jobs.Starting:
 		c.Actual = c.Job
 	case c.Failures > 0 || c.Job == jobs.Stopping:
 		c.Actual = restarting
 	default:
-		c.Actual, c.Reason = pending, obstacle
+		c.Actual = pending
+		c.Reason = string(p.obstacle(c.Node))
 	}
 }
 
 // failure says why a new copy is given up on, or is empty.
-func (p *part) failure(c *Copy) string {
-	switch deadline := cmp.Or(p.GetRollout().GetDeadline().AsDuration(), 10*time.Minute); {
+func (p *componentStep) failure(c *Copy) string {
+	deadline := cmp.Or(p.GetRollout().GetDeadline().AsDuration(), defaultDeadline)
+	switch {
 	case c.Proven:
 	case c.Job == Refused || c.Failures > toleratedFailures:
 		return fmt.Sprintf("%s fails on %s: %s", c.Component, c.Node, c.Reason)
@@ -147,8 +164,10 @@ func (p *part) failure(c *Copy) string {
 	return ""
 }
 
-func (a *App) state(parts map[string]*part) *musterv1.ApplicationState {
-	s, reasons := &musterv1.ApplicationState{Version: a.Version}, map[string]string{}
+// state gives the application the most pressing state that there is a reason for, with the first such reason.
+func (a *App) state(components map[string]*componentStep) *musterv1.ApplicationState {
+	s := &musterv1.ApplicationState{Version: a.Version, State: Ready}
+	reasons := map[string]string{}
 	note := func(state, reason string) { reasons[state] = cmp.Or(reasons[state], reason) }
 	if a.Deleting {
 		note(Deleting, fmt.Sprint("copies that have yet to stop: ", len(a.Copies)))
@@ -156,26 +175,28 @@ func (a *App) state(parts map[string]*part) *musterv1.ApplicationState {
 	if a.Plan.running() {
 		note(Changing, "plan "+a.Plan.GetPlan().GetName()+" is running")
 	}
-	for _, component := range a.Spec.GetComponents() {
-		p := parts[component.GetName()]
+	for _, spec := range a.Spec.GetComponents() {
+		p := components[spec.GetName()]
 		counts := &musterv1.ComponentState{Name: p.GetName(), Desired: p.GetPlacement().GetCount()}
 		if !isCounted(p.GetPlacement()) {
-			counts.Desired = int32(len(p.settled()))
+			counts.Desired = int32(len(p.activeCopies()))
 		}
-		if note(Stalled, p.stalled); p.rolling {
+		note(Stalled, p.stalled)
+		if p.rolling {
 			note(Changing, p.GetName()+" is rolling out")
 		}
-		for _, c := range p.settled() {
+		for _, c := range p.activeCopies() {
 			if c.Template == p.digest {
 				counts.UpToDate++
 			}
 			switch {
 			case c.Actual == Ready:
 				counts.Ready++
-			case !c.Proven && !p.away(c) && p.failure(c) == "":
+			case !c.Proven && !p.nodeBlocked(c) && p.failure(c) == "":
 				note(Changing, p.GetName()+" is starting")
 			default:
-				note(Degraded, fmt.Sprintf("%s is %s on %s: %s", c.Component, c.Actual, c.Node, cmp.Or(c.Reason, "it has just started")))
+				reason := cmp.Or(c.Reason, "it has just started")
+				note(Degraded, fmt.Sprintf("%s is %s on %s: %s", c.Component, c.Actual, c.Node, reason))
 			}
 		}
 		if counts.GetReady() < counts.GetDesired() {
@@ -186,8 +207,10 @@ func (a *App) state(parts map[string]*part) *musterv1.ApplicationState {
 	if slices.ContainsFunc(a.Copies, func(c *Copy) bool { return c.Actual == jobs.Stopping }) {
 		note(Changing, "copies are stopping")
 	}
-	for _, s.State = range []string{Deleting, Stalled, Changing, Degraded, Ready} {
-		if s.Reason = reasons[s.GetState()]; s.GetReason() != "" {
+	for _, state := range []string{Deleting, Stalled, Changing, Degraded} {
+		if reasons[state] != "" {
+			s.State = state
+			s.Reason = reasons[state]
 			break
 		}
 	}

@@ -10,10 +10,10 @@ import (
 	"example.com/muster/services/internal/model/jobs"
 )
 
-// A View is the world at one time.
+// A View is what a step knows of the fleet.
 type View struct {
 	Now time.Time
-	// AfterGap says that nobody has looked for a while, which must not count against any deadline.
+	// AfterGap says that no step has been taken for a while. That time must not count against any deadline.
 	AfterGap bool
 	// Places holds the answer to each component's search.
 	Places map[string][]*musterv1.Place
@@ -21,12 +21,15 @@ type View struct {
 	Descriptions map[string]map[string]string
 }
 
-// Searches asks about the nodes that each component of a spec has or could have, and about more.
-func (a *App) Searches(spec *musterv1.Application, more ...string) (searches []*musterv1.Search) {
+// Searches asks the scheduler about the nodes that each component of a spec is on or could go to, and
+// about any extra ones.
+func (a *App) Searches(spec *musterv1.Application, extra ...string) (searches []*musterv1.Search) {
 	for _, c := range spec.GetComponents() {
-		p, job := c.GetPlacement(), Template(spec, c)
-		job.Backend, job.Selector = p.GetBackend(), p.GetSelector()
-		nodes := slices.Concat(p.GetNodes(), more)
+		p := c.GetPlacement()
+		job := Template(spec, c)
+		job.Backend = p.GetBackend()
+		job.Selector = p.GetSelector()
+		nodes := slices.Concat(p.GetNodes(), extra)
 		for _, known := range a.Copies {
 			if known.Component == c.GetName() {
 				nodes = append(nodes, known.Node)
@@ -38,7 +41,7 @@ func (a *App) Searches(spec *musterv1.Application, more ...string) (searches []*
 	return searches
 }
 
-// Observe takes note of every job that the scheduler has, and forgets the retired copies that have stopped.
+// Observe updates each copy from its job, and forgets the retired copies that have stopped.
 func (a *App) Observe(briefs []*musterv1.JobBrief, now time.Time) {
 	byID := make(map[string]*musterv1.JobBrief, len(briefs))
 	for _, b := range briefs {
@@ -54,13 +57,17 @@ func (a *App) Observe(briefs []*musterv1.JobBrief, now time.Time) {
 		} else if c.RunningSince.IsZero() || c.Attempt != b.GetAttempt() {
 			c.RunningSince = now
 		}
-		c.Job, c.Reason, c.Failures, c.Attempt = b.GetState(), b.GetReason(), b.GetFailures(), b.GetAttempt()
+		c.Job = b.GetState()
+		c.Reason = b.GetReason()
+		c.Failures = b.GetFailures()
+		c.Attempt = b.GetAttempt()
 	}
 	a.Copies = slices.DeleteFunc(a.Copies, func(c *Copy) bool { return !c.Wanted && !c.hasJob() })
 }
 
-// Flatten gives facts the form of labels. A path's parts are joined by dots. An item of a list goes
-// by its index, and if it is text, also by itself.
+// Flatten gives facts the form of labels, so that a selector can match them. A path's parts are joined
+// by dots. An item of a list is keyed by its index, and if it is text, also by itself: {"a": ["x"]}
+// gives a.0=x and a.x=true.
 func Flatten(facts map[string]any) map[string]string {
 	flat := map[string]string{}
 	var add func(path string, value any)

@@ -20,12 +20,21 @@ import (
 	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
 )
 
 // What became of something that was applied.
-const created, changed, unchanged, deleted = "created", "changed", "unchanged", "deleted"
+const (
+	created   = "created"
+	changed   = "changed"
+	unchanged = "unchanged"
+	deleted   = "deleted"
+)
+
+// dueFirst is the delay that puts an application which a user has changed ahead of the others that are due.
+const dueFirst = -time.Hour
 
 func notFound(name string) error {
 	return status.Errorf(codes.NotFound, "there is no application %.64q; `muster apps` lists them", name)
@@ -36,14 +45,14 @@ func (s *Server) permit(ctx context.Context, caller auth.Caller, app *musterv1.A
 	if caller.IsAdmin() {
 		return nil
 	}
-	i, reason, err := s.refusal(ctx, caller, &musterv1.JobSpec{Queue: queueOf(app), Run: &musterv1.Workload{Command: []string{"true"}}})
+	i, reason, err := s.refusal(ctx, caller, probeJob(converge.QueueOf(app)))
 	if i >= 0 {
 		return status.Errorf(codes.PermissionDenied, "application %s: %s", app.GetName(), reason)
 	}
 	return err
 }
 
-// admit refuses a spec whose jobs the scheduler would.
+// admit refuses a spec whose jobs the scheduler would refuse.
 func (s *Server) admit(ctx context.Context, caller auth.Caller, app *musterv1.Application) error {
 	var specs []*musterv1.JobSpec
 	for _, c := range app.GetComponents() {
@@ -56,49 +65,38 @@ func (s *Server) admit(ctx context.Context, caller auth.Caller, app *musterv1.Ap
 	return err
 }
 
-// edit holds an application that the caller may change, and saves it afterwards unless told not to.
-func (s *Server) edit(ctx context.Context, tx *outbox.Tx, caller auth.Caller, name string, change func(*store.Held) (save bool, err error)) error {
-	h, err := store.Hold(ctx, tx, safetext.Clean(name))
-	if h == nil || err != nil {
+// An editFunc changes a locked application, and says whether to save it.
+type editFunc func(*store.Locked) (save bool, err error)
+
+// edit locks an application, checks that the caller may change it, and applies the change.
+func (s *Server) edit(ctx context.Context, tx *outbox.Tx, caller auth.Caller, name string, change editFunc) error {
+	app, err := store.Lock(ctx, tx, safetext.Clean(name))
+	if app == nil || err != nil {
 		return cmp.Or(err, notFound(name))
 	}
-	if h.Version > 0 {
-		if err := s.permit(ctx, caller, h.Spec); err != nil {
+	if app.Version > 0 {
+		if err := s.permit(ctx, caller, app.Spec); err != nil {
 			return err
 		}
 	}
-	if save, err := change(h); !save || err != nil {
+	if save, err := change(app); !save || err != nil {
 		return err
 	}
-	if h.State.State, h.State.Reason = converge.Deleting, ""; !h.Deleting {
-		h.State.State, h.Author = converge.Changing, store.Author{Name: safetext.Clean(caller.Name), Role: caller.Role, Groups: caller.Groups}
+	app.State.Reason = ""
+	if app.Deleting {
+		app.State.State = converge.Deleting
+	} else {
+		app.State.State = converge.Changing
+		app.Author = store.Author{Name: safetext.Clean(caller.Name), Role: caller.Role, Groups: caller.Groups}
 	}
-	return h.Save(ctx, tx, -time.Hour)
+	return app.Save(ctx, tx, dueFirst)
 }
 
-func beingDeleted(h *store.Held) error {
-	if !h.Deleting {
+func beingDeleted(app *store.Locked) error {
+	if !app.Deleting {
 		return nil
 	}
-	return status.Errorf(codes.FailedPrecondition, "application %s is being deleted; wait until it has gone", h.Name)
-}
-
-var errDryRun = status.Error(codes.Canceled, "only a dry run")
-
-// tryOrWrite rolls a dry run back.
-func (s *Server) tryOrWrite(ctx context.Context, dryRun bool, work func(*outbox.Tx) error) error {
-	tried := false
-	err := s.write(ctx, func(tx *outbox.Tx) error {
-		err := work(tx)
-		if tried = dryRun && err == nil; tried {
-			return errDryRun
-		}
-		return err
-	})
-	if tried {
-		return nil
-	}
-	return err
+	return status.Errorf(codes.FailedPrecondition, "application %s is being deleted; wait until it has gone", app.Name)
 }
 
 // ApplyApplications stores the specs. Their copies follow in steps.
@@ -107,67 +105,82 @@ func (s *Server) ApplyApplications(ctx context.Context, req *musterv1.ApplyAppli
 	return &musterv1.ApplyApplicationsResponse{Changes: changes}, err
 }
 
-func (s *Server) apply(ctx context.Context, caller auth.Caller, dryRun bool, specs ...*musterv1.Application) (edits []*musterv1.ApplicationEdit, err error) {
+func (s *Server) apply(
+	ctx context.Context, caller auth.Caller, dryRun bool, specs ...*musterv1.Application,
+) (edits []*musterv1.ApplicationEdit, err error) {
 	// Locks are taken in order of name.
 	slices.SortFunc(specs, func(a, b *musterv1.Application) int { return strings.Compare(a.GetName(), b.GetName()) })
 	for i, spec := range specs {
 		if err := appspec.Check(spec); err != nil {
 			return nil, service.Invalid(fmt.Errorf("application %.64q: %w", spec.GetName(), err))
-		} else if i > 0 && specs[i-1].GetName() == spec.GetName() {
+		}
+		if i > 0 && specs[i-1].GetName() == spec.GetName() {
 			return nil, service.Invalid(fmt.Errorf("application %s is given twice", spec.GetName()))
-		} else if err := s.admit(ctx, caller, spec); err != nil {
+		}
+		if err := s.admit(ctx, caller, spec); err != nil {
 			return nil, err
 		}
 	}
-	err = s.tryOrWrite(ctx, dryRun, func(tx *outbox.Tx) error {
+	err = s.writeOrTry(ctx, dryRun, func(tx *outbox.Tx) error {
 		edits = nil
 		for _, spec := range specs {
 			edit, err := s.applyOne(ctx, tx, caller, spec)
-			if edits = append(edits, edit); err != nil {
+			if err != nil {
 				return err
 			}
+			edits = append(edits, edit)
 		}
 		count, err := store.Count(ctx, tx)
-		if count > s.settings.MaxApplications && slices.ContainsFunc(edits, func(e *musterv1.ApplicationEdit) bool { return e.GetAction() == created }) {
-			return status.Errorf(codes.ResourceExhausted, "there may be %d applications, which is --max-applications", s.settings.MaxApplications)
+		creates := slices.ContainsFunc(edits, func(e *musterv1.ApplicationEdit) bool { return e.GetAction() == created })
+		if creates && count > s.settings.MaxApplications {
+			return status.Errorf(codes.ResourceExhausted,
+				"there may be %d applications, which is --max-applications", s.settings.MaxApplications)
 		}
 		return err
 	})
 	return edits, err
 }
 
-func (s *Server) applyOne(ctx context.Context, tx *outbox.Tx, caller auth.Caller, spec *musterv1.Application) (*musterv1.ApplicationEdit, error) {
+func (s *Server) applyOne(
+	ctx context.Context, tx *outbox.Tx, caller auth.Caller, spec *musterv1.Application,
+) (*musterv1.ApplicationEdit, error) {
 	edit := &musterv1.ApplicationEdit{Name: spec.GetName(), Action: created, After: spec}
 	if err := store.Reserve(ctx, tx, spec.GetName()); err != nil {
 		return nil, err
 	}
-	return edit, s.edit(ctx, tx, caller, spec.GetName(), func(h *store.Held) (bool, error) {
-		if h.Version > 0 {
-			edit.Action, edit.Before = changed, h.Spec
+	return edit, s.edit(ctx, tx, caller, spec.GetName(), func(app *store.Locked) (bool, error) {
+		if app.Version > 0 {
+			edit.Action = changed
+			edit.Before = app.Spec
 		}
-		if proto.Equal(h.Spec, spec) {
+		if proto.Equal(app.Spec, spec) {
 			edit.Action = unchanged
 		} else {
-			h.Edit(spec, safetext.Clean(caller.Name), "applied", time.Now())
+			app.Edit(spec, safetext.Clean(caller.Name), "applied", time.Now())
 		}
-		edit.Version = h.Version
-		return edit.GetAction() != unchanged, beingDeleted(h)
+		edit.Version = app.Version
+		return edit.GetAction() != unchanged, beingDeleted(app)
 	})
 }
 
 // RollBackApplication applies an earlier version again.
 func (s *Server) RollBackApplication(ctx context.Context, req *musterv1.RollBackApplicationRequest) (*musterv1.RollBackApplicationResponse, error) {
-	caller, resp := auth.CallerOf(ctx), &musterv1.RollBackApplicationResponse{}
+	caller := auth.CallerOf(ctx)
+	resp := &musterv1.RollBackApplicationResponse{}
 	return resp, s.write(ctx, func(tx *outbox.Tx) error {
-		return s.edit(ctx, tx, caller, req.GetName(), func(h *store.Held) (bool, error) {
-			version := cmp.Or(req.GetToVersion(), h.Version-1)
-			spec, err := store.Spec(ctx, tx, h.Name, version)
-			if spec == nil {
-				return false, cmp.Or(err, status.Errorf(codes.NotFound, "%s has no version %d; `muster apps describe` lists those that are kept", h.Name, version))
+		return s.edit(ctx, tx, caller, req.GetName(), func(app *store.Locked) (bool, error) {
+			version := cmp.Or(req.GetToVersion(), app.Version-1)
+			spec, err := store.Spec(ctx, tx, app.Name, version)
+			if err != nil {
+				return false, err
 			}
-			h.Edit(spec, safetext.Clean(caller.Name), fmt.Sprint("rolled back to version ", version), time.Now())
-			resp.Version = h.Version
-			return true, cmp.Or(beingDeleted(h), s.admit(ctx, caller, spec))
+			if spec == nil {
+				return false, status.Errorf(codes.NotFound,
+					"%s has no version %d; `muster apps describe` lists those that are kept", app.Name, version)
+			}
+			app.Edit(spec, safetext.Clean(caller.Name), fmt.Sprint("rolled back to version ", version), time.Now())
+			resp.Version = app.Version
+			return true, cmp.Or(beingDeleted(app), s.admit(ctx, caller, spec))
 		})
 	})
 }
@@ -179,8 +192,8 @@ func (s *Server) DeleteApplication(ctx context.Context, req *musterv1.DeleteAppl
 
 func (s *Server) delete(ctx context.Context, caller auth.Caller, name string) error {
 	return s.write(ctx, func(tx *outbox.Tx) error {
-		return s.edit(ctx, tx, caller, name, func(h *store.Held) (bool, error) {
-			h.Delete()
+		return s.edit(ctx, tx, caller, name, func(app *store.Locked) (bool, error) {
+			app.Delete()
 			return true, nil
 		})
 	})
@@ -188,36 +201,49 @@ func (s *Server) delete(ctx context.Context, caller auth.Caller, name string) er
 
 // ListApplications lists them by name.
 func (s *Server) ListApplications(ctx context.Context, req *musterv1.ListApplicationsRequest) (*musterv1.ListApplicationsResponse, error) {
-	found, next, err := page(req, "applications", []string{""},
-		func(after []string, limit int) ([]*musterv1.ApplicationState, error) {
-			return store.States(ctx, s.Outbox.DB, "", after[0], limit)
-		},
-		func(_ int, a *musterv1.ApplicationState) []string { return []string{a.GetApplication().GetName()} })
-	return &musterv1.ListApplicationsResponse{Applications: found, NextPageToken: next}, err
+	page, err := paging.New[*musterv1.ApplicationState]("applications", 1, req)
+	if err != nil {
+		return nil, err
+	}
+	found, err := store.States(ctx, s.Outbox.DB, afterName(page.After), page.Limit())
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	page.AddAll(found, func(a *musterv1.ApplicationState) []string { return []string{a.GetApplication().GetName()} })
+	return &musterv1.ListApplicationsResponse{Applications: page.Items, NextPageToken: page.Next}, nil
 }
 
-// GetApplication returns one, with its history.
+// GetApplication returns an application with its versions and plans. It has its env and pods only if
+// the caller may use its queue.
 func (s *Server) GetApplication(ctx context.Context, req *musterv1.GetApplicationRequest) (*musterv1.GetApplicationResponse, error) {
-	name, db := req.GetName(), s.Outbox.DB
-	if jobs.CheckName("name", name, 63) != nil {
+	name := req.GetName()
+	if jobs.CheckName("name", name, jobs.MaxNameBytes) != nil {
 		return nil, notFound(name)
 	}
-	found, err := store.States(ctx, db, name, "", 1)
-	if len(found) == 0 {
+	db := s.Outbox.DB
+	state, err := store.State(ctx, db, name)
+	if state == nil {
 		return nil, cmp.Or(service.Unavailable(err), notFound(name))
 	}
-	state := found[0]
-	versions, noVersions := store.Versions(ctx, db, name)
-	plans, noPlans := store.Plans(ctx, db, name, "")
-	if caller := auth.ActingFor(ctx); caller.IsOperator() && s.permit(ctx, caller, state.GetApplication()) == nil {
-		var whole *musterv1.Application
-		whole, err = store.Spec(ctx, db, name, state.GetVersion())
-		state.Application = cmp.Or(whole, state.GetApplication())
+	versions, err := store.Versions(ctx, db, name)
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	plans, err := store.Plans(ctx, db, name)
+	if err != nil {
+		return nil, service.Unavailable(err)
 	}
 	for _, plan := range plans {
-		conceal(plan)
+		redact(plan)
 	}
-	return &musterv1.GetApplicationResponse{State: state, Versions: versions, Plans: plans}, service.Unavailable(cmp.Or(err, noVersions, noPlans))
+	if caller := auth.ActingFor(ctx); caller.IsOperator() && s.permit(ctx, caller, state.GetApplication()) == nil {
+		spec, err := store.Spec(ctx, db, name, state.GetVersion())
+		if err != nil {
+			return nil, service.Unavailable(err)
+		}
+		state.Application = cmp.Or(spec, state.GetApplication())
+	}
+	return &musterv1.GetApplicationResponse{State: state, Versions: versions, Plans: plans}, nil
 }
 
 // WatchApplications streams app-changes.
@@ -225,9 +251,10 @@ func (s *Server) WatchApplications(req *musterv1.WatchApplicationsRequest, strea
 	wanted := func(c *musterv1.ApplicationChange) bool {
 		return watch.Allows(req.GetName(), c.GetState().GetApplication().GetName())
 	}
-	return watch.Follow(stream.Context(), s.feed, req.GetResumeToken(), wanted, func(changes []*musterv1.ApplicationChange, token string) error {
+	send := func(changes []*musterv1.ApplicationChange, token string) error {
 		return stream.Send(&musterv1.WatchApplicationsResponse{Changes: changes, ResumeToken: token})
-	})
+	}
+	return watch.Follow(stream.Context(), s.feed, req.GetResumeToken(), wanted, send)
 }
 
 // ListCopies lists them by application and node.
@@ -235,10 +262,18 @@ func (s *Server) ListCopies(ctx context.Context, req *musterv1.ListCopiesRequest
 	if err := cmp.Or(jobs.CheckText("application", req.GetApplication()), jobs.CheckText("node", req.GetNode())); err != nil {
 		return nil, service.Invalid(err)
 	}
-	found, next, err := page(req, "copies", []string{"", "", ""},
-		func(after []string, limit int) ([]*musterv1.Copy, error) {
-			return store.Copies(ctx, s.Outbox.DB, req, after, limit)
-		},
-		func(_ int, c *musterv1.Copy) []string { return []string{c.GetApplication(), c.GetNode(), c.GetJobId()} })
-	return &musterv1.ListCopiesResponse{Copies: found, NextPageToken: next}, err
+	page, err := paging.New[*musterv1.Copy]("copies", 3, req)
+	if err != nil {
+		return nil, err
+	}
+	var after store.CopyKey
+	if page.After != nil {
+		after = store.CopyKey{Application: page.After[0], Node: page.After[1], JobID: page.After[2]}
+	}
+	found, err := store.Copies(ctx, s.Outbox.DB, req, after, page.Limit())
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	page.AddAll(found, func(c *musterv1.Copy) []string { return []string{c.GetApplication(), c.GetNode(), c.GetJobId()} })
+	return &musterv1.ListCopiesResponse{Copies: page.Items, NextPageToken: page.Next}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
 )
 
@@ -22,21 +23,27 @@ func (s *Server) ApplyDescriptions(ctx context.Context, req *musterv1.ApplyDescr
 	return &musterv1.ApplyDescriptionsResponse{Changes: changes}, err
 }
 
-func (s *Server) describe(ctx context.Context, by string, dryRun bool, descriptions ...*musterv1.Description) (edits []*musterv1.DescriptionEdit, err error) {
+func (s *Server) describe(
+	ctx context.Context, by string, dryRun bool, descriptions ...*musterv1.Description,
+) (edits []*musterv1.DescriptionEdit, err error) {
 	for _, d := range descriptions {
 		if err := appspec.CheckDescription(d); err != nil {
 			return nil, service.Invalid(fmt.Errorf("description %.64q: %w", d.GetName(), err))
 		}
 	}
-	err = s.tryOrWrite(ctx, dryRun, func(tx *outbox.Tx) error {
+	err = s.writeOrTry(ctx, dryRun, func(tx *outbox.Tx) error {
 		edits = nil
 		for _, d := range descriptions {
 			before, err := store.Description(ctx, tx, d.GetName())
-			edit := &musterv1.DescriptionEdit{Name: d.GetName(), Action: actionOf(before, d), Before: before, After: d}
-			if edits = append(edits, edit); err == nil && edit.GetAction() != unchanged {
-				err = store.Describe(ctx, tx, d, safetext.Clean(by))
-			}
 			if err != nil {
+				return err
+			}
+			edit := &musterv1.DescriptionEdit{Name: d.GetName(), Action: actionOf(before, d), Before: before, After: d}
+			edits = append(edits, edit)
+			if edit.GetAction() == unchanged {
+				continue
+			}
+			if err := store.Describe(ctx, tx, d, safetext.Clean(by)); err != nil {
 				return err
 			}
 		}
@@ -62,10 +69,14 @@ func (s *Server) ListDescriptions(ctx context.Context, req *musterv1.ListDescrip
 	if err := jobs.CheckText("backend", req.GetBackend()); err != nil {
 		return nil, service.Invalid(err)
 	}
-	found, next, err := page(req, "descriptions", []string{""},
-		func(after []string, limit int) ([]*musterv1.DescriptionState, error) {
-			return store.Descriptions(ctx, s.Outbox.DB, req.GetBackend(), after[0], limit)
-		},
-		func(_ int, d *musterv1.DescriptionState) []string { return []string{d.GetDescription().GetName()} })
-	return &musterv1.ListDescriptionsResponse{Descriptions: found, NextPageToken: next}, err
+	page, err := paging.New[*musterv1.DescriptionState]("descriptions", 1, req)
+	if err != nil {
+		return nil, err
+	}
+	found, err := store.Descriptions(ctx, s.Outbox.DB, req.GetBackend(), afterName(page.After), page.Limit())
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	page.AddAll(found, func(d *musterv1.DescriptionState) []string { return []string{d.GetDescription().GetName()} })
+	return &musterv1.ListDescriptionsResponse{Descriptions: page.Items, NextPageToken: page.Next}, nil
 }

@@ -22,75 +22,98 @@ const rereadEvery = time.Minute
 
 // A follower is one stream. It holds only the newest state, so a slow one costs nothing.
 type follower struct {
-	state   atomic.Pointer[musterv1.DesiredState]
-	hasMail atomic.Bool
-	news    loop.Signal
+	state       atomic.Pointer[musterv1.DesiredState]
+	hasMessages atomic.Bool
+	updated     loop.Signal
 }
 
-// A hub reads news for all of this replica's streams at once.
+// A hub polls the database for all of this replica's streams at once.
 type hub struct {
 	db      *database.DB
-	stirred loop.Signal
+	wake    loop.Signal
 	streams prometheus.Gauge
-	tick    int64
-	readAt  time.Time
+	// tick is how far changes have been read. allReadAt is when every followed node was last read.
+	tick      int64
+	allReadAt time.Time
 
 	mu        sync.Mutex
 	followers map[string][]*follower
-	stale     map[string]bool
+	// joined holds the nodes that have a new follower, which needs the state whether or not it has changed.
+	joined map[string]bool
 }
 
 func newHub(db *database.DB, metrics prometheus.Registerer) *hub {
+	streams := prometheus.GaugeOpts{Name: "muster_apps_followers", Help: "Streams that follow a node's desired state."}
 	return &hub{
-		db: db, stirred: loop.NewSignal(), followers: map[string][]*follower{}, stale: map[string]bool{},
-		streams: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{Name: "muster_apps_followers", Help: "Streams that follow a node's desired state."}),
+		db:        db,
+		wake:      loop.NewSignal(),
+		streams:   promauto.With(metrics).NewGauge(streams),
+		followers: map[string][]*follower{},
+		joined:    map[string]bool{},
 	}
 }
 
-func (h *hub) locked(work func()) {
+func (h *hub) join(node string) *follower {
+	f := &follower{updated: loop.NewSignal()}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	work()
+	h.followers[node] = append(h.followers[node], f)
+	h.joined[node] = true
+	h.streams.Inc()
+	h.wake.Raise()
+	return f
 }
 
-func (h *hub) join(node string) (f *follower, leave func()) {
-	f = &follower{news: loop.NewSignal()}
-	h.locked(func() { h.followers[node], h.stale[node] = append(h.followers[node], f), true })
-	h.streams.Inc()
-	h.stirred.Raise()
-	return f, func() {
-		h.streams.Dec()
-		h.locked(func() {
-			if h.followers[node] = slices.DeleteFunc(h.followers[node], func(other *follower) bool { return other == f }); len(h.followers[node]) == 0 {
-				delete(h.followers, node)
-			}
-		})
+func (h *hub) leave(node string, f *follower) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.followers[node] = slices.DeleteFunc(h.followers[node], func(other *follower) bool { return other == f })
+	if len(h.followers[node]) == 0 {
+		delete(h.followers, node)
 	}
+	h.streams.Dec()
+}
+
+func (h *hub) hasFollowers() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.followers) > 0
 }
 
 func (h *hub) pass(ctx context.Context) (bool, error) {
-	followed := false
-	if h.locked(func() { followed = len(h.followers) > 0 }); !followed {
+	if !h.hasFollowers() {
 		return false, nil
 	}
-	nodes, tick, err := store.News(ctx, h.db, h.tick)
+	changed, tick, err := store.ChangedNodes(ctx, h.db, h.tick)
 	if err != nil {
 		return false, err
 	}
-	h.locked(func() {
-		if tick < h.tick || time.Since(h.readAt) > rereadEvery {
-			nodes, h.readAt = slices.Collect(maps.Keys(h.followers)), time.Now()
-		}
-		nodes = slices.DeleteFunc(slices.AppendSeq(nodes, maps.Keys(h.stale)), func(node string) bool { return h.followers[node] == nil })
-		h.tick, h.stale = tick, map[string]bool{}
-	})
-	if err = h.tell(ctx, nodes); err != nil {
-		h.readAt = time.Time{}
+	err = h.update(ctx, h.nodesToRead(changed, tick))
+	if err != nil {
+		// The tick has moved past changes that no follower was given, so the next pass reads every node.
+		h.allReadAt = time.Time{}
 	}
 	return false, err
 }
 
-func (h *hub) tell(ctx context.Context, nodes []string) error {
+// nodesToRead picks the followed nodes that have changed or have a new follower, and moves on to the tick.
+func (h *hub) nodesToRead(changed []string, tick int64) []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	nodes := changed
+	restored := tick < h.tick
+	if restored || time.Since(h.allReadAt) > rereadEvery {
+		nodes = slices.Collect(maps.Keys(h.followers))
+		h.allReadAt = time.Now()
+	}
+	nodes = slices.AppendSeq(nodes, maps.Keys(h.joined))
+	h.tick = tick
+	h.joined = map[string]bool{}
+	return slices.DeleteFunc(nodes, func(node string) bool { return h.followers[node] == nil })
+}
+
+// update gives the nodes' followers their newest states, and tells them if they have messages.
+func (h *hub) update(ctx context.Context, nodes []string) error {
 	if len(nodes) == 0 {
 		return nil
 	}
@@ -98,19 +121,20 @@ func (h *hub) tell(ctx context.Context, nodes []string) error {
 	if err != nil {
 		return err
 	}
-	withMail, err := store.WithMail(ctx, h.db, nodes)
-	h.locked(func() {
-		for _, node := range withMail {
-			for _, f := range h.followers[node] {
-				f.hasMail.Store(true)
-			}
+	// The states are worth delivering even if this query fails.
+	withMessages, err := store.WithPendingMessages(ctx, h.db, nodes)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, node := range withMessages {
+		for _, f := range h.followers[node] {
+			f.hasMessages.Store(true)
 		}
-		for node, state := range states {
-			for _, f := range h.followers[node] {
-				f.state.Store(state)
-				f.news.Raise()
-			}
+	}
+	for node, state := range states {
+		for _, f := range h.followers[node] {
+			f.state.Store(state)
+			f.updated.Raise()
 		}
-	})
+	}
 	return err
 }

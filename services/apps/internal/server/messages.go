@@ -28,30 +28,38 @@ import (
 
 const (
 	maxBodyBytes = 64 << 10
-	longestTTL   = 30 * 24 * time.Hour
-	idBytes      = 128
+	maxTTL       = 30 * 24 * time.Hour
+	maxIDBytes   = 128
 )
 
 func (s *Server) send(ctx context.Context, node, direction, by string, m *musterv1.NodeMessage) (id string, err error) {
-	if m == nil || len(m.GetBody()) > maxBodyBytes || m.GetTtl().AsDuration() > longestTTL {
-		return "", service.Invalid(fielderr.New("message", "is required, with a body of at most 64 KiB and a ttl of at most 30 days"))
+	if m == nil || len(m.GetBody()) > maxBodyBytes || m.GetTtl().AsDuration() > maxTTL {
+		err := fielderr.New("message", "is required, with a body of at most 64 KiB and a ttl of at most 30 days")
+		return "", service.Invalid(err)
 	}
-	m.Id, m.Ttl = cmp.Or(m.GetId(), strings.ToLower(rand.Text()[:16])), cmp.Or(m.GetTtl(), durationpb.New(time.Hour))
-	if err := cmp.Or(appspec.CheckNode("node", node), jobs.CheckName("message.id", m.GetId(), idBytes), jobs.CheckText("message.subject", m.GetSubject()),
-		jobs.CheckText("message.reply_to", m.GetReplyTo()), jobs.CheckDuration("message.ttl", m.GetTtl())); err != nil {
+	m.Id = cmp.Or(m.GetId(), strings.ToLower(rand.Text()[:16]))
+	m.Ttl = cmp.Or(m.GetTtl(), durationpb.New(time.Hour))
+	err = cmp.Or(
+		appspec.CheckNode("node", node),
+		jobs.CheckName("message.id", m.GetId(), maxIDBytes),
+		jobs.CheckText("message.subject", m.GetSubject()),
+		jobs.CheckText("message.reply_to", m.GetReplyTo()),
+		jobs.CheckDuration("message.ttl", m.GetTtl()))
+	if err != nil {
 		return "", service.Invalid(err)
 	}
 	return m.GetId(), s.write(ctx, func(tx *outbox.Tx) error {
 		err := store.Send(ctx, tx, node, direction, safetext.Clean(by), m)
 		if errors.Is(err, store.ErrMailboxFull) {
-			return status.Errorf(codes.ResourceExhausted, "%d messages of %s are pending, which is the limit", store.MostPending, node)
+			return status.Errorf(codes.ResourceExhausted,
+				"%d messages of %s are pending, which is the limit", store.MaxPending, node)
 		}
 		return err
 	})
 }
 
 func (s *Server) acknowledge(ctx context.Context, node, direction, id string) error {
-	if err := cmp.Or(appspec.CheckNode("node", node), jobs.CheckName("id", id, idBytes)); err != nil {
+	if err := cmp.Or(appspec.CheckNode("node", node), jobs.CheckName("id", id, maxIDBytes)); err != nil {
 		return service.Invalid(err)
 	}
 	found, err := store.Acknowledge(ctx, s.Outbox.DB, node, direction, id)
@@ -74,24 +82,34 @@ func (s *Server) AcknowledgeNodeMessage(ctx context.Context, req *musterv1.Ackno
 
 // ListNodeMessages lists them in the order in which they were sent.
 func (s *Server) ListNodeMessages(ctx context.Context, req *musterv1.ListNodeMessagesRequest) (*musterv1.ListNodeMessagesResponse, error) {
-	if !slices.Contains([]string{"", store.ToNode, store.FromNode}, req.GetDirection()) || !slices.Contains([]string{"", "pending", "delivered", "expired"}, req.GetState()) {
-		return nil, status.Error(codes.InvalidArgument, "a direction is to_node or from_node, and a state is pending, delivered or expired")
+	knownDirection := slices.Contains([]string{"", store.ToNode, store.FromNode}, req.GetDirection())
+	knownState := slices.Contains([]string{"", store.Pending, store.Delivered, store.Expired}, req.GetState())
+	if !knownDirection || !knownState {
+		return nil, status.Error(codes.InvalidArgument,
+			"a direction is to_node or from_node, and a state is pending, delivered or expired")
 	}
 	if err := jobs.CheckText("node", req.GetNode()); err != nil {
 		return nil, service.Invalid(err)
 	}
-	var sequences []int64
-	found, next, err := page(req, "messages", []string{"0"},
-		func(after []string, limit int) (found []*musterv1.NodeMessageState, err error) {
-			sequence, err := strconv.ParseInt(after[0], 10, 64)
-			if err != nil {
-				return nil, paging.ErrBadToken
-			}
-			found, sequences, err = store.Messages(ctx, s.Outbox.DB, req, sequence, limit)
-			return found, err
-		},
-		func(i int, _ *musterv1.NodeMessageState) []string {
-			return []string{strconv.FormatInt(sequences[i], 10)}
-		})
-	return &musterv1.ListNodeMessagesResponse{Messages: found, NextPageToken: next}, err
+	page, err := paging.New[*musterv1.NodeMessageState]("messages", 1, req)
+	if err != nil {
+		return nil, err
+	}
+	var after int64
+	if page.After != nil {
+		after, err = strconv.ParseInt(page.After[0], 10, 64)
+		if err != nil {
+			return nil, paging.ErrBadToken
+		}
+	}
+	found, err := store.Messages(ctx, s.Outbox.DB, req, after, page.Limit())
+	if err != nil {
+		return nil, service.Unavailable(err)
+	}
+	for _, m := range found {
+		if !page.Add(m.State, strconv.FormatInt(m.Sequence, 10)) {
+			break
+		}
+	}
+	return &musterv1.ListNodeMessagesResponse{Messages: page.Items, NextPageToken: page.Next}, nil
 }

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
+	"example.com/muster/services/internal/client/callmeta"
 	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/service"
@@ -25,8 +25,9 @@ type nodeServer struct {
 	apps *Server
 }
 
+// nodeOf gives the BACKEND/HOSTNAME of a caller, whose backend the gateway has put in the metadata.
 func nodeOf(ctx context.Context, hostname string) string {
-	return append(metadata.ValueFromIncomingContext(ctx, "backend-name"), "")[0] + "/" + hostname
+	return fleet.NodeKey{Backend: callmeta.Backend(ctx), Hostname: hostname}.String()
 }
 
 func (n nodeServer) GetDesiredState(ctx context.Context, req *musterv1.GetDesiredStateRequest) (*musterv1.GetDesiredStateResponse, error) {
@@ -40,66 +41,86 @@ func (n nodeServer) GetDesiredState(ctx context.Context, req *musterv1.GetDesire
 
 // Follow works each change out from the last state that it sent, so a stream has no gaps.
 func (n nodeServer) Follow(req *musterv1.FollowRequest, stream musterv1.NodeService_FollowServer) error {
-	ctx, node := stream.Context(), nodeOf(stream.Context(), req.GetHostname())
+	ctx := stream.Context()
+	node := nodeOf(ctx, req.GetHostname())
 	if err := appspec.CheckNode("hostname", node); err != nil {
 		return service.Invalid(err)
 	}
-	f, leave := n.apps.hub.join(node)
-	defer leave()
+	f := n.apps.hub.join(node)
+	defer n.apps.hub.leave(node, f)
 	var (
-		sent     *musterv1.DesiredState
-		lastMail int64
-		ticks    = time.Tick(keepAliveEvery)
-		err      = stream.Send(&musterv1.FollowResponse{})
+		sent        *musterv1.DesiredState
+		lastMessage int64
 	)
+	ticks := time.Tick(keepAliveEvery)
+	err := stream.Send(&musterv1.FollowResponse{})
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return status.FromContextError(ctx.Err()).Err()
-		case <-n.apps.life.Done():
+		case <-n.apps.running.Done():
 			return status.Error(codes.Unavailable, "apps is stopping; follow again with the last version")
 		case <-ticks:
 			err = stream.Send(&musterv1.FollowResponse{})
-		case <-f.news:
+		case <-f.updated:
 			state := f.state.Load()
-			if news := newsOf(node, req.Version, sent, state); news != nil {
-				err = stream.Send(news)
+			if update := stateUpdate(node, req.Version, sent, state); update != nil {
+				err = stream.Send(update)
 			}
-			if sent = state; err == nil && f.hasMail.Swap(false) {
-				lastMail, err = n.sendMail(stream, node, lastMail)
+			sent = state
+			if err == nil && f.hasMessages.Swap(false) {
+				lastMessage, err = n.sendMessages(stream, node, lastMessage)
 			}
 		}
 	}
 	return service.Unavailable(err)
 }
 
-// newsOf is nil if the caller already has the state. It had claimed, before anything was sent.
-func newsOf(node string, claimed *int64, sent, state *musterv1.DesiredState) *musterv1.FollowResponse {
+// stateUpdate returns the message that brings a follower to state, or nil if it is there already.
+//
+// sent is the last state that this stream has handled. Before there is one, the follower is known only
+// by the version in its request, if any, so it gets the whole state. It also does if the version has
+// gone back, as after a restore.
+func stateUpdate(node string, requested *int64, sent, state *musterv1.DesiredState) *musterv1.FollowResponse {
+	has := requested
 	if sent != nil {
-		claimed = &sent.Version
+		has = &sent.Version
 	}
 	switch {
-	case claimed != nil && *claimed == state.GetVersion():
+	case has != nil && *has == state.GetVersion():
 		return nil
 	case sent == nil || sent.GetVersion() > state.GetVersion():
 		return &musterv1.FollowResponse{News: &musterv1.FollowResponse_Whole{Whole: state}}
 	}
-	change := &musterv1.DesiredChange{PreviousVersion: sent.GetVersion(), Version: state.GetVersion(), Events: store.Events(sent.GetComponents(), state.GetComponents())}
+	change := &musterv1.DesiredChange{
+		PreviousVersion: sent.GetVersion(),
+		Version:         state.GetVersion(),
+		Events:          store.Events(sent.GetComponents(), state.GetComponents()),
+	}
 	change.Backend, change.Hostname, _ = strings.Cut(node, "/")
 	return &musterv1.FollowResponse{News: &musterv1.FollowResponse_Change{Change: change}}
 }
 
-func (n nodeServer) sendMail(stream musterv1.NodeService_FollowServer, node string, after int64) (last int64, err error) {
-	pending := &musterv1.ListNodeMessagesRequest{Node: node, Direction: store.ToNode, State: "pending"}
-	mail, sequences, err := store.Messages(stream.Context(), n.apps.Outbox.DB, pending, after, store.MostPending)
-	for i := 0; i < len(mail) && err == nil; i++ {
-		after, err = sequences[i], stream.Send(&musterv1.FollowResponse{News: &musterv1.FollowResponse_Message{Message: mail[i].GetMessage()}})
+// sendMessages sends a node's pending messages after a sequence number, and returns the last one's.
+func (n nodeServer) sendMessages(stream musterv1.NodeService_FollowServer, node string, after int64) (int64, error) {
+	pending := &musterv1.ListNodeMessagesRequest{Node: node, Direction: store.ToNode, State: store.Pending}
+	messages, err := store.Messages(stream.Context(), n.apps.Outbox.DB, pending, after, store.MaxPending)
+	if err != nil {
+		return after, err
 	}
-	return after, err
+	for _, m := range messages {
+		resp := &musterv1.FollowResponse{News: &musterv1.FollowResponse_Message{Message: m.State.GetMessage()}}
+		if err := stream.Send(resp); err != nil {
+			return after, err
+		}
+		after = m.Sequence
+	}
+	return after, nil
 }
 
 func (n nodeServer) AcknowledgeMessage(ctx context.Context, req *musterv1.AcknowledgeMessageRequest) (*musterv1.AcknowledgeMessageResponse, error) {
-	return &musterv1.AcknowledgeMessageResponse{}, n.apps.acknowledge(ctx, nodeOf(ctx, req.GetHostname()), store.ToNode, req.GetId())
+	node := nodeOf(ctx, req.GetHostname())
+	return &musterv1.AcknowledgeMessageResponse{}, n.apps.acknowledge(ctx, node, store.ToNode, req.GetId())
 }
 
 func (n nodeServer) SendMessage(ctx context.Context, req *musterv1.SendMessageRequest) (*musterv1.SendMessageResponse, error) {
@@ -117,7 +138,11 @@ func (n nodeServer) Describe(ctx context.Context, req *musterv1.DescribeRequest)
 // SetOwnTelemetry acts as an operator, so the telemetry queue's list of users decides whether nodes may.
 func (n nodeServer) SetOwnTelemetry(ctx context.Context, req *musterv1.SetOwnTelemetryRequest) (*musterv1.SetOwnTelemetryResponse, error) {
 	node := nodeOf(ctx, req.GetHostname())
-	caller := auth.Caller{Name: "node:" + node, Role: auth.Operator, Groups: []string{"muster:nodes", "muster:nodes:" + fleet.BackendOf(node)}}
+	caller := auth.Caller{
+		Name:   "node:" + node,
+		Role:   auth.Operator,
+		Groups: []string{"muster:nodes", "muster:nodes:" + fleet.BackendOf(node)},
+	}
 	resp, err := n.apps.setTelemetry(ctx, caller, node, req.GetTelemetry())
 	return &musterv1.SetOwnTelemetryResponse{Application: resp.GetApplication(), Action: resp.GetAction()}, err
 }

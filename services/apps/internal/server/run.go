@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/store"
@@ -16,7 +18,6 @@ import (
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
-	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
 	"example.com/muster/services/registry"
@@ -32,7 +33,8 @@ type Settings struct {
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.BindSchema(flags)
-	settings.Int(flags, &s.MaxApplications, "max-applications", 20_000, 1, 1_000_000, "most applications, counting each node's telemetry")
+	settings.Int(flags, &s.MaxApplications, "max-applications", 20_000, 1, 1_000_000,
+		"most applications, counting each node's telemetry")
 	s.Telemetry.bind(flags)
 }
 
@@ -40,10 +42,12 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 type Server struct {
 	musterv1.UnimplementedAppServiceServer
 	*owner.Owner
-	life      context.Context
-	settings  *Settings
-	feed      *watch.Feed
-	hub       *hub
+	// running ends when the service stops.
+	running  context.Context
+	settings *Settings
+	feed     *watch.Feed
+	hub      *hub
+	// due is raised when some application needs a step.
 	due       loop.Signal
 	jobs      musterv1.JobServiceClient
 	scheduler musterv1.SchedulerServiceClient
@@ -57,45 +61,66 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	server := &Server{
-		Owner: o, life: ctx, settings: s, feed: watch.NewFeed(ctx, env.Kafka, registry.AppChangesTopic), hub: newHub(env.DB, env.Metrics), due: loop.NewSignal(),
-		jobs: musterv1.NewJobServiceClient(env.Peers[registry.Scheduler]), scheduler: musterv1.NewSchedulerServiceClient(env.Peers[registry.Scheduler]),
+		Owner:     o,
+		running:   ctx,
+		settings:  s,
+		feed:      watch.NewFeed(ctx, env.Kafka, registry.AppChangesTopic),
+		hub:       newHub(env.DB, env.Metrics),
+		due:       loop.NewSignal(),
+		jobs:      musterv1.NewJobServiceClient(env.Peers[registry.Scheduler]),
+		scheduler: musterv1.NewSchedulerServiceClient(env.Peers[registry.Scheduler]),
 	}
 	rpcs := env.NewGRPCServer(env.PeerGuard(), grpc.MaxRecvMsgSize(jobs.MaxRequestBytes))
 	musterv1.RegisterAppServiceServer(rpcs, server)
 	musterv1.RegisterNodeServiceServer(rpcs, nodeServer{apps: server})
 	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
-	o.Run(ctx, nil, o.PruneLoop(store.Sweeps...),
-		loop.Loop{Action: "bring applications up to date", Interval: 250 * time.Millisecond, Wake: server.due, Pass: server.stepOne},
-		loop.Loop{Action: "look for news for nodes", Interval: 200 * time.Millisecond, Wake: server.hub.stirred, Pass: server.hub.pass})
+	steps := loop.Loop{
+		Action:   "bring applications up to date",
+		Interval: 250 * time.Millisecond,
+		Wake:     server.due,
+		Pass:     server.stepOne,
+	}
+	streams := loop.Loop{
+		Action:   "look for news for nodes",
+		Interval: 200 * time.Millisecond,
+		Wake:     server.hub.wake,
+		Pass:     server.hub.pass,
+	}
+	o.Run(ctx, nil, o.PruneLoop(store.Sweeps...), steps, streams)
 	return group.Wait()
 }
 
-// write is a transaction for a command, after which steps and streams need not wait for their polls.
+// write runs a command's transaction. It then wakes the steps and the streams, so that they need not wait for their polls.
 func (s *Server) write(ctx context.Context, work func(*outbox.Tx) error) error {
 	defer s.due.Raise()
-	defer s.hub.stirred.Raise()
+	defer s.hub.wake.Raise()
 	return service.Unavailable(s.Outbox.InTx(ctx, work))
 }
 
-type pageRequest interface {
-	GetPageSize() int32
-	GetPageToken() string
+// errDryRun rolls back the transaction of a dry run that would have worked.
+var errDryRun = status.Error(codes.Canceled, "only a dry run")
+
+// writeOrTry is write, except that it rolls a dry run back.
+func (s *Server) writeOrTry(ctx context.Context, dryRun bool, work func(*outbox.Tx) error) error {
+	tried := false
+	err := s.write(ctx, func(tx *outbox.Tx) error {
+		err := work(tx)
+		tried = dryRun && err == nil
+		if tried {
+			return errDryRun
+		}
+		return err
+	})
+	if tried {
+		return nil
+	}
+	return err
 }
 
-// page reads one page of a list. start is the key that comes before every row's.
-func page[R any](req pageRequest, list string, start []string, read func(after []string, limit int) ([]R, error), keyOf func(int, R) []string) ([]R, string, error) {
-	size, err := paging.Size(req.GetPageSize())
-	if err != nil {
-		return nil, "", err
+// afterName is where a page of a list by name starts. It is empty for the first page.
+func afterName(key []string) string {
+	if key == nil {
+		return ""
 	}
-	if req.GetPageToken() != "" {
-		if start, err = paging.Key(req.GetPageToken(), list, len(start)); err != nil {
-			return nil, "", err
-		}
-	}
-	rows, err := read(start, size+1)
-	if err != nil || len(rows) <= size {
-		return rows, "", service.Unavailable(err)
-	}
-	return rows[:size], paging.Token(list, keyOf(size-1, rows[size-1])...), nil
+	return key[0]
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -23,41 +22,48 @@ import (
 )
 
 const (
-	busyRest, calmRest = 300 * time.Millisecond, 2 * time.Second
-	// restPerApplication keeps steps to a small part of the time, however many applications there are.
-	restPerApplication = 20 * time.Millisecond
-	// gap is the time without a step that means an outage.
-	gap = 30 * time.Second
+	// These are the delays before an application's next step: when it has jobs to submit or cancel, when
+	// it is changing, and otherwise.
+	urgentDelay = 30 * time.Millisecond
+	busyDelay   = 300 * time.Millisecond
+	idleDelay   = 2 * time.Second
+	// idleDelayPerApplication keeps steps to a small part of the time, however many applications there are.
+	idleDelayPerApplication = 20 * time.Millisecond
+	// outageGap is the time without a step that means an outage.
+	outageGap = 30 * time.Second
 )
 
-// itself may cancel any queue's jobs.
-var itself = auth.Caller{Name: registry.Apps, Role: auth.Admin}
+// serviceCaller is apps itself, which may cancel any queue's jobs.
+var serviceCaller = auth.Caller{Name: registry.Apps, Role: auth.Admin}
 
-// stepOne holds the application's lock while it speaks to the scheduler, so no two replicas give
-// orders about it at once. A copy is committed a step before its job is submitted, so no job is ever unknown here.
+// stepOne takes a step for the application that is due, and says whether there was one.
+//
+// It holds the application's lock while it calls the scheduler, so no two replicas submit or cancel its
+// jobs at once. A copy is committed one step before its job is submitted, so apps knows of every job it has.
 func (s *Server) stepOne(ctx context.Context) (more bool, err error) {
 	var name string
 	err = s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
-		h, err := store.HoldDue(ctx, tx)
-		if more = h != nil; !more || err != nil {
+		app, err := store.LockDue(ctx, tx)
+		more = app != nil
+		if !more || err != nil {
 			return err
 		}
-		name = h.Name
-		view, briefs, err := s.survey(ctx, tx, h, h.Spec)
+		name = app.Name
+		view, briefs, err := s.survey(ctx, tx, app, app.Spec)
 		if err != nil {
 			return err
 		}
-		h.Observe(briefs, view.Now)
-		if err := s.giveOrders(ctx, h); err != nil {
+		app.Observe(briefs, view.Now)
+		if err := s.syncJobs(ctx, app); err != nil {
 			return err
 		}
-		h.State = h.Step(view)
-		rest, err := restAfter(ctx, tx, h)
+		app.State = app.Step(view)
+		delay, err := nextDelay(ctx, tx, app)
 		if err != nil {
 			return err
 		}
-		tx.AfterCommit(s.hub.stirred.Raise)
-		return h.Save(ctx, tx, rest)
+		tx.AfterCommit(s.hub.wake.Raise)
+		return app.Save(ctx, tx, delay)
 	})
 	if err != nil && name != "" {
 		_ = store.Postpone(ctx, s.Outbox.DB, name, time.Second) // The first error says more.
@@ -66,30 +72,42 @@ func (s *Server) stepOne(ctx context.Context) (more bool, err error) {
 	return more, err
 }
 
-func restAfter(ctx context.Context, q database.Querier, h *store.Held) (time.Duration, error) {
-	submit, cancel := h.Orders()
-	if len(h.Edits) > 0 || slices.ContainsFunc(submit, func(c *converge.Copy) bool { return c.Job == "" }) ||
-		slices.ContainsFunc(cancel, func(c *converge.Copy) bool { return c.Job != jobs.Stopping }) {
-		return busyRest / 10, nil
+func nextDelay(ctx context.Context, q database.Querier, app *store.Locked) (time.Duration, error) {
+	submit, cancel := app.PendingJobs()
+	toSubmit := slices.ContainsFunc(submit, func(c *converge.Copy) bool { return c.Job == "" })
+	toCancel := slices.ContainsFunc(cancel, func(c *converge.Copy) bool { return c.Job != jobs.Stopping })
+	if len(app.Edits) > 0 || toSubmit || toCancel {
+		return urgentDelay, nil
 	}
-	if state := h.State.GetState(); state == converge.Changing || state == converge.Deleting {
-		return busyRest, nil
+	if state := app.State.GetState(); state == converge.Changing || state == converge.Deleting {
+		return busyDelay, nil
 	}
 	count, err := store.Count(ctx, q)
-	return max(calmRest, time.Duration(count)*restPerApplication), err
+	return max(idleDelay, time.Duration(count)*idleDelayPerApplication), err
 }
 
-// survey looks at the world for a spec, and at more nodes than it names.
-func (s *Server) survey(ctx context.Context, q database.Querier, h *store.Held, spec *musterv1.Application, more ...string) (converge.View, []*musterv1.JobBrief, error) {
-	view := converge.View{AfterGap: h.Unseen > gap, Places: map[string][]*musterv1.Place{}, Descriptions: map[string]map[string]string{}}
-	req := &musterv1.SurveyRequest{JobIds: xslices.Map(h.Copies, func(c *converge.Copy) string { return c.JobID }), Searches: h.Searches(spec, more...)}
+func jobIDs(copies []*converge.Copy) []string {
+	return xslices.Map(copies, func(c *converge.Copy) string { return c.JobID })
+}
+
+// survey asks the scheduler about an application's jobs, and about the nodes for a spec and any extra ones.
+func (s *Server) survey(
+	ctx context.Context, q database.Querier, app *store.Locked, spec *musterv1.Application, extra ...string,
+) (converge.View, []*musterv1.JobBrief, error) {
+	view := converge.View{
+		AfterGap:     app.SinceSaved > outageGap,
+		Places:       map[string][]*musterv1.Place{},
+		Descriptions: map[string]map[string]string{},
+	}
+	req := &musterv1.SurveyRequest{JobIds: jobIDs(app.Copies), Searches: app.Searches(spec, extra...)}
 	resp, err := s.scheduler.Survey(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return view, nil, err
 	}
 	needsFacts := false
 	for i, c := range spec.GetComponents() {
-		view.Places[c.GetName()], needsFacts = resp.GetPlaces()[i].GetPlaces(), needsFacts || c.GetPlacement().GetFacts() != ""
+		view.Places[c.GetName()] = resp.GetPlaces()[i].GetPlaces()
+		needsFacts = needsFacts || c.GetPlacement().GetFacts() != ""
 	}
 	var descriptions []*musterv1.DescriptionState
 	if needsFacts {
@@ -102,21 +120,27 @@ func (s *Server) survey(ctx context.Context, q database.Querier, h *store.Held, 
 	return view, resp.GetJobs(), err
 }
 
-func (s *Server) giveOrders(ctx context.Context, h *store.Held) error {
-	submit, cancel := h.Orders()
+// syncJobs cancels the jobs of retired copies, and submits those of new ones.
+func (s *Server) syncJobs(ctx context.Context, app *store.Locked) error {
+	submit, cancel := app.PendingJobs()
 	for some := range slices.Chunk(cancel, jobs.MaxBatch) {
-		chosen := &musterv1.JobSelection{Ids: xslices.Map(some, func(c *converge.Copy) string { return c.JobID })}
-		if _, err := s.jobs.CancelJobs(auth.OnBehalfOf(ctx, itself), &musterv1.CancelJobsRequest{Jobs: chosen, Reason: "its application no longer wants it"}); err != nil {
+		req := &musterv1.CancelJobsRequest{
+			Jobs:   &musterv1.JobSelection{Ids: jobIDs(some)},
+			Reason: "its application no longer wants it",
+		}
+		if _, err := s.jobs.CancelJobs(auth.OnBehalfOf(ctx, serviceCaller), req); err != nil {
 			return err
 		}
 		for _, c := range some {
 			c.Job = jobs.Stopping
 		}
 	}
-	author := auth.Caller{Name: h.Author.Name, Role: h.Author.Role, Groups: h.Author.Groups}
-	answers, err := s.submit(ctx, author, xslices.Map(submit, h.JobOf), false)
+	author := auth.Caller{Name: app.Author.Name, Role: app.Author.Role, Groups: app.Author.Groups}
+	answers, err := s.submit(ctx, author, xslices.Map(submit, app.JobOf), false)
 	for i, answer := range answers {
-		if submit[i].Job, submit[i].Reason = jobs.Queued, answer.GetReason(); answer.GetOutcome() == jobs.Rejected {
+		submit[i].Job = jobs.Queued
+		submit[i].Reason = answer.GetReason()
+		if answer.GetOutcome() == jobs.Rejected {
 			submit[i].Job = converge.Refused
 		}
 	}
@@ -124,26 +148,36 @@ func (s *Server) giveOrders(ctx context.Context, h *store.Held) error {
 }
 
 // submit sends the jobs in as many requests as they need.
-func (s *Server) submit(ctx context.Context, by auth.Caller, specs []*musterv1.JobSpec, dryRun bool) (answers []*musterv1.Submission, err error) {
-	for len(specs) > 0 && err == nil {
-		count := 0
-		for bytes := 0; count < min(len(specs), jobs.MaxBatch) && bytes < jobs.MaxRequestBytes/2; count++ {
+func (s *Server) submit(ctx context.Context, by auth.Caller, specs []*musterv1.JobSpec, dryRun bool) ([]*musterv1.Submission, error) {
+	var answers []*musterv1.Submission
+	for len(specs) > 0 {
+		var count, bytes int
+		for count < min(len(specs), jobs.MaxBatch) && bytes < jobs.MaxRequestBytes/2 {
 			bytes += proto.Size(specs[count])
+			count++
 		}
-		var resp *musterv1.SubmitJobsResponse
-		resp, err = s.jobs.SubmitJobs(auth.OnBehalfOf(ctx, by), &musterv1.SubmitJobsRequest{Jobs: specs[:count], DryRun: dryRun})
-		answers, specs = append(answers, resp.GetSubmissions()...), specs[count:]
+		resp, err := s.jobs.SubmitJobs(auth.OnBehalfOf(ctx, by), &musterv1.SubmitJobsRequest{Jobs: specs[:count], DryRun: dryRun})
+		if err != nil {
+			return answers, err
+		}
+		answers = append(answers, resp.GetSubmissions()...)
+		specs = specs[count:]
 	}
-	return answers, err
+	return answers, nil
 }
 
-// refusal asks the scheduler why it would not take the jobs from the caller. It is -1 if it would.
+// refusal finds, by a dry run, the first job that the scheduler would not take from the caller. The
+// index is -1 if it would take them all.
 func (s *Server) refusal(ctx context.Context, by auth.Caller, specs ...*musterv1.JobSpec) (index int, reason string, err error) {
 	answers, err := s.submit(ctx, by, specs, true)
-	if index = slices.IndexFunc(answers, func(a *musterv1.Submission) bool { return a.GetOutcome() == jobs.Rejected }); index >= 0 {
+	index = slices.IndexFunc(answers, func(a *musterv1.Submission) bool { return a.GetOutcome() == jobs.Rejected })
+	if index >= 0 {
 		reason = answers[index].GetReason()
 	}
 	return index, reason, err
 }
 
-func queueOf(app *musterv1.Application) string { return cmp.Or(app.GetQueue(), jobs.DefaultQueue) }
+// probeJob is the least that a job can be, for asking the scheduler about a queue or a node. It is never run.
+func probeJob(queue string) *musterv1.JobSpec {
+	return &musterv1.JobSpec{Queue: queue, Run: &musterv1.Workload{Command: []string{"true"}}}
+}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
+	corev1 "k8s.io/api/core/v1"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
@@ -24,8 +25,13 @@ import (
 	"example.com/muster/services/internal/server/service"
 )
 
-const nodeExporter, collector = "node-exporter", "otel-collector"
+// The kinds of telemetry.
+const (
+	nodeExporter = "node-exporter"
+	collector    = "otel-collector"
+)
 
+// hostMetrics is the collector's default configuration.
 const hostMetrics = `receivers:
   hostmetrics:
     collection_interval: ${env:MUSTER_INTERVAL}
@@ -41,17 +47,22 @@ service:
 type telemetrySettings struct{ queue, exporterImage, collectorImage string }
 
 func (s *telemetrySettings) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&s.queue, "telemetry-queue", jobs.DefaultQueue, "queue of the telemetry applications; in clusters it must allow privileged pods")
-	flags.StringVar(&s.exporterImage, "node-exporter-image", "quay.io/prometheus/node-exporter:v1.9.1", "image of the node exporter, in clusters")
-	flags.StringVar(&s.collectorImage, "otel-collector-image", "otel/opentelemetry-collector-contrib:0.135.0", "image of the OpenTelemetry collector, in clusters")
+	flags.StringVar(&s.queue, "telemetry-queue", jobs.DefaultQueue,
+		"queue of the telemetry applications; in clusters it must allow privileged pods")
+	flags.StringVar(&s.exporterImage, "node-exporter-image", "quay.io/prometheus/node-exporter:v1.9.1",
+		"image of the node exporter, in clusters")
+	flags.StringVar(&s.collectorImage, "otel-collector-image", "otel/opentelemetry-collector-contrib:0.135.0",
+		"image of the OpenTelemetry collector, in clusters")
 }
 
-// SetTelemetry is a person's way to it.
+// SetTelemetry applies or deletes the application that runs an exporter or a collector on one node.
 func (s *Server) SetTelemetry(ctx context.Context, req *musterv1.SetTelemetryRequest) (*musterv1.SetTelemetryResponse, error) {
 	return s.setTelemetry(ctx, auth.CallerOf(ctx), req.GetNode(), req.GetTelemetry())
 }
 
-func (s *Server) setTelemetry(ctx context.Context, caller auth.Caller, node string, t *musterv1.Telemetry) (*musterv1.SetTelemetryResponse, error) {
+func (s *Server) setTelemetry(
+	ctx context.Context, caller auth.Caller, node string, t *musterv1.Telemetry,
+) (*musterv1.SetTelemetryResponse, error) {
 	if err := cmp.Or(appspec.CheckNode("node", node), checkTelemetry(t)); err != nil {
 		return nil, service.Invalid(err)
 	}
@@ -59,7 +70,7 @@ func (s *Server) setTelemetry(ctx context.Context, caller auth.Caller, node stri
 	if t.GetRemove() {
 		return resp, s.delete(ctx, caller, resp.GetApplication())
 	}
-	probe := &musterv1.Search{Job: &musterv1.JobSpec{Run: &musterv1.Workload{Command: []string{"true"}}}, Nodes: []string{node}}
+	probe := &musterv1.Search{Job: probeJob(""), Nodes: []string{node}}
 	survey, err := s.scheduler.Survey(ctx, &musterv1.SurveyRequest{Searches: []*musterv1.Search{probe}})
 	if err != nil {
 		return nil, err
@@ -72,11 +83,15 @@ func (s *Server) setTelemetry(ctx context.Context, caller auth.Caller, node stri
 	if err != nil {
 		return nil, service.Invalid(err)
 	}
+	placement := &musterv1.Placement{
+		Nodes:       []string{node},
+		Tolerations: []*musterv1.Toleration{{Operator: string(corev1.TolerationOpExists)}},
+	}
 	edits, err := s.apply(ctx, caller, false, &musterv1.Application{
-		Name: resp.GetApplication(), Description: "Telemetry of " + node, Queue: s.settings.Telemetry.queue,
-		Components: []*musterv1.Component{{
-			Name: t.GetKind(), Run: run, Placement: &musterv1.Placement{Nodes: []string{node}, Tolerations: []*musterv1.Toleration{{Operator: "Exists"}}},
-		}},
+		Name:        resp.GetApplication(),
+		Description: "Telemetry of " + node,
+		Queue:       s.settings.Telemetry.queue,
+		Components:  []*musterv1.Component{{Name: t.GetKind(), Run: run, Placement: placement}},
 	})
 	if err == nil {
 		resp.Action = edits[0].GetAction()
@@ -105,7 +120,8 @@ func checkTelemetry(t *musterv1.Telemetry) error {
 	case t.GetListen() != "" && (badAddress != nil || !legalListen.MatchString(t.GetListen())):
 		return fielderr.New("listen", "%.64q must be HOST:PORT, or :PORT", t.GetListen())
 	case t.GetKind() == nodeExporter && (t.GetConfig() != "" || t.GetInterval() != nil):
-		return fielderr.New("kind", "the node exporter takes no config or interval; Prometheus decides how often it is scraped")
+		return fielderr.New("kind",
+			"the node exporter takes no config or interval; Prometheus decides how often it is scraped")
 	case len(t.GetConfig()) > 64<<10:
 		return fielderr.New("config", "may have at most 64 KiB")
 	}
@@ -115,35 +131,55 @@ func checkTelemetry(t *musterv1.Telemetry) error {
 	return jobs.CheckDuration("interval", t.GetInterval())
 }
 
-func (s *telemetrySettings) workload(t *musterv1.Telemetry, runs string) (run *musterv1.Workload, err error) {
-	run = &musterv1.Workload{}
-	programs, image := [2]string{"prometheus-node-exporter", "node_exporter"}, s.exporterImage
-	args := []string{"--web.listen-address=" + cmp.Or(t.GetListen(), ":9100")}
+// workload makes a process or a pod, whichever the node's executor runs.
+func (s *telemetrySettings) workload(t *musterv1.Telemetry, runs string) (*musterv1.Workload, error) {
 	if t.GetKind() == collector {
-		programs, image, args = [2]string{"otelcol-contrib", "otelcol"}, s.collectorImage, []string{"--config=env:MUSTER_CONFIG"}
-		run.Env = map[string]string{
-			"MUSTER_CONFIG": cmp.Or(t.GetConfig(), hostMetrics), "MUSTER_LISTEN": cmp.Or(t.GetListen(), ":8889"),
-			"MUSTER_INTERVAL": cmp.Or(t.GetInterval().AsDuration(), 30*time.Second).String(),
-		}
+		return s.collectorWorkload(t, runs)
+	}
+	return s.exporterWorkload(t, runs)
+}
+
+func (s *telemetrySettings) exporterWorkload(t *musterv1.Telemetry, runs string) (*musterv1.Workload, error) {
+	listen := "--web.listen-address=" + cmp.Or(t.GetListen(), ":9100")
+	if runs == jobs.Process {
+		return &musterv1.Workload{Command: eitherProgram(nodeExporter, "prometheus-node-exporter", "node_exporter", listen)}, nil
+	}
+	mount := map[string]any{"name": "host", "mountPath": "/host", "readOnly": true, "mountPropagation": "HostToContainer"}
+	pod, err := structpb.NewStruct(map[string]any{
+		"hostNetwork": true,
+		"hostPID":     true,
+		"volumes":     []any{map[string]any{"name": "host", "hostPath": map[string]any{"path": "/"}}},
+		"containers": []any{map[string]any{
+			"name":         nodeExporter,
+			"image":        s.exporterImage,
+			"args":         []any{listen, "--path.rootfs=/host"},
+			"volumeMounts": []any{mount},
+		}},
+	})
+	return &musterv1.Workload{Pod: pod}, err
+}
+
+func (s *telemetrySettings) collectorWorkload(t *musterv1.Telemetry, runs string) (*musterv1.Workload, error) {
+	const config = "--config=env:MUSTER_CONFIG"
+	env := map[string]string{
+		"MUSTER_CONFIG":   cmp.Or(t.GetConfig(), hostMetrics),
+		"MUSTER_LISTEN":   cmp.Or(t.GetListen(), ":8889"),
+		"MUSTER_INTERVAL": cmp.Or(t.GetInterval().AsDuration(), 30*time.Second).String(),
 	}
 	if runs == jobs.Process {
-		// Distributions and the programs' makers name them differently.
-		script := fmt.Sprintf(`exec "$(command -v %s || echo %s)" "$@"`, programs[0], programs[1])
-		run.Command = append([]string{"sh", "-c", script, t.GetKind()}, args...)
-		return run, nil
+		return &musterv1.Workload{Command: eitherProgram(collector, "otelcol-contrib", "otelcol", config), Env: env}, nil
 	}
-	podArgs := []any{args[0]}
-	if t.GetKind() == nodeExporter {
-		podArgs = append(podArgs, "--path.rootfs=/host")
-	}
-	pod := map[string]any{"hostNetwork": true, "containers": []any{map[string]any{"name": t.GetKind(), "image": image, "args": podArgs}}}
-	// The collector's configuration may be a node's own, so it is shown none of the host's files.
-	if t.GetKind() == nodeExporter {
-		pod["hostPID"], pod["volumes"] = true, []any{map[string]any{"name": "host", "hostPath": map[string]any{"path": "/"}}}
-		pod["containers"].([]any)[0].(map[string]any)["volumeMounts"] = []any{
-			map[string]any{"name": "host", "mountPath": "/host", "readOnly": true, "mountPropagation": "HostToContainer"},
-		}
-	}
-	run.Pod, err = structpb.NewStruct(pod)
-	return run, err
+	// A node can set its collector's configuration, so the pod is shown none of the host's files.
+	pod, err := structpb.NewStruct(map[string]any{
+		"hostNetwork": true,
+		"containers":  []any{map[string]any{"name": collector, "image": s.collectorImage, "args": []any{config}}},
+	})
+	return &musterv1.Workload{Pod: pod, Env: env}, err
+}
+
+// eitherProgram is a command that runs the preferred program if it is installed, and otherwise the
+// fallback. Distributions and the programs' makers name them differently.
+func eitherProgram(kind, preferred, fallback, arg string) []string {
+	script := fmt.Sprintf(`exec "$(command -v %s || echo %s)" "$@"`, preferred, fallback)
+	return []string{"sh", "-c", script, kind, arg}
 }

@@ -2,67 +2,94 @@ package store
 
 import (
 	"context"
-	"time"
-
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/storage/database"
 )
 
-// collect scans each row into one message, of which it keeps a copy.
-func collect[M proto.Message](ctx context.Context, q database.Querier, m M, targets []any, sql string, args ...any) (found []M, err error) {
-	err = database.Each(ctx, q, sql, args, targets, func() error {
-		found = append(found, proto.CloneOf(m))
-		return nil
-	})
-	return found, err
-}
-
-// timestamp is a scan target that reads NULL as nil.
-type timestamp struct{ into **timestamppb.Timestamp }
-
-// Scan implements sql.Scanner.
-func (t timestamp) Scan(value any) error {
-	*t.into = nil
-	if at, ok := value.(time.Time); ok {
-		*t.into = timestamppb.New(at)
-	}
-	return nil
-}
-
 // States lists applications in order of name.
-func States(ctx context.Context, q database.Querier, name, after string, limit int) ([]*musterv1.ApplicationState, error) {
-	s := &musterv1.ApplicationState{}
-	return collect(ctx, q, s, []any{message{s}}, `SELECT state FROM apps.applications WHERE $1 IN ('', name) AND name > $2 ORDER BY name LIMIT $3`, name, after, limit)
+func States(ctx context.Context, q database.Querier, after string, limit int) ([]*musterv1.ApplicationState, error) {
+	return readMessages[musterv1.ApplicationState](ctx, q, "state", `
+		SELECT {columns} FROM apps.applications WHERE name > @after ORDER BY name LIMIT @limit`,
+		database.Args{"after": after, "limit": limit})
 }
 
-// Versions lists an application's, newest first.
-func Versions(ctx context.Context, q database.Querier, name string) ([]*musterv1.ApplicationVersion, error) {
-	v := &musterv1.ApplicationVersion{}
-	return collect(ctx, q, v, []any{&v.Version, timestamp{&v.Time}, &v.By, &v.Cause},
-		`SELECT version, made_at, made_by, cause FROM apps.versions WHERE application = $1 ORDER BY version DESC`, name)
+// State returns an application's state, or nil.
+func State(ctx context.Context, q database.Querier, name string) (*musterv1.ApplicationState, error) {
+	found, err := readMessages[musterv1.ApplicationState](ctx, q, "state", `
+		SELECT {columns} FROM apps.applications WHERE name = @name`,
+		database.Args{"name": name})
+	return first(found), err
 }
 
-// Spec is nil for a version that is not kept.
-func Spec(ctx context.Context, q database.Querier, name string, version int32) (*musterv1.Application, error) {
-	spec := &musterv1.Application{}
-	found, err := collect(ctx, q, spec, []any{message{spec}}, `SELECT spec FROM apps.versions WHERE application = $1 AND version = $2`, name, version)
-	return append(found, nil)[0], err
+// Versions lists an application's versions, newest first.
+func Versions(ctx context.Context, q database.Querier, application string) ([]*musterv1.ApplicationVersion, error) {
+	columnsOf := func(v *musterv1.ApplicationVersion) database.Columns {
+		return database.Columns{
+			"version": &v.Version,
+			"made_at": database.TimestampInto(&v.Time),
+			"made_by": &v.By,
+			"cause":   &v.Cause,
+		}
+	}
+	return database.All(ctx, q, columnsOf, `
+		SELECT {columns} FROM apps.versions WHERE application = $1 ORDER BY version DESC`, application)
 }
 
-// Plans lists an application's, newest first: all of them, or the one with a name.
-func Plans(ctx context.Context, q database.Querier, application, name string) ([]*musterv1.PlanState, error) {
-	p := &musterv1.PlanState{}
-	return collect(ctx, q, p, []any{message{p}}, `SELECT state FROM apps.plans WHERE application = $1 AND $2 IN ('', name) ORDER BY version DESC`, application, name)
+// Spec returns an application's spec at a version, or nil if that version is not kept.
+func Spec(ctx context.Context, q database.Querier, application string, version int32) (*musterv1.Application, error) {
+	found, err := readMessages[musterv1.Application](ctx, q, "spec", `
+		SELECT {columns} FROM apps.versions WHERE application = @application AND version = @version`,
+		database.Args{"application": application, "version": version})
+	return first(found), err
 }
 
-// Copies lists those after an application, node and job id.
-func Copies(ctx context.Context, q database.Querier, req *musterv1.ListCopiesRequest, after []string, limit int) ([]*musterv1.Copy, error) {
-	c := &musterv1.Copy{}
-	return collect(ctx, q, c, []any{&c.Application, &c.Component, &c.Node, &c.Desired, &c.Version, &c.Actual, &c.Reason, &c.JobId, &c.Restarts}, `
-		SELECT application, component, node, CASE WHEN wanted THEN 'present' ELSE 'absent' END, version, actual, reason, job_id, failures
-		FROM apps.copies WHERE $1 IN ('', application) AND $2 IN ('', node) AND (application, node, job_id COLLATE "C") > ($3, $4, $5)
-		ORDER BY application, node, job_id COLLATE "C" LIMIT $6`, req.GetApplication(), req.GetNode(), after[0], after[1], after[2], limit)
+// Plans lists an application's plans, newest first.
+func Plans(ctx context.Context, q database.Querier, application string) ([]*musterv1.PlanState, error) {
+	return readMessages[musterv1.PlanState](ctx, q, "state", `
+		SELECT {columns} FROM apps.plans WHERE application = @application ORDER BY version DESC`,
+		database.Args{"application": application})
+}
+
+// Plan returns one of an application's plans, or nil.
+func Plan(ctx context.Context, q database.Querier, application, name string) (*musterv1.PlanState, error) {
+	found, err := readMessages[musterv1.PlanState](ctx, q, "state", `
+		SELECT {columns} FROM apps.plans WHERE application = @application AND name = @name`,
+		database.Args{"application": application, "name": name})
+	return first(found), err
+}
+
+// A CopyKey is a copy's place in the list of copies. The zero value comes before them all.
+type CopyKey struct{ Application, Node, JobID string }
+
+func listedCopyColumns(c *musterv1.Copy) database.Columns {
+	const desired = `CASE WHEN wanted THEN 'present' ELSE 'absent' END`
+	return database.Columns{
+		"application": &c.Application,
+		"component":   &c.Component,
+		"node":        &c.Node,
+		desired:       &c.Desired,
+		"version":     &c.Version,
+		"actual":      &c.Actual,
+		"reason":      &c.Reason,
+		"job_id":      &c.JobId,
+		"failures":    &c.Restarts,
+	}
+}
+
+// Copies lists the copies that a request's filters allow, in order of key.
+func Copies(ctx context.Context, q database.Querier, req *musterv1.ListCopiesRequest, after CopyKey, limit int) ([]*musterv1.Copy, error) {
+	return database.All(ctx, q, listedCopyColumns, `
+		SELECT {columns} FROM apps.copies
+		WHERE @application IN ('', application) AND @node IN ('', node)
+			AND (application, node, job_id COLLATE "C") > (@after_application, @after_node, @after_job_id)
+		ORDER BY application, node, job_id COLLATE "C" LIMIT @limit`,
+		database.Args{
+			"application":       req.GetApplication(),
+			"node":              req.GetNode(),
+			"after_application": after.Application,
+			"after_node":        after.Node,
+			"after_job_id":      after.JobID,
+			"limit":             limit,
+		})
 }

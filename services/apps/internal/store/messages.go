@@ -9,66 +9,113 @@ import (
 )
 
 // A message's directions.
-const ToNode, FromNode = "to_node", "from_node"
+const (
+	ToNode   = "to_node"
+	FromNode = "from_node"
+)
 
-// MostPending is for one node and direction.
-const MostPending = 1000
+// A message's states.
+const (
+	Pending   = "pending"
+	Delivered = "delivered"
+	Expired   = "expired"
+)
 
-// ErrMailboxFull refuses a message beyond MostPending.
+// MaxPending is how many messages may be pending for one node in one direction.
+const MaxPending = 1000
+
+// ErrMailboxFull refuses a message beyond MaxPending.
 var ErrMailboxFull = errors.New("too many messages are pending")
 
 const (
 	isPending    = `delivered_at IS NULL AND expires_at > now()`
-	messageState = `CASE WHEN ` + isPending + ` THEN 'pending' WHEN delivered_at IS NULL THEN 'expired' ELSE 'delivered' END`
+	messageState = `CASE WHEN ` + isPending + ` THEN '` + Pending + `'
+		WHEN delivered_at IS NULL THEN '` + Expired + `' ELSE '` + Delivered + `' END`
 )
 
-// Send stores a message, unless one with its id is there. It needs a transaction.
+// Send stores a message, unless one with its id is there. It needs a transaction, which the caller
+// must roll back on ErrMailboxFull.
 func Send(ctx context.Context, tx database.Querier, node, direction, by string, m *musterv1.NodeMessage) error {
-	// Holding the clock, messages are committed in the order of their sequence.
-	now, err := tick(ctx, tx)
+	// The clock's row stays locked until the commit, so messages are committed in the order of their sequence.
+	tick, err := nextTick(ctx, tx)
 	if err != nil {
 		return err
 	}
 	var others int
-	if err := tx.QueryRow(ctx, `
+	err = tx.QueryRow(ctx, `
 		WITH sent AS (
-			INSERT INTO apps.messages (node, direction, id, message, sent_by, expires_at) VALUES ($1, $2, $3, $4, $5, now() + $6) ON CONFLICT DO NOTHING
-		), woken AS (INSERT INTO apps.nodes VALUES ($1, 0, $7) ON CONFLICT (node) DO UPDATE SET news = $7)
-		SELECT count(*) FROM apps.messages WHERE node = $1 AND direction = $2 AND id <> $3 AND `+isPending,
-		node, direction, m.GetId(), message{m}, by, m.GetTtl().AsDuration(), now).Scan(&others); err != nil {
+			INSERT INTO apps.messages (node, direction, id, message, sent_by, expires_at)
+			VALUES (@node, @direction, @id, @message, @by, now() + @ttl) ON CONFLICT DO NOTHING
+		), woken AS (
+			INSERT INTO apps.nodes (node, version, news) VALUES (@node, 0, @tick) ON CONFLICT (node) DO UPDATE SET news = @tick
+		)
+		SELECT count(*) FROM apps.messages WHERE node = @node AND direction = @direction AND id <> @id AND `+isPending,
+		database.Args{
+			"node":      node,
+			"direction": direction,
+			"id":        m.GetId(),
+			"message":   message{m},
+			"by":        by,
+			"ttl":       m.GetTtl().AsDuration(),
+			"tick":      tick,
+		}).Scan(&others)
+	if err != nil {
 		return err
 	}
-	if others >= MostPending {
+	if others >= MaxPending {
 		return ErrMailboxFull
 	}
 	return nil
 }
 
-// Acknowledge says whether there is such a message.
+// Acknowledge marks a message as delivered, and says whether there is such a message.
 func Acknowledge(ctx context.Context, q database.Querier, node, direction, id string) (bool, error) {
-	updated, err := q.Exec(ctx, `UPDATE apps.messages SET delivered_at = coalesce(delivered_at, now()) WHERE (node, direction, id) = ($1, $2, $3)`, node, direction, id)
+	updated, err := q.Exec(ctx, `
+		UPDATE apps.messages SET delivered_at = coalesce(delivered_at, now())
+		WHERE node = @node AND direction = @direction AND id = @id`,
+		database.Args{"node": node, "direction": direction, "id": id})
 	return updated.RowsAffected() > 0, err
 }
 
-// Messages lists those after a sequence number, and gives each one's.
-func Messages(ctx context.Context, q database.Querier, req *musterv1.ListNodeMessagesRequest, after int64, limit int) (found []*musterv1.NodeMessageState, sequences []int64, err error) {
-	m := &musterv1.NodeMessageState{Message: &musterv1.NodeMessage{}}
-	found, err = collect(ctx, q, m, []any{appender{&sequences}, message{m.GetMessage()}, &m.Node, &m.Direction, &m.State, &m.By, timestamp{&m.SentAt}, timestamp{&m.DeliveredAt}}, `
-		SELECT sequence, message, node, direction, `+messageState+`, sent_by, sent_at, delivered_at FROM apps.messages
-		WHERE ($1 = '' OR node = $1) AND $2 IN ('', direction) AND $3 IN ('', `+messageState+`) AND sequence > $4 ORDER BY sequence LIMIT $5`,
-		req.GetNode(), req.GetDirection(), req.GetState(), after, limit)
-	return found, sequences, err
+// A Message is a stored message, with its place in the order of sending.
+type Message struct {
+	Sequence int64
+	State    *musterv1.NodeMessageState
 }
 
-type appender struct{ to *[]int64 }
-
-// Scan implements sql.Scanner.
-func (a appender) Scan(value any) error {
-	*a.to = append(*a.to, value.(int64))
-	return nil
+func messageColumns(m *Message) database.Columns {
+	m.State = &musterv1.NodeMessageState{}
+	return database.Columns{
+		"sequence":     &m.Sequence,
+		"message":      into(&m.State.Message),
+		"node":         &m.State.Node,
+		"direction":    &m.State.Direction,
+		messageState:   &m.State.State,
+		"sent_by":      &m.State.By,
+		"sent_at":      database.TimestampInto(&m.State.SentAt),
+		"delivered_at": database.TimestampInto(&m.State.DeliveredAt),
+	}
 }
 
-// WithMail lists those of the nodes that have messages pending.
-func WithMail(ctx context.Context, q database.Querier, nodes []string) ([]string, error) {
-	return database.Values[string](ctx, q, `SELECT DISTINCT node FROM apps.messages WHERE node = ANY ($1) AND direction = $2 AND `+isPending, nodes, ToNode)
+// Messages lists the messages after a sequence number that a request's filters allow.
+func Messages(ctx context.Context, q database.Querier, req *musterv1.ListNodeMessagesRequest, after int64, limit int) ([]*Message, error) {
+	return database.All(ctx, q, messageColumns, `
+		SELECT {columns} FROM apps.messages
+		WHERE (@node = '' OR node = @node) AND @direction IN ('', direction) AND @state IN ('', `+messageState+`)
+			AND sequence > @after
+		ORDER BY sequence LIMIT @limit`,
+		database.Args{
+			"node":      req.GetNode(),
+			"direction": req.GetDirection(),
+			"state":     req.GetState(),
+			"after":     after,
+			"limit":     limit,
+		})
+}
+
+// WithPendingMessages lists those of the nodes that have messages waiting for them.
+func WithPendingMessages(ctx context.Context, q database.Querier, nodes []string) ([]string, error) {
+	return database.Values[string](ctx, q, `
+		SELECT DISTINCT node FROM apps.messages WHERE node = ANY (@nodes) AND direction = @direction AND `+isPending,
+		database.Args{"nodes": nodes, "direction": ToNode})
 }

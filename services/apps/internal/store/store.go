@@ -1,13 +1,18 @@
 // Package store holds the SQL of apps.
+//
+// An application is changed by locking it, changing it in memory and saving it. Save works out what to
+// write and publish by comparing the application with what was loaded.
 package store
 
 import (
+	"context"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // Sweeps say what is pruned.
@@ -29,10 +34,35 @@ func (c message) BytesValue() ([]byte, error) {
 	return proto.MarshalOptions{}.MarshalAppend([]byte{}, c.m)
 }
 
-// WithoutSecrets copies a workload, less what may be secret in it.
+// WithoutSecrets copies a workload without its env and pod, which could hold secrets.
 func WithoutSecrets(w *musterv1.Workload) *musterv1.Workload {
 	if w == nil {
 		return nil
 	}
 	return &musterv1.Workload{Command: w.GetCommand(), Image: w.GetImage(), Namespace: w.GetNamespace()}
+}
+
+// into makes a new message for a field, and returns it as a scan target.
+func into[M any, P interface {
+	*M
+	proto.Message
+}](field *P) message {
+	*field = new(M)
+	return message{*field}
+}
+
+// readMessages runs a query of one column of encoded messages.
+func readMessages[M any, P interface {
+	*M
+	proto.Message
+}](ctx context.Context, q database.Querier, column, sql string, args database.Args) ([]*M, error) {
+	return database.All(ctx, q, func(m *M) database.Columns { return database.Columns{column: message{P(m)}} }, sql, args)
+}
+
+// first is nil for an empty list.
+func first[T any](found []*T) *T {
+	if len(found) == 0 {
+		return nil
+	}
+	return found[0]
 }

@@ -1,4 +1,4 @@
-// Package appspec checks what people write of applications, plans and descriptions.
+// Package appspec validates the applications, plans and descriptions that users submit.
 package appspec
 
 import (
@@ -43,8 +43,11 @@ func CheckNode(path, node string) error {
 
 // Check returns a fielderr.Error for the first thing that is wrong with an application.
 func Check(a *musterv1.Application) error {
-	if err := cmp.Or(jobs.CheckName("name", a.GetName(), 63), jobs.CheckText("description", a.GetDescription()),
-		jobs.CheckName("queue", cmp.Or(a.GetQueue(), jobs.DefaultQueue), 63)); err != nil {
+	err := cmp.Or(
+		jobs.CheckName("name", a.GetName(), jobs.MaxNameBytes),
+		jobs.CheckText("description", a.GetDescription()),
+		jobs.Optional(a.GetQueue(), jobs.CheckName("queue", a.GetQueue(), jobs.MaxNameBytes)))
+	if err != nil {
 		return err
 	}
 	if n := len(a.GetComponents()); n == 0 || n > maxComponents || proto.Size(a) > maxBytes {
@@ -56,17 +59,25 @@ func Check(a *musterv1.Application) error {
 		if seen[c.GetName()] {
 			return fielderr.New(path+".name", "%s is the name of an earlier component", c.GetName())
 		}
-		if seen[c.GetName()] = true; c.GetRollout().GetBatch() < 0 {
-			return fielderr.New(path+".rollout.batch", "must be 1 or more")
-		}
-		if err := cmp.Or(jobs.CheckName(path+".name", c.GetName(), 63), jobs.CheckWorkload(path+".run", c.GetRun()),
-			jobs.CheckRequest(path+".resources", c.GetResources()), checkPlacement(path+".placement", c.GetPlacement()),
-			jobs.CheckDuration(path+".rollout.ready_after", c.GetRollout().GetReadyAfter()),
-			jobs.CheckDuration(path+".rollout.deadline", c.GetRollout().GetDeadline())); err != nil {
+		seen[c.GetName()] = true
+		if err := checkComponent(path, c); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func checkComponent(path string, c *musterv1.Component) error {
+	if c.GetRollout().GetBatch() < 0 {
+		return fielderr.New(path+".rollout.batch", "must be 1 or more")
+	}
+	return cmp.Or(
+		jobs.CheckName(path+".name", c.GetName(), jobs.MaxNameBytes),
+		jobs.CheckWorkload(path+".run", c.GetRun()),
+		jobs.CheckRequest(path+".resources", c.GetResources()),
+		checkPlacement(path+".placement", c.GetPlacement()),
+		jobs.CheckDuration(path+".rollout.ready_after", c.GetRollout().GetReadyAfter()),
+		jobs.CheckDuration(path+".rollout.deadline", c.GetRollout().GetDeadline()))
 }
 
 func checkPlacement(path string, p *musterv1.Placement) error {
@@ -88,9 +99,14 @@ func checkPlacement(path string, p *musterv1.Placement) error {
 	}
 	_, badSelector := pool.ParseSelector(p.GetSelector())
 	_, badFacts := pool.ParseSelector(p.GetFacts())
-	return cmp.Or(checkNodes(path+".nodes", p.GetNodes()), checkNodes(path+".except", p.GetExcept()),
-		fielderr.Wrap(path+".backend", report.CheckName("the name", cmp.Or(p.GetBackend(), "any"))), jobs.CheckName(path+".pool", cmp.Or(p.GetPool(), "any"), 63),
-		fielderr.Wrap(path+".selector", badSelector), fielderr.Wrap(path+".facts", badFacts), pool.CheckTolerations(path+".tolerations", p.GetTolerations()))
+	return cmp.Or(
+		checkNodes(path+".nodes", p.GetNodes()),
+		checkNodes(path+".except", p.GetExcept()),
+		jobs.Optional(p.GetBackend(), fielderr.Wrap(path+".backend", report.CheckName("the name", p.GetBackend()))),
+		jobs.Optional(p.GetPool(), jobs.CheckName(path+".pool", p.GetPool(), jobs.MaxNameBytes)),
+		fielderr.Wrap(path+".selector", badSelector),
+		fielderr.Wrap(path+".facts", badFacts),
+		pool.CheckTolerations(path+".tolerations", p.GetTolerations()))
 }
 
 func checkNodes(path string, nodes []string) error {
@@ -99,7 +115,8 @@ func checkNodes(path string, nodes []string) error {
 		here := fmt.Sprintf("%s[%d]", path, i)
 		if err := CheckNode(here, node); err != nil {
 			return err
-		} else if seen[node] {
+		}
+		if seen[node] {
 			return fielderr.New(here, "%s is listed twice", node)
 		}
 		seen[node] = true
@@ -107,9 +124,12 @@ func checkNodes(path string, nodes []string) error {
 	return nil
 }
 
-// CheckPlan is Check for what can be told of a plan without its application.
+// CheckPlan checks as much of a plan as can be checked without its application.
 func CheckPlan(p *musterv1.Plan) error {
-	if err := cmp.Or(jobs.CheckName("name", p.GetName(), 63), jobs.CheckName("application", p.GetApplication(), 63)); err != nil {
+	err := cmp.Or(
+		jobs.CheckName("name", p.GetName(), jobs.MaxNameBytes),
+		jobs.CheckName("application", p.GetApplication(), jobs.MaxNameBytes))
+	if err != nil {
 		return err
 	}
 	if p.GetVersion() < 1 {
@@ -118,14 +138,15 @@ func CheckPlan(p *musterv1.Plan) error {
 	if n := len(p.GetActions()); n == 0 || n > maxActions {
 		return fielderr.New("actions", "list from 1 to %d", maxActions)
 	}
-	touched := map[[2]string]bool{}
+	type target struct{ component, node string }
+	touched := map[target]bool{}
 	for i, a := range p.GetActions() {
 		path := fmt.Sprintf("actions[%d]", i)
 		if err := checkAction(path, a); err != nil {
 			return err
 		}
 		for _, node := range []string{a.GetFrom(), a.GetTo()} {
-			key := [2]string{a.GetComponent(), node}
+			key := target{a.GetComponent(), node}
 			if node != "" && touched[key] {
 				return fielderr.New(path, "the plan acts twice on %s at %s", a.GetComponent(), node)
 			}
@@ -135,34 +156,45 @@ func CheckPlan(p *musterv1.Plan) error {
 	return nil
 }
 
+// actionFields says which of an action's fields are set. spec stands for run or resources.
+type actionFields struct{ from, to, spec bool }
+
+// actionForms holds the fields that each kind of action takes, and how an error names them.
+var actionForms = map[string]struct {
+	fields actionFields
+	text   string
+}{
+	Deploy:     {actionFields{to: true}, "to"},
+	Move:       {actionFields{from: true, to: true}, "from and to"},
+	Remove:     {actionFields{from: true}, "from"},
+	ChangeSpec: {actionFields{spec: true}, "run, resources or both"},
+}
+
 func checkAction(path string, a *musterv1.Action) error {
-	type form struct {
-		from, to, spec bool
-		words          string
-	}
-	want, known := map[string]form{
-		Deploy: {to: true, words: "to"}, Move: {from: true, to: true, words: "from and to"}, Remove: {from: true, words: "from"},
-		ChangeSpec: {spec: true, words: "run, resources or both"},
-	}[a.GetDo()]
+	form, known := actionForms[a.GetDo()]
 	if !known {
 		return fielderr.New(path+".do", "%.64q is not one of: deploy, move, remove, change_spec", a.GetDo())
 	}
-	if (form{a.GetFrom() != "", a.GetTo() != "", a.GetRun() != nil || len(a.GetResources()) > 0, want.words}) != want {
-		return fielderr.New(path, "%s takes a component, %s, and nothing else", a.GetDo(), want.words)
+	given := actionFields{from: a.GetFrom() != "", to: a.GetTo() != "", spec: a.GetRun() != nil || len(a.GetResources()) > 0}
+	if given != form.fields {
+		return fielderr.New(path, "%s takes a component, %s, and nothing else", a.GetDo(), form.text)
 	}
 	if a.GetRun() != nil {
 		if err := jobs.CheckWorkload(path+".run", a.GetRun()); err != nil {
 			return err
 		}
 	}
-	const anyNode = "any/any"
-	return cmp.Or(jobs.CheckName(path+".component", a.GetComponent(), 63), jobs.CheckRequest(path+".resources", a.GetResources()),
-		CheckNode(path+".from", cmp.Or(a.GetFrom(), anyNode)), CheckNode(path+".to", cmp.Or(a.GetTo(), anyNode)))
+	return cmp.Or(
+		jobs.CheckName(path+".component", a.GetComponent(), jobs.MaxNameBytes),
+		jobs.CheckRequest(path+".resources", a.GetResources()),
+		jobs.Optional(a.GetFrom(), CheckNode(path+".from", a.GetFrom())),
+		jobs.Optional(a.GetTo(), CheckNode(path+".to", a.GetTo())))
 }
 
-// CheckDescription is Check for a description.
+// CheckDescription checks the facts of a backend or a node, and its name.
 func CheckDescription(d *musterv1.Description) error {
-	if _, err := d.GetFacts().MarshalJSON(); proto.Size(d) > maxFactBytes || (d.GetFacts() != nil && err != nil) {
+	_, err := d.GetFacts().MarshalJSON()
+	if proto.Size(d) > maxFactBytes || (d.GetFacts() != nil && err != nil) {
 		return fielderr.New("facts", "must be what JSON can hold, and at most 64 KiB")
 	}
 	if strings.Contains(d.GetName(), "/") {

@@ -32,15 +32,17 @@ const (
 	MaxReplicas     = 4096
 	MaxQueues       = 1000
 	MaxGPUs         = 1024
-	maxResources    = 64
-	maxAttempts     = 1000
-	maxListed       = 1000
-	maxTextBytes    = 1024
-	longestTime     = 365 * 24 * time.Hour
+	// MaxNameBytes is for the names of queues, pools, applications, components and plans.
+	MaxNameBytes = 63
+	maxResources = 64
+	maxAttempts  = 1000
+	maxListed    = 1000
+	maxTextBytes = 1024
+	maxDuration  = 365 * 24 * time.Hour
 )
 
 var (
-	// DefaultCauses are retried unless a policy names others. They are the fleet's doing rather than the job's.
+	// DefaultCauses are retried unless a policy names others. They are faults of the fleet, not of the job.
 	DefaultCauses = append(failure.ClassNames(failure.Retried), LeaseExpired)
 	// RetryCauses are those that a policy may name.
 	RetryCauses = slices.Concat(DefaultCauses, failure.ClassNames(failure.NotRetried), []string{TimeLimit})
@@ -57,13 +59,15 @@ var (
 // CheckName refuses a name that is not fit for a path, a label or a command line.
 func CheckName(path, name string, longest int) error {
 	if len(name) > longest || !legalName.MatchString(name) {
-		return fielderr.New(path, "%.70q must be 1 to %d letters, digits, '.', '_' or '-', and start with a letter or a digit", name, longest)
+		const format = "%.70q must be 1 to %d letters, digits, '.', '_' or '-', and start with a letter or a digit"
+		return fielderr.New(path, format, name, longest)
 	}
 	return nil
 }
 
-func optional(name string, err error) error {
-	if name == "" {
+// Optional drops the error that a check gave for a value, if the value was left out.
+func Optional(value string, err error) error {
+	if value == "" {
 		return nil
 	}
 	return err
@@ -83,12 +87,12 @@ func Check(j *musterv1.JobSpec) error {
 		return fielderr.New("service", "needs a hostname, and has one replica")
 	}
 	return cmp.Or(
-		optional(j.GetName(), CheckName("name", j.GetName(), report.MaxNameBytes)),
-		optional(j.GetQueue(), CheckName("queue", j.GetQueue(), 63)),
-		optional(j.GetJobSet(), CheckName("job_set", j.GetJobSet(), report.MaxNameBytes)),
-		optional(j.GetPool(), CheckName("pool", j.GetPool(), 63)),
-		optional(j.GetBackend(), fielderr.Wrap("backend", report.CheckName("the name", j.GetBackend()))),
-		optional(j.GetHostname(), fielderr.Wrap("hostname", report.CheckName("the name", j.GetHostname()))),
+		Optional(j.GetName(), CheckName("name", j.GetName(), report.MaxNameBytes)),
+		Optional(j.GetQueue(), CheckName("queue", j.GetQueue(), MaxNameBytes)),
+		Optional(j.GetJobSet(), CheckName("job_set", j.GetJobSet(), report.MaxNameBytes)),
+		Optional(j.GetPool(), CheckName("pool", j.GetPool(), MaxNameBytes)),
+		Optional(j.GetBackend(), fielderr.Wrap("backend", report.CheckName("the name", j.GetBackend()))),
+		Optional(j.GetHostname(), fielderr.Wrap("hostname", report.CheckName("the name", j.GetHostname()))),
 		CheckWorkload("run", j.GetRun()),
 		CheckRequest("resources", j.GetResources()),
 		fielderr.Wrap("selector", badSelector),
@@ -97,7 +101,7 @@ func Check(j *musterv1.JobSpec) error {
 		checkRetry(j.GetRetry()))
 }
 
-// CheckWorkload leaves what a pod may do to the scheduler, which knows the queue's policy.
+// CheckWorkload checks a workload's form. What a pod may do is checked by the scheduler, which knows the queue's policy.
 func CheckWorkload(path string, w *musterv1.Workload) error {
 	switch {
 	case w.GetPod() != nil && (w.GetImage() != "" || len(w.GetCommand()) > 0):
@@ -149,21 +153,27 @@ func CheckRequest(path string, quantities map[string]string) error {
 	if err := CheckQuantities(path, quantities); err != nil {
 		return err
 	}
-	amounts, kinds := resources.AmountsOf(quantities), 0
+	amounts := resources.AmountsOf(quantities)
+	makes := 0
 	for _, name := range resources.GPUs {
-		if amounts[name] > 0 {
-			kinds++
+		amount := amounts[name]
+		if amount == 0 {
+			continue
 		}
-		if gpus := amounts[name]; kinds > 1 || (gpus > 1000 && gpus%1000 != 0) || gpus > 1000*MaxGPUs {
+		makes++
+		// An amount such as 1.5 is neither whole GPUs nor a share of one, so no request adds up to it.
+		request := resources.GPURequestOf(amount)
+		exact := int64(request.Count)*int64(request.Share) == amount
+		if makes > 1 || !exact || request.Count > MaxGPUs {
 			return fielderr.New(path+"."+name, "ask for up to %d whole GPUs or a share of one, all of one make", MaxGPUs)
 		}
 	}
 	return nil
 }
 
-// CheckDuration allows one that is unset.
+// CheckDuration refuses a duration that is not positive, or is over a year. It allows one that is unset.
 func CheckDuration(path string, d *durationpb.Duration) error {
-	if d != nil && (!d.IsValid() || d.AsDuration() <= 0 || d.AsDuration() > longestTime) {
+	if d != nil && (!d.IsValid() || d.AsDuration() <= 0 || d.AsDuration() > maxDuration) {
 		return fielderr.New(path, "must be more than zero, and at most a year")
 	}
 	return nil
@@ -175,7 +185,8 @@ func checkRetry(r *musterv1.RetryPolicy) error {
 	}
 	for i, cause := range r.GetCauses() {
 		if !slices.Contains(RetryCauses, cause) {
-			return fielderr.New(fmt.Sprintf("retry.causes[%d]", i), "%.64q is not one of: %s", cause, strings.Join(RetryCauses, ", "))
+			path := fmt.Sprintf("retry.causes[%d]", i)
+			return fielderr.New(path, "%.64q is not one of: %s", cause, strings.Join(RetryCauses, ", "))
 		}
 	}
 	return CheckDuration("retry.backoff", r.GetBackoff())
@@ -191,8 +202,12 @@ func CheckText(path, text string) error {
 
 // CheckQueue returns a fielderr.Error for the first thing that is wrong with a queue.
 func CheckQueue(q *musterv1.Queue) error {
-	if err := cmp.Or(CheckName("name", q.GetName(), 63), CheckText("description", q.GetDescription()),
-		CheckQuantities("guarantee", q.GetGuarantee()), CheckQuantities("limit", q.GetLimit())); err != nil {
+	err := cmp.Or(
+		CheckName("name", q.GetName(), MaxNameBytes),
+		CheckText("description", q.GetDescription()),
+		CheckQuantities("guarantee", q.GetGuarantee()),
+		CheckQuantities("limit", q.GetLimit()))
+	if err != nil {
 		return err
 	}
 	if w := q.GetWeight(); math.IsNaN(w) || (w != 0 && w < 0.001) || w > 1e6 {
@@ -207,15 +222,19 @@ func CheckQueue(q *musterv1.Queue) error {
 	if level := q.GetPods().GetSecurity(); level != "" && !slices.Contains(SecurityLevels, level) {
 		return fielderr.New("pods.security", "%.64q is not one of: %s", level, strings.Join(SecurityLevels, ", "))
 	}
-	anyone := func(name string) []string {
-		if name == "" || CheckText("", name) != nil {
-			return []string{"must be a name"}
-		}
-		return nil
-	}
-	return cmp.Or(checkList("users", q.GetUsers(), anyone), checkList("groups", q.GetGroups(), anyone),
+	return cmp.Or(
+		checkList("users", q.GetUsers(), memberProblems),
+		checkList("groups", q.GetGroups(), memberProblems),
 		checkList("pods.namespaces", q.GetPods().GetNamespaces(), validation.IsDNS1123Label),
 		checkList("pods.service_accounts", q.GetPods().GetServiceAccounts(), validation.IsDNS1123Subdomain))
+}
+
+// memberProblems checks the name of a user or a group, which may be any text.
+func memberProblems(name string) []string {
+	if name == "" || CheckText("", name) != nil {
+		return []string{"must be a name"}
+	}
+	return nil
 }
 
 func checkList(path string, names []string, problemsOf func(string) []string) error {

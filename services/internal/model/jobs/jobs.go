@@ -1,4 +1,4 @@
-// Package jobs holds the words that are used of jobs, and checks what people write of jobs and queues.
+// Package jobs holds the states and ids of jobs, and validates the jobs and queues that users submit.
 package jobs
 
 import (
@@ -67,9 +67,12 @@ func Runs(w *musterv1.Workload) string {
 	return Process
 }
 
-const idPrefix, idDigits = "job-", 16
+const (
+	idPrefix = "job-"
+	idDigits = 16
+)
 
-// ID is the same for every submission of a job.
+// ID derives a job's id from its names, so that submitting the same job again gives the same id.
 func ID(queue, set, name string) string {
 	sum := sha256.Sum256([]byte(queue + "/" + set + "/" + name))
 	return idPrefix + hex.EncodeToString(sum[:idDigits/2])
@@ -95,15 +98,3 @@ func OfTask(taskUUID string) (id string, replica int, ok bool) {
 	replica, err := strconv.Atoi(taskUUID[length+1:])
 	return taskUUID[:length], replica, err == nil && replica >= 0 && taskUUID[length] == '-'
 }
-
-// How a node stands for a job.
-const (
-	Open         = "open"
-	Closed       = "closed"
-	Drained      = "drained"
-	Disconnected = "disconnected"
-	Silent       = "silent"
-	Lost         = "lost"
-	Unfit        = "unfit"
-	Unknown      = "unknown"
-)

@@ -1,4 +1,4 @@
-// Package admission turns a workload into the pod that will be created, and holds it to a queue's policy.
+// Package admission turns a workload into the pod that will be created, and checks it against a queue's policy.
 package admission
 
 import (
@@ -29,12 +29,14 @@ var standards = sync.OnceValues(func() (policy.Evaluator, error) { return policy
 
 // Admit completes the spec of a job that runs as a pod: its namespace, its pod and its resources.
 func Admit(spec *musterv1.JobSpec, queue *musterv1.Queue) error {
-	run, rules := spec.GetRun(), queue.GetPods()
+	run := spec.GetRun()
+	rules := queue.GetPods()
 	namespaces := rules.GetNamespaces()
 	if len(namespaces) == 0 {
 		namespaces = []string{DefaultNamespace}
 	}
-	if run.Namespace = cmp.Or(run.GetNamespace(), namespaces[0]); !slices.Contains(namespaces, run.GetNamespace()) {
+	run.Namespace = cmp.Or(run.GetNamespace(), namespaces[0])
+	if !slices.Contains(namespaces, run.GetNamespace()) {
 		return fielderr.New("run.namespace", "queue %s allows only %s", queue.GetName(), strings.Join(namespaces, ", "))
 	}
 	level := psa.Level(cmp.Or(rules.GetSecurity(), jobs.SecurityLevels[0]))
@@ -42,7 +44,7 @@ func Admit(spec *musterv1.JobSpec, queue *musterv1.Queue) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(checkOwnFields(pod), checkRights(pod, level, queue), settleResources(spec, pod)); err != nil {
+	if err := cmp.Or(checkOwnFields(pod), checkRights(pod, level, queue), alignResources(spec, pod)); err != nil {
 		return err
 	}
 	encoded, err := json.Marshal(pod)
@@ -53,22 +55,25 @@ func Admit(spec *musterv1.JobSpec, queue *musterv1.Queue) error {
 	return run.Pod.UnmarshalJSON(encoded)
 }
 
+// podOf returns a workload's own pod, or makes one for its image that is allowed at the level.
 func podOf(run *musterv1.Workload, level psa.Level) (*corev1.PodSpec, error) {
-	if run.GetPod() == nil {
-		main := corev1.Container{Name: "main", Image: run.GetImage()}
-		for _, word := range run.GetCommand() {
-			// Kubernetes would expand $(NAME), and make one dollar of two.
-			main.Command = append(main.Command, strings.ReplaceAll(word, "$", "$$"))
-		}
-		if level == psa.LevelRestricted {
-			main.SecurityContext = &corev1.SecurityContext{
-				RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			}
-		}
-		return &corev1.PodSpec{Containers: []corev1.Container{main}, AutomountServiceAccountToken: new(false)}, nil
+	if run.GetPod() != nil {
+		return jobs.ReadPod("run.pod", run.GetPod())
 	}
-	return jobs.ReadPod("run.pod", run.GetPod())
+	main := corev1.Container{Name: "main", Image: run.GetImage()}
+	for _, word := range run.GetCommand() {
+		// Kubernetes would expand $(NAME), and turn $$ into $.
+		main.Command = append(main.Command, strings.ReplaceAll(word, "$", "$$"))
+	}
+	if level == psa.LevelRestricted {
+		main.SecurityContext = &corev1.SecurityContext{
+			RunAsNonRoot:             new(true),
+			AllowPrivilegeEscalation: new(false),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		}
+	}
+	return &corev1.PodSpec{Containers: []corev1.Container{main}, AutomountServiceAccountToken: new(false)}, nil
 }
 
 // checkOwnFields refuses what is Muster's to decide.
@@ -95,21 +100,23 @@ func checkRights(pod *corev1.PodSpec, level psa.Level, queue *musterv1.Queue) er
 		}
 	}
 	if level != psa.LevelPrivileged && (pod.PriorityClassName != "" || pod.Priority != nil) {
-		return fielderr.New("run.pod.priorityClassName", "could have Kubernetes preempt other queues' pods, so it needs a privileged queue")
+		return fielderr.New("run.pod.priorityClassName",
+			"could have Kubernetes preempt other queues' pods, so it needs a privileged queue")
 	}
 	evaluator, err := standards()
 	if err != nil {
 		return err
 	}
-	verdict := policy.AggregateCheckResults(evaluator.EvaluatePod(psa.LevelVersion{Level: level, Version: psa.LatestVersion()}, &metav1.ObjectMeta{}, pod))
+	standard := psa.LevelVersion{Level: level, Version: psa.LatestVersion()}
+	verdict := policy.AggregateCheckResults(evaluator.EvaluatePod(standard, &metav1.ObjectMeta{}, pod))
 	if !verdict.Allowed {
 		return fielderr.New("run.pod", "queue %s allows only %s pods: %s", queue.GetName(), level, verdict.ForbiddenDetail())
 	}
 	return nil
 }
 
-// settleResources makes the job and its pod ask for the same, from whichever of them says.
-func settleResources(spec *musterv1.JobSpec, pod *corev1.PodSpec) error {
+// alignResources makes the job and its pod ask for the same resources. Only one of the two may list them.
+func alignResources(spec *musterv1.JobSpec, pod *corev1.PodSpec) error {
 	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
 		for i := range containers {
 			// Kubernetes takes a limit for the request, if there is none.
@@ -138,7 +145,8 @@ func settleResources(spec *musterv1.JobSpec, pod *corev1.PodSpec) error {
 	main.Limits = corev1.ResourceList{}
 	for name, text := range spec.GetResources() {
 		amount, _ := resources.Parse(text) // The job has been checked.
-		if main.Requests[corev1.ResourceName(name)] = amount; name != resources.CPU {
+		main.Requests[corev1.ResourceName(name)] = amount
+		if name != resources.CPU {
 			main.Limits[corev1.ResourceName(name)] = amount
 		}
 	}

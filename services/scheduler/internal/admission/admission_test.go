@@ -25,14 +25,15 @@ func readYAML(t *testing.T, text string, into proto.Message) {
 func TestAQueuesPolicyDecidesWhatAPodMayBe(t *testing.T) {
 	const (
 		plain      = "containers: [{name: c, image: i}]"
+		withGPUs   = "containers: [{name: c, image: i, resources: {limits: {nvidia.com/gpu: 4}}}]"
 		privileged = "containers: [{name: c, image: i, securityContext: {privileged: true}}]"
 	)
 	for _, c := range []struct{ job, policy, want string }{
 		{"run: {image: i, command: [echo, $(HOME)]}\nresources: {nvidia.com/gpu: '2'}", "", `"$$(HOME)"`},
 		{"run: {image: i}\nresources: {nvidia.com/gpu: '2', cpu: '1'}", "", `"limits":{"nvidia.com/gpu":"2"}`},
 		{"run: {image: i}", "security: restricted", `"runAsNonRoot":true`},
-		{"run: {pod: {containers: [{name: c, image: i, resources: {limits: {nvidia.com/gpu: 4}}}]}}", "", "4 GPUs in muster-jobs"},
-		{"run: {pod: {containers: [{name: c, image: i, resources: {limits: {cpu: 4}}}]}}\nresources: {cpu: '1'}", "", "resources: the pod has resources of its own"},
+		{"run: {pod: {" + withGPUs + "}}", "", "4 GPUs in muster-jobs"},
+		{"run: {pod: {" + withGPUs + "}}\nresources: {cpu: '1'}", "", "resources: the pod has resources of its own"},
 		{"run: {image: i, namespace: kube-system}", "namespaces: [a, b]", "run.namespace: queue q allows only a, b"},
 		{"run: {pod: {" + privileged + "}}", "", "allows only baseline pods: privileged"},
 		{"run: {pod: {" + privileged + "}}", "security: privileged, namespaces: [a]", "GPUs in a"},
@@ -53,7 +54,8 @@ func TestAQueuesPolicyDecidesWhatAPodMayBe(t *testing.T) {
 			got = err.Error()
 		} else {
 			pod, _ := spec.GetRun().GetPod().MarshalJSON()
-			got = strings.ReplaceAll(string(pod), " ", "") + spec.GetResources()["nvidia.com/gpu"] + " GPUs in " + spec.GetRun().GetNamespace()
+			gpus := spec.GetResources()["nvidia.com/gpu"]
+			got = strings.ReplaceAll(string(pod), " ", "") + gpus + " GPUs in " + spec.GetRun().GetNamespace()
 		}
 		if !strings.Contains(got, c.want) {
 			t.Errorf("%s\nunder {%s} gave %s\nwant %s", c.job, c.policy, got, c.want)

@@ -15,26 +15,30 @@ type claim struct {
 	// nodes has one for each replica.
 	nodes []*node
 	since time.Time
-	// preempting is for room that tasks have been told to leave, rather than room that is only awaited.
+	// preempting says that tasks have been told to leave the room. Otherwise the job waits for them to end.
 	preempting bool
 }
 
 func (e *Engine) setClaim(j *job, nodes []*node, preempting bool) {
 	j.leaveHeap()
-	if j.claim, e.claimants[j] = (&claim{nodes, e.Now, preempting}), true; !preempting {
+	j.claim = &claim{nodes: nodes, since: e.Now, preempting: preempting}
+	e.claimants[j] = true
+	if !preempting {
 		j.queue.reserving = j
 	}
-	e.pin(j)
+	e.applyClaim(j)
 }
 
-func (e *Engine) pin(j *job) {
+// applyClaim counts a job's claim against its nodes' room.
+func (e *Engine) applyClaim(j *job) {
 	for _, n := range j.claim.nodes {
 		n.claims = append(n.claims, j)
 		e.recount(n)
 	}
 }
 
-func (e *Engine) unpin(j *job) {
+// suspendClaim frees the room of a job's claim, to see what would fit in it. The job keeps the claim.
+func (e *Engine) suspendClaim(j *job) {
 	for _, n := range j.claim.nodes {
 		n.claims = slices.DeleteFunc(n.claims, func(other *job) bool { return other == j })
 		e.recount(n)
@@ -45,7 +49,7 @@ func (e *Engine) dropClaim(j *job) {
 	if j.claim == nil {
 		return
 	}
-	e.unpin(j)
+	e.suspendClaim(j)
 	for _, n := range j.claim.nodes {
 		e.gain(n)
 	}
@@ -62,36 +66,38 @@ func (e *Engine) sortedClaimants() []*job {
 	})
 }
 
-// placeClaimants gives them the first try at whatever has come free, claimed or not.
+// placeClaimants gives the jobs that have claims the first try at whatever has come free, claimed or not.
 func (e *Engine) placeClaimants() {
 	if len(e.gained) == 0 && !e.reconsider {
 		return
 	}
 	for _, j := range e.sortedClaimants() {
-		e.unpin(j)
-		if j.queue.exceeds(j.queue.limit, j.shape, nil) != "" || !e.place(j) {
-			e.pin(j)
+		e.suspendClaim(j)
+		if j.queue.overLimit(j.shape) || !e.place(j) {
+			e.applyClaim(j)
 		}
 	}
 }
 
-// reviewClaims gives up those that may never be met. Their jobs can claim again.
+// reviewClaims drops the claims that may never be met. Their jobs can claim again.
 func (e *Engine) reviewClaims() {
-	const patience = 12
+	// A reservation lapses after this many times ReserveAfter.
+	const reservationPeriods = 12
 	for _, j := range e.sortedClaimants() {
-		stale := e.Now.Sub(j.claim.since) > patience*e.settings.ReserveAfter
+		stale := e.Now.Sub(j.claim.since) > reservationPeriods*e.settings.ReserveAfter
 		if j.claim.preempting {
-			// Its victims have gone. If it has not started for all that, something else has changed.
-			stale = !slices.ContainsFunc(j.claim.nodes, func(n *node) bool { return e.gained[n] || slices.ContainsFunc(n.tasks, isLeaving) })
+			// If the victims have gone and the job still has not started, something else has taken the room.
+			stale = !slices.ContainsFunc(j.claim.nodes, func(n *node) bool { return e.gained[n] || n.hasStoppingTasks() })
 		}
-		if stale || j.queue.exceeds(j.queue.limit, j.shape, nil) != "" || slices.ContainsFunc(j.claim.nodes, func(n *node) bool { return j.unfit(n) != "" }) {
+		unusable := func(n *node) bool { return !j.canUse(n) }
+		if stale || j.queue.overLimit(j.shape) || slices.ContainsFunc(j.claim.nodes, unusable) {
 			e.dropClaim(j)
 			e.enqueue(j)
 		}
 	}
 }
 
-// claimed sums what a queue's jobs have claimed.
+// claimed sums what a queue's jobs have claimed by preempting.
 func (e *Engine) claimed(q *queue) resources.Amounts {
 	sum := resources.Amounts{}
 	for j := range e.claimants {
@@ -102,11 +108,26 @@ func (e *Engine) claimed(q *queue) resources.Amounts {
 	return sum
 }
 
-// makeRoom is for the first job of a line, which does not fit. It says whether the job has left the line.
+// outranks says whether a job may take the room that is reserved for another. guaranteed says that
+// the job is within its queue's guarantee.
+func (j *job) outranks(other *job, guaranteed bool) bool {
+	switch {
+	case other.claim.preempting:
+		return false
+	case other.queue == j.queue:
+		return other.priority < j.priority
+	}
+	return guaranteed && !other.queue.guarantees(other.shape, nil)
+}
+
+// makeRoom is for the first job of a line, when it does not fit. It tries to take another job's
+// reservation, then to preempt, and at last to reserve. It says whether the job has left the line.
 func (e *Engine) makeRoom(j *job, l *line, searches *int) bool {
 	q := j.queue
 	if l.stuck != j {
-		l.stuck, l.stuckSince, l.overtaken = j, e.Now, q.overtaken
+		l.stuck = j
+		l.stuckSince = e.Now
+		l.overtaken = q.overtaken
 	}
 	claimed := e.claimed(q)
 	if q.exceeds(q.limit, j.shape, claimed) != "" {
@@ -115,9 +136,9 @@ func (e *Engine) makeRoom(j *job, l *line, searches *int) bool {
 	guaranteed := q.guarantees(j.shape, claimed)
 	var outranked []*job
 	for other := range e.claimants {
-		if !other.claim.preempting && ((other.queue == q && other.priority < j.priority) || (other.queue != q && guaranteed && !other.queue.guarantees(other.shape, nil))) {
+		if j.outranks(other, guaranteed) {
 			outranked = append(outranked, other)
-			e.unpin(other)
+			e.suspendClaim(other)
 		}
 	}
 	done := len(outranked) > 0 && e.place(j)
@@ -126,13 +147,14 @@ func (e *Engine) makeRoom(j *job, l *line, searches *int) bool {
 		done = e.preempt(j, guaranteed)
 	}
 	for _, other := range outranked {
-		e.pin(other)
+		e.applyClaim(other)
 		if done && other.overlaps(j) {
 			e.dropClaim(other)
 			e.enqueue(other)
 		}
 	}
-	if done || q.reserving != nil || q.overtaken == l.overtaken || e.Now.Sub(l.stuckSince) < e.settings.ReserveAfter {
+	starving := q.overtaken != l.overtaken && e.Now.Sub(l.stuckSince) >= e.settings.ReserveAfter
+	if done || q.reserving != nil || !starving {
 		return done
 	}
 	*searches++
@@ -158,7 +180,7 @@ func (q *queue) hasActiveBelow(priority int32) bool {
 // usable lists by backend, in order of name, the nodes that a job could use if they had room.
 func (e *Engine) usable(j *job) (backends [][]*node) {
 	if j.shape.hostname != "" {
-		if n := e.named(j.shape); n != nil && j.unfit(n) == "" {
+		if n := e.named(j.shape); n != nil && j.canUse(n) {
 			return [][]*node{{n}}
 		}
 		return nil
@@ -166,7 +188,7 @@ func (e *Engine) usable(j *job) (backends [][]*node) {
 	for _, name := range slices.Sorted(maps.Keys(e.backends)) {
 		var nodes []*node
 		for _, n := range e.backends[name].nodes {
-			if j.unfit(n) == "" {
+			if j.canUse(n) {
 				nodes = append(nodes, n)
 			}
 		}
@@ -189,14 +211,16 @@ func (e *Engine) reserve(j *job) bool {
 		var places []*node
 		slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(len(a.tasks), len(b.tasks)) })
 		for _, n := range nodes {
-			places = append(places, slices.Repeat([]*node{n}, min(n.slots(j.shape, ends), j.shape.replicas-len(places)))...)
+			replicas := min(n.slots(j.shape, ends), j.shape.replicas-len(places))
+			places = append(places, slices.Repeat([]*node{n}, replicas)...)
 		}
 		tasks := 0
 		for _, n := range slices.Compact(slices.Clone(places)) {
 			tasks += len(n.tasks)
 		}
 		if len(places) == j.shape.replicas && (best == nil || tasks < fewest) {
-			best, fewest = places, tasks
+			best = places
+			fewest = tasks
 		}
 	}
 	if best != nil {

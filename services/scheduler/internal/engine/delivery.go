@@ -15,66 +15,93 @@ import (
 const (
 	defaultLeases = 100
 	defaultBytes  = 1 << 20
-	// mostHostBytes is under Linux's limit on one variable.
-	mostHostBytes = 100 << 10
+	// maxHostBytes keeps MUSTER_HOSTS under Linux's limit on one environment variable.
+	maxHostBytes = 100 << 10
 )
 
-// answer gives an open request what the executor is owed, if that is anything.
+// answer sends an executor its pending cancellations and leases, if it has asked and there are any.
 func (e *Engine) answer(x *executor) {
-	if x.session == nil {
-		// It will be owed them afresh when it registers.
-		x.unsent, x.orders = nil, nil
+	s := x.session
+	if s == nil {
+		// Register works these out again.
+		x.unsent = nil
+		x.cancellations = nil
 		return
 	}
-	s, said := x.session, false
 	if s.request == nil {
 		return
 	}
-	for _, order := range x.orders {
-		e.send(s, &musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_Cancellation{Cancellation: order}})
-		said = true
+	cancellations := x.cancellations
+	x.cancellations = nil
+	leases := x.takeLeases(s.request)
+	if len(cancellations)+len(leases) == 0 {
+		return
 	}
-	x.orders = nil
-	leases, bytes := cmp.Or(max(0, s.request.GetMaxLeases()), defaultLeases), int(cmp.Or(max(0, s.request.GetMaxBytes()), defaultBytes))
-	for first := true; len(x.unsent) > 0 && leases > 0; x.unsent = x.unsent[1:] {
+	for _, c := range cancellations {
+		e.send(s, &musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_Cancellation{Cancellation: c}})
+	}
+	for _, lease := range leases {
+		e.send(s, &musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_Lease{Lease: lease}})
+	}
+	e.send(s, &musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_End{End: &musterv1.End{}}})
+	s.request = nil
+}
+
+// takeLeases takes as many unsent leases as the request allows. It takes the first whatever its size.
+func (x *executor) takeLeases(request *musterv1.LeaseRequest) (leases []*musterv1.Lease) {
+	limit := int(cmp.Or(max(0, request.GetMaxLeases()), defaultLeases))
+	bytesLeft := int(cmp.Or(max(0, request.GetMaxBytes()), defaultBytes))
+	for ; len(x.unsent) > 0 && len(leases) < limit; x.unsent = x.unsent[1:] {
 		t := x.unsent[0]
-		if t.GetLease() != jobs.Offered || t.order != nil {
+		if t.GetLease() != jobs.Offered || t.cancellation != nil {
 			continue
 		}
 		lease := t.leaseMessage()
-		if bytes -= proto.Size(lease); bytes < 0 && !first {
+		bytesLeft -= proto.Size(lease)
+		if bytesLeft < 0 && len(leases) > 0 {
 			break
 		}
-		e.send(s, &musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_Lease{Lease: lease}})
-		t.sent, said, first, leases = true, true, false, leases-1
+		t.sent = true
+		leases = append(leases, lease)
 	}
-	if said {
-		e.send(s, &musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_End{End: &musterv1.End{}}})
-		s.request = nil
-	}
+	return leases
 }
 
 func (t *task) leaseMessage() *musterv1.Lease {
-	j, spec := t.job, t.job.spec()
+	j := t.job
+	spec := j.spec()
 	run := spec.GetRun()
 	if run.Env == nil {
 		run.Env = map[string]string{}
 	}
-	run.Env["MUSTER_JOB_ID"], run.Env["MUSTER_ATTEMPT"] = j.ID, strconv.Itoa(int(t.ref().attempt))
+	run.Env["MUSTER_JOB_ID"] = j.ID
+	run.Env["MUSTER_ATTEMPT"] = strconv.Itoa(int(t.ref().attempt))
 	if len(j.tasks) > 1 {
 		hosts := make([]string, len(j.tasks))
 		for i, replica := range j.tasks {
 			hosts[i] = replica.GetHostname()
 		}
-		run.Env["MUSTER_REPLICA"], run.Env["MUSTER_REPLICAS"], run.Env["MUSTER_FIRST_HOST"] = strconv.Itoa(t.replica), strconv.Itoa(len(hosts)), hosts[0]
-		if all := strings.Join(hosts, ","); len(all) <= mostHostBytes {
+		run.Env["MUSTER_REPLICA"] = strconv.Itoa(t.replica)
+		run.Env["MUSTER_REPLICAS"] = strconv.Itoa(len(hosts))
+		run.Env["MUSTER_FIRST_HOST"] = hosts[0]
+		if all := strings.Join(hosts, ","); len(all) <= maxHostBytes {
 			run.Env["MUSTER_HOSTS"] = all
 		}
 	}
 	added, _ := j.shape.platformOn(t.node)
 	return &musterv1.Lease{
-		Attempt: t.ref().proto(), JobId: j.ID, Queue: j.queue.GetName(), JobSet: j.Set, User: j.User, Groups: j.Groups,
-		QueuedAt: j.status.GetQueuedAt(), Priority: j.priority, Hostname: t.GetHostname(),
-		Run: run, Resources: spec.GetResources(), Devices: t.GetDevices(), Tolerations: slices.Concat(spec.GetTolerations(), added),
+		Attempt:     t.ref().proto(),
+		JobId:       j.ID,
+		Queue:       j.queue.GetName(),
+		JobSet:      j.Set,
+		User:        j.User,
+		Groups:      j.Groups,
+		QueuedAt:    j.status.GetQueuedAt(),
+		Priority:    j.priority,
+		Hostname:    t.GetHostname(),
+		Run:         run,
+		Resources:   spec.GetResources(),
+		Devices:     t.GetDevices(),
+		Tolerations: slices.Concat(spec.GetTolerations(), added),
 	}
 }

@@ -1,18 +1,19 @@
 // Package engine decides which job runs where. It knows nothing of Kafka, SQL or the clock.
 //
-// One goroutine owns an Engine. It tells it what has happened, calls Schedule, and takes the Changes.
-// It must store those before it runs their effects, so that nothing is said that could be forgotten.
+// One goroutine owns an Engine. It applies what has happened, calls Schedule, and takes the Changes.
+// It must store those before it runs their effects, so that no executor or caller is told of something
+// that a crash could undo.
 //
 // What a node has free is never kept as a running total. It is counted from the node's leases.
 package engine
 
 import (
-	"container/heap"
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 
@@ -29,32 +30,39 @@ type Settings struct {
 // An Engine holds every unfinished job, and the fleet as the scheduler sees it.
 type Engine struct {
 	settings Settings
-	// Now is to be set before each call.
+	// Now is the engine's only clock. Its owner sets it before each call.
 	Now time.Time
 
-	nodes     map[fleet.NodeKey]*node
-	backends  map[string]*backend
-	pools     map[string][]*platform
-	index     *placement.Index[*node]
+	nodes    map[fleet.NodeKey]*node
+	backends map[string]*backend
+	pools    map[string][]*platform
+	index    *placement.Index[*node]
+	// softNodes counts the nodes that have a PreferNoSchedule taint.
 	softNodes int
 	// total is what the nodes with executors have. It is nil when it must be added up again.
-	total map[string]float64
+	total resources.Amounts
 
-	queues    map[string]*queue
-	jobs      map[string]*job
-	shapes    map[string]*shape
-	wheres    map[string]*placement.Where[*node]
+	queues   map[string]*queue
+	jobs     map[string]*job
+	shapes   map[string]*shape
+	nodeSets map[string]*placement.NodeSet[*node]
+	// active holds the jobs that have an attempt under way, and claimants those that have a claim.
 	active    map[*job]bool
 	claimants map[*job]bool
-	delayed   jobHeap
-	sequence  int64
+	// delayed holds the jobs that are waiting out a back-off.
+	delayed  jobHeap
+	sequence int64
 
-	// gained holds the nodes that may have more room than at the last round. With reconsider, all may.
-	gained           map[*node]bool
-	stirred          bool
-	reconsider       bool
-	reconsideredAt   time.Time
-	owed             map[*executor]bool
+	// dirty says that something has changed since the last round.
+	dirty bool
+	// gained holds the nodes that may have more room than at the last round.
+	gained map[*node]bool
+	// reconsider has the next round try every blocked line, whichever nodes have gained.
+	reconsider     bool
+	reconsideredAt time.Time
+
+	// These are emptied by TakeChanges. toAnswer holds the executors that may have something to be sent.
+	toAnswer         map[*executor]bool
 	changedJobs      []*job
 	changedNodes     map[*node]bool
 	changedExecutors map[*executor]bool
@@ -64,15 +72,30 @@ type Engine struct {
 // New returns an engine with nothing but the default queue.
 func New(settings Settings, policy placement.Policy) *Engine {
 	e := &Engine{
-		settings: settings, index: placement.NewIndex[*node](policy),
-		nodes: map[fleet.NodeKey]*node{}, backends: map[string]*backend{},
-		queues: map[string]*queue{}, jobs: map[string]*job{}, shapes: map[string]*shape{}, wheres: map[string]*placement.Where[*node]{},
-		active: map[*job]bool{}, claimants: map[*job]bool{},
-		gained: map[*node]bool{}, owed: map[*executor]bool{}, changedNodes: map[*node]bool{}, changedExecutors: map[*executor]bool{},
-		delayed: jobHeap{before: func(a, b *job) bool { return a.status.GetNotBefore().AsTime().Before(b.status.GetNotBefore().AsTime()) }},
+		settings:         settings,
+		nodes:            map[fleet.NodeKey]*node{},
+		backends:         map[string]*backend{},
+		index:            placement.NewIndex[*node](policy),
+		queues:           map[string]*queue{},
+		jobs:             map[string]*job{},
+		shapes:           map[string]*shape{},
+		nodeSets:         map[string]*placement.NodeSet[*node]{},
+		active:           map[*job]bool{},
+		claimants:        map[*job]bool{},
+		delayed:          jobHeap{before: dueEarlier},
+		gained:           map[*node]bool{},
+		toAnswer:         map[*executor]bool{},
+		changedNodes:     map[*node]bool{},
+		changedExecutors: map[*executor]bool{},
 	}
 	e.setQueue(&musterv1.Queue{Name: jobs.DefaultQueue})
 	return e
+}
+
+// reconsiderAll has the next round try every waiting line, after a change that is not about one node's room.
+func (e *Engine) reconsiderAll() {
+	e.dirty = true
+	e.reconsider = true
 }
 
 // Changes is what has to be stored, and what may be done once it has been.
@@ -82,7 +105,7 @@ type Changes struct {
 	Executors     []ExecutorRow
 	Queues        []*musterv1.Queue
 	DeletedQueues []string
-	// These have long been gone.
+	// ForgottenNodes and ForgottenExecutors have long been gone, and their rows are to be deleted.
 	ForgottenNodes     []fleet.NodeKey
 	ForgottenExecutors []ExecutorRow
 	Effects            []func()
@@ -90,7 +113,7 @@ type Changes struct {
 	Leases, Endings []Event
 }
 
-// An Event is something to count.
+// An Event is a lease or the end of an attempt, for the metrics.
 type Event struct {
 	Queue, Backend, Cause string
 	Waited                time.Duration
@@ -101,12 +124,13 @@ func (c Changes) Empty() bool {
 	return len(c.Jobs)+len(c.Nodes)+len(c.Executors)+len(c.Queues)+len(c.DeletedQueues)+len(c.ForgottenNodes) == 0
 }
 
-// After adds an effect.
+// After adds an effect, which is run once the present changes have been stored.
 func (e *Engine) After(effect func()) { e.changes.Effects = append(e.changes.Effects, effect) }
 
-// TakeChanges returns all that has changed since the last call. The rows are good until the next call of any method.
+// TakeChanges returns all that has changed since the last call. The rows share memory with the
+// engine, so they are valid only until the next call of any method.
 func (e *Engine) TakeChanges() Changes {
-	for x := range e.owed {
+	for x := range e.toAnswer {
 		e.answer(x)
 	}
 	c := e.changes
@@ -122,39 +146,10 @@ func (e *Engine) TakeChanges() Changes {
 	for x := range e.changedExecutors {
 		c.Executors = append(c.Executors, x.ExecutorRow)
 	}
-	e.changes, e.changedJobs = Changes{}, nil
-	e.owed, e.changedNodes, e.changedExecutors = map[*executor]bool{}, map[*node]bool{}, map[*executor]bool{}
+	e.changes = Changes{}
+	e.changedJobs = nil
+	e.toAnswer = map[*executor]bool{}
+	e.changedNodes = map[*node]bool{}
+	e.changedExecutors = map[*executor]bool{}
 	return c
-}
-
-// A jobHeap keeps each job's place, so that any can be taken out. A job is in at most one.
-type jobHeap struct {
-	jobs   []*job
-	before func(a, b *job) bool
-}
-
-func (h *jobHeap) Len() int           { return len(h.jobs) }
-func (h *jobHeap) Less(i, j int) bool { return h.before(h.jobs[i], h.jobs[j]) }
-
-func (h *jobHeap) Swap(i, j int) {
-	h.jobs[i], h.jobs[j] = h.jobs[j], h.jobs[i]
-	h.jobs[i].place, h.jobs[j].place = i, j
-}
-
-func (h *jobHeap) Push(x any) {
-	j := x.(*job)
-	j.heap, j.place, h.jobs = h, len(h.jobs), append(h.jobs, j)
-}
-
-func (h *jobHeap) Pop() any {
-	last := len(h.jobs) - 1
-	j := h.jobs[last]
-	j.heap, h.jobs[last], h.jobs = nil, nil, h.jobs[:last]
-	return j
-}
-
-func (j *job) leaveHeap() {
-	if j.heap != nil {
-		heap.Remove(j.heap, j.place)
-	}
 }

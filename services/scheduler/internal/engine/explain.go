@@ -19,7 +19,12 @@ func (e *Engine) Explain(id string) *musterv1.ExplainJobResponse {
 	if j == nil {
 		return nil
 	}
-	x := &musterv1.ExplainJobResponse{State: j.state(), Needs: j.shape.amounts.InUnits(), Replicas: int32(j.shape.replicas), Excluded: map[string]int32{}}
+	x := &musterv1.ExplainJobResponse{
+		State:    j.state(),
+		Needs:    j.shape.amounts.InUnits(),
+		Replicas: int32(j.shape.replicas),
+		Excluded: map[string]int32{},
+	}
 	if j.state() != jobs.Queued {
 		x.Summary = "It is " + j.state() + "."
 		if len(j.tasks) > 0 {
@@ -28,15 +33,17 @@ func (e *Engine) Explain(id string) *musterv1.ExplainJobResponse {
 		return x
 	}
 	if j.claim != nil {
-		e.unpin(j)
-		defer e.pin(j)
+		e.suspendClaim(j)
+		defer e.applyClaim(j)
 	}
-	mostFree, slots := resources.Amounts{}, map[string]int{}
+	mostFree := resources.Amounts{}
+	slots := map[string]int{}
+	mostSlots := 0
 	for _, n := range e.nodes {
 		if !n.State.GetExists() {
 			continue
 		}
-		reason := j.unfit(n)
+		reason := j.obstacleOn(n)
 		if reason == "" {
 			for resource := range j.shape.amounts {
 				mostFree[resource] = max(mostFree[resource], n.mostOf(j.shape, resource))
@@ -44,14 +51,16 @@ func (e *Engine) Explain(id string) *musterv1.ExplainJobResponse {
 			reason = cmp.Or(n.shortage(j.shape), n.executor().busy())
 		}
 		if reason != "" {
-			x.Excluded[reason]++
+			x.Excluded[string(reason)]++
 			continue
 		}
 		x.NodesWithRoom++
 		slots[n.Backend] += n.slots(j.shape, nil)
+		mostSlots = max(mostSlots, slots[n.Backend])
 	}
-	x.MostFree, x.JobsAhead = mostFree.InUnits(), j.jobsAhead()
-	x.Summary = e.summary(j, x, slices.Max(append(slices.Collect(maps.Values(slots)), 0)))
+	x.MostFree = mostFree.InUnits()
+	x.JobsAhead = j.jobsAhead()
+	x.Summary = e.summary(j, x.GetExcluded(), mostSlots)
 	return x
 }
 
@@ -60,34 +69,35 @@ func (n *node) mostOf(s *shape, resource string) int64 {
 	if resource != s.gpu {
 		return max(0, n.free(resource, nil))
 	}
-	var whole, share int64
+	if s.GPU.Share == resources.WholeGPU {
+		return resources.GPURequestOf(resources.WholeGPU).Fit(n.host.Room.GPUs) * resources.WholeGPU
+	}
+	// A share is never split between devices.
+	var share int32
 	for _, free := range n.host.Room.GPUs {
-		if share = max(share, int64(free)); free >= s.Share {
-			whole += int64(s.Share)
-		}
+		share = max(share, free)
 	}
-	if s.GPUs > 1 || s.amounts[resource] == 1000 {
-		return whole
-	}
-	return share
+	return int64(share)
 }
 
-func (n *node) shortage(s *shape) string {
+// shortage says why a node has no room for a task, or is empty.
+func (n *node) shortage(s *shape) jobs.Obstacle {
 	if n.fits(s, nil) {
-		return ""
+		return jobs.NoObstacle
 	}
 	claims := n.claims
 	n.claims = nil
 	defer func() { n.claims = claims }()
+	// A filter, even one that picks nothing, has fits count the room again, now without the claims.
 	if n.fits(s, func(*task) bool { return false }) {
-		return "reserved for another job"
+		return jobs.Reserved
 	}
 	for _, resource := range s.amounts.Names() {
 		if n.mostOf(s, resource) < s.amounts[resource] {
-			return "insufficient " + resource
+			return jobs.Insufficient(resource)
 		}
 	}
-	return "insufficient " + resources.Pods
+	return jobs.Insufficient(resources.Pods)
 }
 
 func (j *job) jobsAhead() (count int32) {
@@ -105,13 +115,18 @@ func (j *job) jobsAhead() (count int32) {
 	return count
 }
 
-func (e *Engine) summary(j *job, x *musterv1.ExplainJobResponse, slots int) string {
+// summary gives the main reason why a job waits. excluded counts nodes by obstacle, and slots is the
+// most replicas that any one backend has room for.
+func (e *Engine) summary(j *job, excluded map[string]int32, slots int) string {
 	q := j.queue
-	switch limited := q.exceeds(q.limit, j.shape, nil); {
+	limited := q.exceeds(q.limit, j.shape, nil)
+	switch {
 	case j.heap == &e.delayed:
-		return fmt.Sprintf("It will be retried in %v. Its last attempt ended: %s", j.status.GetNotBefore().AsTime().Sub(e.Now).Round(time.Second), j.status.GetReason())
+		wait := j.status.GetNotBefore().AsTime().Sub(e.Now).Round(time.Second)
+		return fmt.Sprintf("It will be retried in %v. Its last attempt ended: %s", wait, j.status.GetReason())
 	case limited != "":
-		return fmt.Sprintf("It would take queue %s over its limit of %s %s, of which %g are in use.", q.GetName(), q.GetLimit()[limited], limited, q.used.InUnits()[limited])
+		return fmt.Sprintf("It would take queue %s over its limit of %s %s, of which %g are in use.",
+			q.GetName(), q.GetLimit()[limited], limited, q.used.InUnits()[limited])
 	case j.claim != nil && j.claim.preempting:
 		return fmt.Sprintf("It is waiting for the tasks that it has preempted on %s to stop.", j.claim.nodes[0].NodeKey)
 	case j.claim != nil:
@@ -122,14 +137,13 @@ func (e *Engine) summary(j *job, x *musterv1.ExplainJobResponse, slots int) stri
 		return "There is room for it, and its turn has yet to come."
 	case slots > 0:
 		return fmt.Sprintf("No one backend has room for all %d replicas. The most is %d.", j.shape.replicas, slots)
-	case len(x.GetExcluded()) == 0:
+	case len(excluded) == 0:
 		return "There are no nodes."
 	}
+	commonestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(excluded[b], excluded[a]), cmp.Compare(a, b)) }
 	var reasons []string
-	for _, reason := range slices.SortedFunc(maps.Keys(x.GetExcluded()), func(a, b string) int {
-		return cmp.Or(cmp.Compare(x.GetExcluded()[b], x.GetExcluded()[a]), cmp.Compare(a, b))
-	}) {
-		reasons = append(reasons, fmt.Sprint(x.GetExcluded()[reason], " ", reason))
+	for _, reason := range slices.SortedFunc(maps.Keys(excluded), commonestFirst) {
+		reasons = append(reasons, fmt.Sprint(excluded[reason], " ", reason))
 	}
 	return "No node can take it: " + strings.Join(reasons, ", ") + "."
 }

@@ -23,7 +23,7 @@ type Submitted struct {
 	User        string
 	Groups      []string
 	SubmittedAt time.Time
-	// Spec is a JobSpec, which takes a fraction of the memory encoded.
+	// Spec is an encoded JobSpec, which takes a fraction of the memory of a decoded one.
 	Spec []byte
 }
 
@@ -32,9 +32,11 @@ type JobRow struct {
 	Submitted
 	Queue  string
 	Status *musterv1.JobStatus
-	// New is for one that has not been stored yet. Moved is for one whose state is not what it was.
-	New, Moved bool
-	Revision   int64
+	// New says that the job has not been stored yet.
+	New bool
+	// StateChanged says that the job has a new state or attempt, which is published on job-changes.
+	StateChanged bool
+	Revision     int64
 }
 
 type job struct {
@@ -49,13 +51,16 @@ type job struct {
 	timeLimit time.Duration
 	claim     *claim
 
-	heap  *jobHeap
-	place int
+	heap      *jobHeap
+	heapIndex int
 
-	changed, stored bool
-	storedState     string
-	storedAttempts  int32
-	revision        int64
+	// changed says that the job is in the engine's changedJobs.
+	changed bool
+	// These describe the job's row as it was last taken.
+	stored        bool
+	storedState   string
+	storedAttempt int32
+	revision      int64
 }
 
 func (j *job) state() string {
@@ -65,14 +70,14 @@ func (j *job) state() string {
 	return j.status.GetState()
 }
 
-func (j *job) wholeStatus() *musterv1.JobStatus {
+func (j *job) fullStatus() *musterv1.JobStatus {
 	if j.status != nil {
 		return j.status
 	}
 	return &musterv1.JobStatus{State: jobs.Queued, Priority: j.priority, QueuedAt: timestamppb.New(j.SubmittedAt)}
 }
 
-// attempt is the last, or nil.
+// attempt returns the job's last attempt, or nil.
 func (j *job) attempt() *musterv1.JobAttempt {
 	if attempts := j.status.GetAttempts(); len(attempts) > 0 {
 		return attempts[len(attempts)-1]
@@ -87,34 +92,57 @@ func (j *job) spec() *musterv1.JobSpec {
 }
 
 func (j *job) takeRow() JobRow {
-	row := JobRow{Submitted: j.Submitted, Queue: j.queue.GetName(), Status: j.wholeStatus(), New: !j.stored}
-	if row.Moved = j.state() != j.storedState || j.attempt().GetNumber() != j.storedAttempts; row.Moved {
+	stateChanged := j.state() != j.storedState || j.attempt().GetNumber() != j.storedAttempt
+	if stateChanged {
 		j.revision = fleet.NextRevision(j.revision)
 	}
-	row.Revision, j.changed, j.stored, j.storedState, j.storedAttempts = j.revision, false, true, j.state(), j.attempt().GetNumber()
+	row := JobRow{
+		Submitted:    j.Submitted,
+		Queue:        j.queue.GetName(),
+		Status:       j.fullStatus(),
+		New:          !j.stored,
+		StateChanged: stateChanged,
+		Revision:     j.revision,
+	}
+	j.changed = false
+	j.markStored()
 	return row
 }
 
-func (e *Engine) mark(j *job) {
+func (j *job) markStored() {
+	j.stored = true
+	j.storedState = j.state()
+	j.storedAttempt = j.attempt().GetNumber()
+}
+
+func (e *Engine) markChanged(j *job) {
 	if !j.changed {
-		j.changed, e.changedJobs = true, append(e.changedJobs, j)
+		j.changed = true
+		e.changedJobs = append(e.changedJobs, j)
 	}
 }
 
-// edit returns the status, to be changed.
+// edit marks a job as changed, and returns its status for the caller to change.
 func (e *Engine) edit(j *job) *musterv1.JobStatus {
-	e.mark(j)
-	j.status = j.wholeStatus()
+	e.markChanged(j)
+	j.status = j.fullStatus()
 	return j.status
 }
 
 func (e *Engine) add(s Submitted, spec *musterv1.JobSpec) *job {
 	if e.queues[spec.GetQueue()] == nil {
-		// A finished job can be recalled after its queue has been deleted.
+		// A finished job can be loaded again after its queue has been deleted.
 		e.setQueue(&musterv1.Queue{Name: spec.GetQueue()})
 	}
-	j := &job{Submitted: s, queue: e.queues[spec.GetQueue()], shape: e.shapeOf(spec), priority: spec.GetPriority(), timeLimit: spec.GetTimeLimit().AsDuration()}
-	e.jobs[j.ID], e.sequence = j, max(e.sequence, j.Sequence)
+	j := &job{
+		Submitted: s,
+		queue:     e.queues[spec.GetQueue()],
+		shape:     e.shapeOf(spec),
+		priority:  spec.GetPriority(),
+		timeLimit: spec.GetTimeLimit().AsDuration(),
+	}
+	e.jobs[j.ID] = j
+	e.sequence = max(e.sequence, j.Sequence)
 	j.queue.unfinished++
 	j.shape.jobs++
 	if j.shape.hostname == "" {
@@ -142,28 +170,31 @@ func (e *Engine) Unfinished() int { return len(e.jobs) }
 
 // Submit queues a new job. Its spec has been checked, and its queue exists.
 func (e *Engine) Submit(s Submitted, spec *musterv1.JobSpec) {
-	// The clock keeps the order when finished jobs' numbers are no longer known.
-	s.Sequence, s.SubmittedAt = max(e.sequence+1, e.Now.UnixMicro()), e.Now.Truncate(time.Microsecond)
+	// A new leader does not load finished jobs. Following the clock keeps new sequences above theirs.
+	s.Sequence = max(e.sequence+1, e.Now.UnixMicro())
+	s.SubmittedAt = e.Now.Truncate(time.Microsecond)
 	j := e.add(s, spec)
-	e.mark(j)
+	e.markChanged(j)
 	e.enqueue(j)
 }
 
 // LoadJob restores a job, after the queues, nodes and executors. One that has finished stays only
-// until the next TakeChanges, which is long enough to hear that it succeeded after all.
+// until the next TakeChanges, which is long enough to apply a late report that it succeeded.
 func (e *Engine) LoadJob(row JobRow) error {
 	var spec musterv1.JobSpec
 	if err := proto.Unmarshal(row.Spec, &spec); err != nil {
 		return fmt.Errorf("the spec of %s: %w", row.ID, err)
 	}
 	j := e.add(row.Submitted, &spec)
-	if j.priority = row.Status.GetPriority(); len(row.Status.GetAttempts()) > 0 || row.Status.GetState() != jobs.Queued {
+	j.priority = row.Status.GetPriority()
+	if len(row.Status.GetAttempts()) > 0 || row.Status.GetState() != jobs.Queued {
 		j.status = row.Status
 	}
-	j.stored, j.storedState, j.storedAttempts, j.revision = true, j.state(), j.attempt().GetNumber(), row.Revision
+	j.revision = row.Revision
+	j.markStored()
 	switch {
 	case jobs.IsFinal(j.state()):
-		e.mark(j)
+		e.markChanged(j)
 	case j.state() == jobs.Queued:
 		e.enqueue(j)
 	default:
@@ -172,8 +203,11 @@ func (e *Engine) LoadJob(row JobRow) error {
 	return nil
 }
 
-// selected refuses the whole selection if permit refuses the queue of any job in it.
-func (e *Engine) selected(which *musterv1.JobSelection, permit func(*musterv1.Queue) error) (found []*job, err error) {
+// A Permit returns an error unless the caller may change the jobs of a queue.
+type Permit func(*musterv1.Queue) error
+
+// selected returns the jobs of a selection. It returns none if permit refuses the queue of any of them.
+func (e *Engine) selected(which *musterv1.JobSelection, permit Permit) (found []*job, err error) {
 	if (len(which.GetIds()) == 0) == (which.GetJobSet() == "") {
 		return nil, status.Error(codes.InvalidArgument, "give either ids or a job set")
 	}
@@ -198,7 +232,7 @@ func (e *Engine) selected(which *musterv1.JobSelection, permit func(*musterv1.Qu
 }
 
 // Cancel ends jobs, and counts those that were not ending already.
-func (e *Engine) Cancel(which *musterv1.JobSelection, reason string, permit func(*musterv1.Queue) error) (count int32, err error) {
+func (e *Engine) Cancel(which *musterv1.JobSelection, reason string, permit Permit) (count int32, err error) {
 	found, err := e.selected(which, permit)
 	for _, j := range found {
 		if j.status.GetEnding() == "" && !jobs.IsFinal(j.state()) {
@@ -209,8 +243,8 @@ func (e *Engine) Cancel(which *musterv1.JobSelection, reason string, permit func
 	return count, err
 }
 
-// Reprioritize counts the jobs whose priority it has changed.
-func (e *Engine) Reprioritize(which *musterv1.JobSelection, priority int32, permit func(*musterv1.Queue) error) (count int32, err error) {
+// Reprioritize sets jobs' priority, and counts those that had another.
+func (e *Engine) Reprioritize(which *musterv1.JobSelection, priority int32, permit Permit) (count int32, err error) {
 	found, err := e.selected(which, permit)
 	for _, j := range found {
 		if j.priority == priority || jobs.IsFinal(j.state()) {
@@ -221,7 +255,9 @@ func (e *Engine) Reprioritize(which *musterv1.JobSelection, priority int32, perm
 			j.queue.countActive(j.priority, -1)
 			j.queue.countActive(priority, 1)
 		}
-		j.priority, e.edit(j).Priority, e.stirred, e.reconsider = priority, priority, true, true
+		j.priority = priority
+		e.edit(j).Priority = priority
+		e.reconsiderAll()
 		if j.state() == jobs.Queued {
 			e.withdraw(j)
 			e.enqueue(j)
@@ -230,14 +266,8 @@ func (e *Engine) Reprioritize(which *musterv1.JobSelection, priority int32, perm
 	return count, err
 }
 
-// withdraw takes a waiting job out of the running for a place.
+// withdraw takes a waiting job out of its line, and drops its claim.
 func (e *Engine) withdraw(j *job) {
 	j.leaveHeap()
 	e.dropClaim(j)
-}
-
-func (q *queue) countActive(priority int32, change int) {
-	if q.activeAt[priority] += change; q.activeAt[priority] == 0 {
-		delete(q.activeAt, priority)
-	}
 }

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -48,9 +49,9 @@ func TestAWorkerThatWasCutOffCannotFinishTheJob(t *testing.T) {
 	w.pass(time.Minute)
 	w.pass(time.Second)
 	w.connect("w1")
-	ownertest.Expect(t, "the cancellations for w1", 1, len(w.workers["w1"].told))
+	ownertest.Expect(t, "the cancellations for w1", 1, len(w.workers["w1"].cancellations))
 	w.submit("t2", "gpu=1")
-	w.hear(firstAttempt("t1"), report.Completed, "")
+	w.reportTask(firstAttempt("t1"), report.Completed, "")
 	w.expect("t1=starting@w2 t2=queued")
 	w.update(w.workers["w1"], firstAttempt("t1"), jobs.Released)
 	w.settle()
@@ -62,17 +63,21 @@ func TestACorrectionToCompletedCancelsTheRetry(t *testing.T) {
 		name, allocatable string
 		attempts          int32
 		before            string
-	}{{"waiting", "cpu=1", 2, "t1=queued"}, {"running", "gpu=1", 2, "t1=starting@w2"}, {"given up", "gpu=1", 1, "t1=failed"}} {
+	}{
+		{"waiting", "cpu=1", 2, "t1=queued"},
+		{"running", "gpu=1", 2, "t1=starting@w2"},
+		{"given up", "gpu=1", 1, "t1=failed"},
+	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := newWorld(t)
 			w.addNode("w1", "gpu=1")
 			w.submit("t1", "gpu=1", func(j *musterv1.JobSpec) { j.Retry = &musterv1.RetryPolicy{MaxAttempts: c.attempts} })
 			w.addNode("w2", c.allocatable)
 			w.cutOff("w1")
-			w.hear(firstAttempt("t1"), report.FailedBackendError, "node_lost")
+			w.reportTask(firstAttempt("t1"), report.FailedBackendError, "node_lost")
 			w.expect(c.before)
-			w.hear(firstAttempt("t1"), report.Completed, "")
-			w.obey()
+			w.reportTask(firstAttempt("t1"), report.Completed, "")
+			w.stopCancelled()
 			w.expect("t1=succeeded")
 			ownertest.Expect(t, "the GPUs in use", 0, w.used("default", gpu))
 		})
@@ -86,7 +91,7 @@ func permutations(n int) [][]int {
 	var all [][]int
 	for _, rest := range permutations(n - 1) {
 		for i := range n {
-			all = append(all, append(append(append([]int{}, rest[:i]...), n-1), rest[i:]...))
+			all = append(all, slices.Insert(slices.Clone(rest), i, n-1))
 		}
 	}
 	return all
@@ -101,9 +106,9 @@ func TestResourcesAreReleasedOnceWhateverEndsATask(t *testing.T) {
 		w.submit("t1", "gpu=4", func(j *musterv1.JobSpec) { j.Retry = &musterv1.RetryPolicy{MaxAttempts: 1} })
 		endings := []func(){
 			func() { w.cancel("t1") },
-			func() { w.hear(firstAttempt("t1"), report.Completed, "") },
+			func() { w.reportTask(firstAttempt("t1"), report.Completed, "") },
 			func() { w.pass(time.Minute) },
-			func() { w.hear(firstAttempt("t1"), report.FailedBackendError, "node_lost") },
+			func() { w.reportTask(firstAttempt("t1"), report.FailedBackendError, "node_lost") },
 			func() { w.update(w.workers["n1"], firstAttempt("t1"), jobs.Released) },
 		}
 		for _, i := range order {
@@ -111,7 +116,7 @@ func TestResourcesAreReleasedOnceWhateverEndsATask(t *testing.T) {
 			endings[i]()
 		}
 		w.workers["n1"].mute = false
-		w.obey()
+		w.stopCancelled()
 		ownertest.Expect(t, fmt.Sprint("the GPUs in use after ", order), 4, w.used("default", gpu))
 		w.submit("large", "gpu=5")
 		w.submit("small", "gpu=4")
@@ -126,7 +131,7 @@ func TestACancelBeforeDeliveryNeedsNoWordFromTheExecutor(t *testing.T) {
 	w.Schedule()
 	w.cancel("t1")
 	w.expect("t1=cancelled")
-	ownertest.Expect(t, "what the worker heard of", 0, len(w.workers["n1"].leases)+len(w.workers["n1"].told))
+	ownertest.Expect(t, "what the worker was sent", 0, len(w.workers["n1"].leases)+len(w.workers["n1"].cancellations))
 }
 
 func TestATaskFreesItsResourcesWhileItUploads(t *testing.T) {
@@ -160,7 +165,7 @@ func TestRetriesFollowThePolicy(t *testing.T) {
 	w.finish("by-code", report.Failed, "task")
 	w.expect("plain=failed by-code=failed slow=stopping@n1")
 	ownertest.Expect(t, "the exit code", 7, w.jobs[idOf("plain")].Status.GetExitCode())
-	w.obey()
+	w.stopCancelled()
 	w.expectWhy("slow", "time limit of 25s")
 }
 
@@ -168,7 +173,10 @@ func TestAnExecutorGetsOnlyWhatItTakes(t *testing.T) {
 	w := newWorld(t)
 	w.addNode("n1", "gpu=8")
 	x := w.workers["n1"]
-	x.registration.Smallest, x.registration.Priorities, x.registration.MaxTasks, x.registration.GpuFractions = amounts("gpu=500m"), []int32{0}, 2, false
+	x.registration.Smallest = amounts("gpu=500m")
+	x.registration.Priorities = []int32{0}
+	x.registration.MaxTasks = 2
+	x.registration.GpuFractions = false
 	w.connect("n1")
 	ownertest.Expect(t, "the end of the first session", codes.Aborted, status.Code(x.closed))
 	w.submit("small", "")
@@ -179,7 +187,7 @@ func TestAnExecutorGetsOnlyWhatItTakes(t *testing.T) {
 		w.expectWhy(name, why)
 	}
 	w.submit("t1", "gpu=1")
-	w.say(x, &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Pause{Pause: &musterv1.Pause{UntilRelease: true}}})
+	w.send(x, &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_Pause{Pause: &musterv1.Pause{UntilRelease: true}}})
 	for _, name := range []string{"t2", "t3", "t4"} {
 		w.submit(name, "gpu=1")
 	}
@@ -203,10 +211,11 @@ func TestRegisteringAgainReconciles(t *testing.T) {
 	x.mute = true
 	w.submit("undelivered", "")
 	delete(x.leases, nameOf(firstAttempt("lost")))
-	x.mute, x.leases["unknown"] = false, &musterv1.Lease{Attempt: firstAttempt("from after the backup")}
+	x.mute = false
+	x.leases["unknown"] = &musterv1.Lease{Attempt: firstAttempt("from after the backup")}
 	w.connect("n1")
-	ownertest.Expect(t, "the cancellations", 1, len(x.told))
-	w.obey()
+	ownertest.Expect(t, "the cancellations", 1, len(x.cancellations))
+	w.stopCancelled()
 	w.expect("kept=starting@n1 undelivered=starting@n1 lost=queued")
 	ownertest.Expect(t, "the leases held", 3, len(x.leases))
 }
@@ -214,12 +223,16 @@ func TestRegisteringAgainReconciles(t *testing.T) {
 func TestAServiceOutlastsItsWorkersSilence(t *testing.T) {
 	w := newWorld(t)
 	w.addNode("n1", "cpu=8")
-	w.submit("s", "", func(j *musterv1.JobSpec) { j.Backend, j.Hostname, j.Service = "b", "n1", true })
+	w.submit("s", "", func(j *musterv1.JobSpec) {
+		j.Backend = "b"
+		j.Hostname = "n1"
+		j.Service = true
+	})
 	w.cutOff("n1")
 	w.pass(time.Hour)
-	w.hear(firstAttempt("s"), report.FailedBackendError, "node_lost")
+	w.reportTask(firstAttempt("s"), report.FailedBackendError, "node_lost")
 	w.connect("n1")
-	ownertest.Expect(t, "the cancellations", 0, len(w.workers["n1"].told))
+	ownertest.Expect(t, "the cancellations", 0, len(w.workers["n1"].cancellations))
 	for _, wait := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second} {
 		w.complete("s")
 		w.pass(wait - time.Millisecond)

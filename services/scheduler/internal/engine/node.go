@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -23,7 +24,7 @@ import (
 // A NodeRow is what is stored of a node.
 type NodeRow struct {
 	fleet.NodeKey
-	// State is nil in Changes if it is as it was.
+	// State is nil in Changes if it has not changed, which spares the write.
 	State     *musterv1.NodeState
 	Revision  int64
 	RemovedAt time.Time
@@ -38,13 +39,15 @@ type node struct {
 	host         placement.Host[*node]
 	backend      *backend
 	allocatable  resources.Amounts
-	// gpu is the resource that its devices are of.
+	// gpu is the resource that counts the node's GPUs. It is empty if the node offers none.
 	gpu       string
 	platforms []*platform
-	soft      bool
-	indexed   bool
-	// tasks are those that hold resources. claims has a job once for each replica that room is kept for.
-	tasks  []*task
+	// soft says that the node has a PreferNoSchedule taint.
+	soft    bool
+	indexed bool
+	// tasks are those that hold resources.
+	tasks []*task
+	// claims lists a job once for each of its replicas that room is kept for.
 	claims []*job
 }
 
@@ -53,6 +56,12 @@ type platform struct {
 	backends    []string
 	selector    labels.Selector
 	tolerations []*musterv1.Toleration
+}
+
+func (p *platform) matches(n *node, taints []*operatorpb.Taint) bool {
+	return (len(p.backends) == 0 || slices.Contains(p.backends, n.Backend)) &&
+		p.selector.Matches(labels.Set(n.State.GetLabels())) &&
+		pool.Untolerated(taints, p.tolerations) == nil
 }
 
 func (n *node) takeRow() NodeRow {
@@ -68,8 +77,10 @@ func (e *Engine) node(key fleet.NodeKey) *node {
 	n := e.nodes[key]
 	if n == nil {
 		n = &node{NodeRow: NodeRow{NodeKey: key}, backend: e.backend(key.Backend)}
-		n.host.Node, n.host.Name = n, key.String()
-		e.nodes[key], n.backend.nodes[key.Hostname] = n, n
+		n.host.Node = n
+		n.host.Name = key.String()
+		e.nodes[key] = n
+		n.backend.nodes[key.Hostname] = n
 	}
 	return n
 }
@@ -78,24 +89,26 @@ func (e *Engine) node(key fleet.NodeKey) *node {
 func (e *Engine) LoadNode(row NodeRow) {
 	n := e.node(row.NodeKey)
 	n.NodeRow = row
-	e.describe(n)
+	e.refresh(n)
 }
 
-// SeeNode applies a node-change, unless it is stale.
-func (e *Engine) SeeNode(change *musterv1.NodeChange) {
+// UpdateNode applies a node-change, unless it is stale.
+func (e *Engine) UpdateNode(change *musterv1.NodeChange) {
 	n := e.node(fleet.KeyOf(change))
 	if removal := change.GetRemoval(); removal != nil {
 		n.RemovedAt = times.Latest(n.RemovedAt, removal.GetTime().AsTime())
 	}
 	if change.GetRevision() > n.Revision {
-		n.State, n.Revision, n.stateChanged = change.GetNode(), change.GetRevision(), true
+		n.State = change.GetNode()
+		n.Revision = change.GetRevision()
+		n.stateChanged = true
 	}
 	e.changedNodes[n] = true
-	e.describe(n)
+	e.refresh(n)
 }
 
-// SeeUsage applies a usage report, unless it is stale.
-func (e *Engine) SeeUsage(backend string, stamp report.Stamp, usage *operatorpb.UpdateNodeUsageBody) {
+// UpdateUsage applies a usage report, unless it is stale.
+func (e *Engine) UpdateUsage(backend string, stamp report.Stamp, usage *operatorpb.UpdateNodeUsageBody) {
 	n := e.node(fleet.NodeKey{Backend: backend, Hostname: usage.GetHostname()})
 	if stamp.Compare(n.Reported) < 0 {
 		return
@@ -105,49 +118,61 @@ func (e *Engine) SeeUsage(backend string, stamp report.Stamp, usage *operatorpb.
 		used, readable := resources.Amount(resource, text)
 		leased, _ := resources.Amount(resource, usage.GetLeasedUsageFields()[resource])
 		if !readable {
-			// None of it can be counted on.
+			// The use is unknown, so all of the resource counts as taken.
 			others[resource] = math.MaxInt64 / 4
 		} else if used > leased {
 			others[resource] = used - leased
 		}
 	}
 	same := n.usageKnown() && maps.Equal(others, n.Others)
-	n.Others, n.Reported, e.changedNodes[n] = others, stamp, true
+	n.Others = others
+	n.Reported = stamp
+	e.changedNodes[n] = true
 	if !same {
-		e.review(n)
+		e.reindex(n)
 	}
 }
 
-// SetPools replaces every pool. They have been checked.
+// SetPools replaces every pool. node-state has checked them.
 func (e *Engine) SetPools(pools []*musterv1.Pool) {
 	e.pools = map[string][]*platform{}
 	for _, p := range pools {
 		for _, whole := range pool.Platforms(p) {
 			selector, _ := pool.ParseSelector(whole.GetSelector())
-			e.pools[p.GetName()] = append(e.pools[p.GetName()], &platform{p.GetName(), p.GetBackends(), selector, whole.GetTolerations()})
+			e.pools[p.GetName()] = append(e.pools[p.GetName()], &platform{
+				pool:        p.GetName(),
+				backends:    p.GetBackends(),
+				selector:    selector,
+				tolerations: whole.GetTolerations(),
+			})
 		}
 	}
 	for _, n := range e.nodes {
-		e.describe(n)
+		e.refresh(n)
 	}
 }
 
-// describe works out what follows from a node's state.
-func (e *Engine) describe(n *node) {
+// refresh recomputes all that follows from a node's state.
+func (e *Engine) refresh(n *node) {
 	allocatable := resources.AmountsOf(n.State.GetAllocatable())
 	if !maps.Equal(allocatable, n.allocatable) || !n.State.GetExists() || !n.indexed {
 		e.total = nil
 	}
-	n.allocatable, n.gpu, n.platforms = allocatable, "", nil
+	n.allocatable = allocatable
+	n.gpu = ""
 	for _, name := range slices.Backward(resources.GPUs) {
 		if allocatable[name] > 0 {
 			n.gpu = name
 		}
 	}
-	lasting := slices.DeleteFunc(slices.Clone(n.State.GetTaints()), func(t *operatorpb.Taint) bool { return strings.HasPrefix(t.GetKey(), "node.kubernetes.io/") })
+	// Kubernetes' own taints come and go with a node's health, and do not take it out of its pools.
+	lasting := slices.DeleteFunc(slices.Clone(n.State.GetTaints()), func(t *operatorpb.Taint) bool {
+		return strings.HasPrefix(t.GetKey(), "node.kubernetes.io/")
+	})
+	n.platforms = nil
 	for _, platforms := range e.pools {
 		for _, p := range platforms {
-			if (len(p.backends) == 0 || slices.Contains(p.backends, n.Backend)) && p.selector.Matches(labels.Set(n.State.GetLabels())) && pool.Untolerated(lasting, p.tolerations) == nil {
+			if p.matches(n, lasting) {
 				n.platforms = append(n.platforms, p)
 			}
 		}
@@ -155,42 +180,62 @@ func (e *Engine) describe(n *node) {
 	if n.soft {
 		e.softNodes--
 	}
-	if n.soft = slices.ContainsFunc(lasting, isSoft); n.soft {
+	n.soft = slices.ContainsFunc(lasting, isSoft)
+	if n.soft {
 		e.softNodes++
 	}
-	e.review(n)
+	e.reindex(n)
 }
 
-func isSoft(t *operatorpb.Taint) bool { return t.GetEffect() == "PreferNoSchedule" }
+func isSoft(t *operatorpb.Taint) bool {
+	return corev1.TaintEffect(t.GetEffect()) == corev1.TaintEffectPreferNoSchedule
+}
 
 func (n *node) usageKnown() bool { return n.Reported.Time.After(n.RemovedAt) }
 
-// closed says why the node takes no new task at all, or is empty.
-func (n *node) closed(ignoreCordon bool) string {
-	switch x := n.executor(); {
-	case !n.State.GetExists():
-		return "removed"
-	case x == nil:
-		return "no executor"
-	case x.session == nil:
-		return "executor disconnected"
-	case x.Drained:
-		return "executor drained"
-	case n.State.GetCordon() != nil && !ignoreCordon:
-		return "cordoned"
-	case !n.State.GetAvailable():
-		return "unavailable"
-	case !n.usageKnown():
-		return "usage unknown"
-	}
-	return ""
+// state is fleet's rule for a node's state, with two differences.
+//
+// Only a cordon in Muster counts. A cordon in Kubernetes is a taint, which a job may tolerate.
+//
+// A node that is both cordoned and unready counts as cordoned. apps goes on replacing the copies on a
+// cordoned node during a rollout, but leaves those on an unavailable one until last.
+func (n *node) state(ignoreCordon bool) fleet.NodeState {
+	status := fleet.StatusOf(n.State)
+	status.Cordoned = n.State.GetCordon() != nil && !ignoreCordon
+	status.Unready = false
+	return status.State()
 }
 
-// review puts a node in the index or takes it out, after any change other than to its tasks and claims.
+// closed says why the node takes no new task at all, or is empty.
+func (n *node) closed(ignoreCordon bool) jobs.Obstacle {
+	state := n.state(ignoreCordon)
+	x := n.executor()
+	switch {
+	case state == fleet.NodeRemoved:
+		return jobs.NodeRemoved
+	case x == nil:
+		return jobs.NoExecutor
+	case x.session == nil:
+		return jobs.ExecutorDisconnected
+	case x.Drained:
+		return jobs.ExecutorDrained
+	case state == fleet.NodeCordoned:
+		return jobs.NodeCordoned
+	case state != fleet.NodeAvailable:
+		return jobs.NodeUnavailable
+	case !n.usageKnown():
+		return jobs.UsageUnknown
+	}
+	return jobs.NoObstacle
+}
+
+// reindex puts a node in the index or takes it out, after any change other than to its tasks and claims.
 // A worker that is busy is left out too, so that choosing need not look at each of thousands.
-func (e *Engine) review(n *node) {
+func (e *Engine) reindex(n *node) {
 	n.host.Room = n.room(nil)
-	if n.indexed = n.closed(false) == "" && (n.executor().Hostname == "" || n.executor().busy() == ""); n.indexed {
+	x := n.executor()
+	n.indexed = n.closed(false) == "" && (!x.isWorker() || x.busy() == "")
+	if n.indexed {
 		e.index.Put(&n.host, n.host.Room)
 	} else {
 		e.index.Remove(&n.host)
@@ -198,125 +243,11 @@ func (e *Engine) review(n *node) {
 	e.gain(n)
 }
 
+// recount updates the index after a change to a node's tasks or claims.
 func (e *Engine) recount(n *node) { e.index.Resize(&n.host, n.room(nil)) }
 
-func (e *Engine) gain(n *node) { e.gained[n], e.stirred = true, true }
-
-// room is what is free of CPU, memory and each GPU, counting as free the tasks that gone picks.
-func (n *node) room(gone func(*task) bool) placement.Room {
-	r := n.unclaimed(gone)
-	for _, j := range n.claims {
-		size := j.shape.Size
-		r.CPU, r.Memory = r.CPU-size.CPU, r.Memory-size.Memory
-		takeEmptiest(r.GPUs, int64(size.GPUs), size.Share)
-	}
-	return r
-}
-
-// unclaimed is room as if nothing were claimed.
-func (n *node) unclaimed(gone func(*task) bool) placement.Room {
-	r := placement.Room{
-		CPU: n.allocatable[resources.CPU] - n.Others[resources.CPU], Memory: n.allocatable[resources.Memory] - n.Others[resources.Memory],
-		GPUs: slices.Repeat([]int32{placement.Whole}, int(min(n.allocatable[n.gpu]/placement.Whole, jobs.MaxGPUs))),
-	}
-	// Others' GPUs, and tasks' on devices that have since failed, are on no device in particular.
-	unplaced := (n.Others[n.gpu] + placement.Whole - 1) / placement.Whole
-	for _, t := range n.tasks {
-		if gone != nil && gone(t) {
-			continue
-		}
-		size := t.job.shape.Size
-		r.CPU, r.Memory = r.CPU-size.CPU, r.Memory-size.Memory
-		for _, d := range t.GetDevices() {
-			if int(d) < len(r.GPUs) {
-				r.GPUs[d] -= size.Share
-			} else {
-				unplaced++
-			}
-		}
-	}
-	takeEmptiest(r.GPUs, unplaced, placement.Whole)
-	return r
-}
-
-func takeEmptiest(gpus []int32, count int64, share int32) {
-	for range min(count, int64(len(gpus))) {
-		i := slices.Index(gpus, slices.Max(gpus))
-		gpus[i] = max(0, gpus[i]-share)
-	}
-}
-
-// free is room for any other resource.
-func (n *node) free(resource string, gone func(*task) bool) int64 {
-	free := n.allocatable[resource] - n.Others[resource]
-	for _, t := range n.tasks {
-		if gone == nil || !gone(t) {
-			free -= t.job.shape.takes(resource)
-		}
-	}
-	for _, j := range n.claims {
-		free -= j.shape.takes(resource)
-	}
-	return free
-}
-
-// lacks names a resource, of those that placement does not weigh, of which there is too little.
-func (n *node) lacks(s *shape, gone func(*task) bool) string {
-	for _, resource := range s.extras {
-		if n.free(resource, gone) < s.amounts[resource] {
-			return resource
-		}
-	}
-	if _, counted := n.allocatable[resources.Pods]; counted && n.free(resources.Pods, gone) < 1 {
-		return resources.Pods
-	}
-	return ""
-}
-
-func (n *node) fits(s *shape, gone func(*task) bool) bool {
-	room := n.host.Room
-	if gone != nil {
-		room = n.room(gone)
-	}
-	return room.Fits(s.Size) && n.lacks(s, gone) == ""
-}
-
-// slots is how many tasks of a shape fit at once.
-func (n *node) slots(s *shape, gone func(*task) bool) int {
-	room, slots := n.room(gone), int64(jobs.MaxReplicas)
-	bound := func(have, need int64) {
-		if need > 0 {
-			slots = min(slots, max(0, have)/need)
-		}
-	}
-	bound(room.CPU, s.CPU)
-	bound(room.Memory, s.Memory)
-	if s.GPUs > 0 {
-		var shares int64
-		for _, free := range room.GPUs {
-			shares += int64(free / s.Share)
-		}
-		bound(shares, int64(s.GPUs))
-	}
-	for _, resource := range s.extras {
-		bound(n.free(resource, gone), s.amounts[resource])
-	}
-	if _, counted := n.allocatable[resources.Pods]; counted {
-		bound(n.free(resources.Pods, gone), 1)
-	}
-	return int(slots)
-}
-
-func (e *Engine) totals() map[string]float64 {
-	if e.total == nil {
-		e.total = map[string]float64{}
-		for _, n := range e.nodes {
-			if n.State.GetExists() && n.executor() != nil {
-				for resource, amount := range n.allocatable {
-					e.total[resource] += float64(amount)
-				}
-			}
-		}
-	}
-	return e.total
+// gain notes that a node may have more room, so that the next round tries the blocked lines on it.
+func (e *Engine) gain(n *node) {
+	e.gained[n] = true
+	e.dirty = true
 }

@@ -11,52 +11,69 @@ import (
 	"example.com/muster/services/internal/model/report"
 )
 
-// SeeTask applies what task-failure says of a task. Repeats and stale changes make no difference.
-func (e *Engine) SeeTask(news *musterv1.Task) {
-	id, replica, _ := jobs.OfTask(news.GetTaskUuid())
+// causeReported is a task's cause when its executor reported the outcome, rather than task-failure inferring it.
+const causeReported = "reported"
+
+// isNewer says whether an update from task-failure adds to what is known of a task.
+func isNewer(update *musterv1.Task, known *musterv1.JobTask) bool {
+	completed := update.GetStatus() == report.Completed
+	switch {
+	case known.GetBackend() != update.GetBackend() || known.GetTaskUuid() != update.GetTaskUuid():
+		return false
+	case known.GetStatus() == report.Completed:
+		return false
+	case known.GetExpired():
+		// If a lease expired at 10:01, a success at 10:00 counts, however late it is reported. One at 10:02 does not.
+		return completed && !update.GetFinishedAt().AsTime().After(known.GetLeaseEndedAt().AsTime())
+	}
+	return completed || report.Rank(update.GetStatus()) > report.Rank(known.GetStatus())
+}
+
+// UpdateTask applies what task-failure says of a task. Repeats and stale changes make no difference.
+func (e *Engine) UpdateTask(update *musterv1.Task) {
+	id, replica, _ := jobs.OfTask(update.GetTaskUuid())
 	j := e.jobs[id]
 	if j == nil {
 		return
 	}
-	i := slices.IndexFunc(j.status.GetAttempts(), func(a *musterv1.JobAttempt) bool { return a.GetNumber() == news.GetRetryId() })
-	if i < 0 || replica >= len(j.status.GetAttempts()[i].GetTasks()) {
+	attempts := j.status.GetAttempts()
+	i := slices.IndexFunc(attempts, func(a *musterv1.JobAttempt) bool { return a.GetNumber() == update.GetRetryId() })
+	if i < 0 || replica >= len(attempts[i].GetTasks()) {
 		return
 	}
-	attempt := j.status.GetAttempts()[i]
-	known, completed := attempt.GetTasks()[replica], news.GetStatus() == report.Completed
-	switch {
-	case known.GetBackend() != news.GetBackend() || known.GetTaskUuid() != news.GetTaskUuid(), known.GetStatus() == report.Completed:
-		return
-	case !completed && report.Rank(news.GetStatus()) <= report.Rank(known.GetStatus()):
-		return
-	case known.GetExpired() && (!completed || news.GetFinishedAt().AsTime().After(known.GetLeaseEndedAt().AsTime())):
+	attempt := attempts[i]
+	known := attempt.GetTasks()[replica]
+	if !isNewer(update, known) {
 		return
 	}
+	// t stays nil if the attempt has already ended.
 	var t *task
 	if e.active[j] && attempt == j.attempt() {
 		t = j.tasks[replica]
 	}
-	if t != nil && j.shape.service && t.executor.Hostname != "" && t.live() && news.GetCause() != "reported" {
-		// Its worker was only silent, as far as anyone knows. It will say so if the process has gone.
+	inferred := update.GetCause() != causeReported
+	if t != nil && j.shape.service && t.executor.isWorker() && t.live() && inferred {
+		// The worker was silent, but the service may still be running. The worker will release it if not.
 		t.presumedLost = true
 		return
 	}
-	e.mark(j)
-	switch known.Status = news.GetStatus(); {
-	case completed:
+	e.markChanged(j)
+	known.Status = update.GetStatus()
+	switch {
+	case update.GetStatus() == report.Completed:
 		e.complete(j, attempt, t)
 	case t == nil:
-	case report.IsFinished(news.GetStatus()):
-		message := cmp.Or(news.GetMessage(), news.GetStatus())
+	case report.IsFinished(update.GetStatus()):
+		message := cmp.Or(update.GetMessage(), update.GetStatus())
 		if j.shape.replicas > 1 {
 			message = fmt.Sprintf("replica %d: %s", replica, message)
 		}
-		if news.GetCause() != "reported" {
+		if inferred {
 			e.revoke(t, message)
 		}
-		e.fail(j, cmp.Or(news.GetFailureClass(), failure.Task), message, news.ExitCode)
+		e.fail(j, cmp.Or(update.GetFailureClass(), failure.Task), message, update.ExitCode)
 	default:
-		e.settle(j)
+		e.reconcile(j)
 	}
 }
 
@@ -65,17 +82,26 @@ func (e *Engine) complete(j *job, attempt *musterv1.JobAttempt, t *task) {
 	if t != nil && t.holds() {
 		e.setLease(t, jobs.Computed)
 	}
-	whole := !slices.ContainsFunc(attempt.GetTasks(), func(t *musterv1.JobTask) bool { return t.GetStatus() != report.Completed })
-	switch s := j.status; {
-	case j.shape.service && t != nil:
+	if t != nil && j.shape.service {
+		// A service is not meant to end, so it is restarted.
 		e.fail(j, failure.Task, "it exited with code 0", new(int32(0)))
 		return
-	case !whole || j.shape.service || s.GetEnding() != "" || s.GetState() == jobs.Cancelled || s.GetState() == jobs.Succeeded:
-	case t != nil:
-		s.Ending, s.Reason, attempt.Cause, attempt.Message = jobs.Succeeded, "", "", ""
-	default:
-		attempt.Cause, attempt.Message, attempt.ExitCode = "", "", nil
-		e.end(j, jobs.Succeeded, fmt.Sprintf("attempt %d turned out to have succeeded", attempt.GetNumber()))
 	}
-	e.settle(j)
+	s := j.status
+	incomplete := slices.ContainsFunc(attempt.GetTasks(), func(t *musterv1.JobTask) bool {
+		return t.GetStatus() != report.Completed
+	})
+	decided := s.GetEnding() != "" || s.GetState() == jobs.Cancelled || s.GetState() == jobs.Succeeded
+	if !incomplete && !decided && !j.shape.service {
+		attempt.Cause = ""
+		attempt.Message = ""
+		if t != nil {
+			s.Ending = jobs.Succeeded
+			s.Reason = ""
+		} else {
+			attempt.ExitCode = nil
+			e.end(j, jobs.Succeeded, fmt.Sprintf("attempt %d turned out to have succeeded", attempt.GetNumber()))
+		}
+	}
+	e.reconcile(j)
 }

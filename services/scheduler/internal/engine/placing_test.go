@@ -8,7 +8,9 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/server/ownertest"
 )
 
@@ -103,6 +105,30 @@ func TestSharesFitOnOneDevice(t *testing.T) {
 	w.expect("j0=starting@n1 j1=starting@n1 j2=queued j3=starting@n1")
 }
 
+func TestAnEmptyNodeTakesAsManyTasksAsFitSays(t *testing.T) {
+	empty := slices.Repeat([]int32{resources.WholeGPU}, 8)
+	for gpus, want := range map[string]int64{"0.25": 32, "0.3": 24, "0.6": 8, "0.999": 8, "1": 8, "3": 2, "8": 1, "9": 0} {
+		amount, _ := resources.Amount(gpu, gpus)
+		ownertest.Expect(t, "what Fit says of "+gpus, want, resources.GPURequestOf(amount).Fit(empty))
+
+		w := newWorld(t)
+		w.addNode("n1", "gpu=8")
+		for i := range 40 {
+			w.submit(fmt.Sprint("j", i), "gpu="+gpus)
+		}
+		ownertest.Expect(t, "the tasks placed of "+gpus, want, int64(len(w.workers["n1"].leases)))
+
+		w = newWorld(t)
+		w.addNode("n1", "gpu=8")
+		w.submit("too-many", "gpu="+gpus, gang(int32(want+1)))
+		w.expect("too-many=queued")
+		if want > 0 {
+			w.submit("enough", "gpu="+gpus, gang(int32(want)))
+		}
+		ownertest.Expect(t, "the replicas placed of "+gpus, want, int64(len(w.workers["n1"].leases)))
+	}
+}
+
 func TestQueuesShareByDominantResourceAndWeight(t *testing.T) {
 	// The example of Ghodsi et al., "Dominant Resource Fairness", NSDI '11, times ten.
 	w := newWorld(t)
@@ -123,7 +149,7 @@ func TestQueuesShareByDominantResourceAndWeight(t *testing.T) {
 		w.enqueue(fmt.Sprint("j", i), "gpu=1", inQueue([]string{"default", "heavy", "capped"}[i/20]))
 	}
 	w.addNode("n1", "gpu=18")
-	ownertest.Expect(t, "the GPUs of each", []float64{4, 12, 2}, []float64{w.used("default", gpu), w.used("heavy", gpu), w.used("capped", gpu)})
+	ownertest.Expect(t, "the GPUs of each", []float64{4, 12, 2}, w.gpusOf("default", "heavy", "capped"))
 	w.expectWhy("j59", "over its limit of 2")
 }
 
@@ -143,7 +169,7 @@ func TestPreemptionStopsTheFewestTasks(t *testing.T) {
 	w.finish("a2", "FAILED_PREEMPTED", "preempted")
 	w.pass(10 * time.Second)
 	w.expect("equal=queued a2=queued urgent=queued")
-	w.obey()
+	w.stopCancelled()
 	w.expect("urgent=starting@n1 a0=starting@n1 a3=queued")
 	ownertest.Expect(t, "the failures counted", 0, w.jobs[idOf("a3")].Status.GetFailures())
 }
@@ -159,10 +185,10 @@ func TestAGuaranteeTakesBackOnlyWhatIsBeyondOthers(t *testing.T) {
 		}
 	}
 	for range 3 {
-		w.obey()
+		w.stopCancelled()
 		w.pass(10 * time.Second)
 	}
-	ownertest.Expect(t, "the GPUs of each", []float64{5, 3, 0}, []float64{w.used("a", gpu), w.used("b", gpu), w.used("default", gpu)})
+	ownertest.Expect(t, "the GPUs of each", []float64{5, 3, 0}, w.gpusOf("a", "b", "default"))
 }
 
 func TestAGangStartsAndRestartsWhole(t *testing.T) {
@@ -176,10 +202,10 @@ func TestAGangStartsAndRestartsWhole(t *testing.T) {
 	for _, lease := range w.workers["n2"].leases {
 		ownertest.Expect(t, "MUSTER_REPLICAS", "3", lease.GetRun().GetEnv()["MUSTER_REPLICAS"])
 		w.cutOff("n2")
-		w.hear(lease.GetAttempt(), report.FailedBackendError, "node_lost")
+		w.reportTask(lease.GetAttempt(), report.FailedBackendError, "node_lost")
 	}
 	w.expect("g=stopping@n1@n1")
-	w.obey()
+	w.stopCancelled()
 	w.expect("g=starting@n1@n1@n3")
 }
 
@@ -191,11 +217,12 @@ func TestALargeJobIsNotStarvedBySmallOnes(t *testing.T) {
 	}
 	w.submit("large", "gpu=4")
 	var states []string
-	for i := 0; w.jobs[idOf("large")].Status.GetState() == "queued" && i < 20; i++ {
+	for i := 0; w.stateOf("large") == jobs.Queued && i < 20; i++ {
 		w.submit(fmt.Sprint("small", i+4), "gpu=1")
 		w.complete(fmt.Sprint("small", i))
 		w.pass(4 * time.Minute)
-		if states = append(states, w.jobs[idOf(fmt.Sprint("small", i+4))].Status.GetState()); i == 4 {
+		states = append(states, w.stateOf(fmt.Sprint("small", i+4)))
+		if i == 4 {
 			w.submit("no-gpu", "cpu=1")
 			w.expectWhy("small8", "reserved for another job")
 		}

@@ -26,16 +26,21 @@ var (
 
 // checkStored recounts from the stored jobs alone.
 func (w *world) checkStored(t *rapid.T) {
-	onNode, inQueue, onDevice := map[string]resources.Amounts{}, map[string]resources.Amounts{}, map[string]int64{}
+	onNode := map[string]resources.Amounts{}
+	inQueue := map[string]resources.Amounts{}
+	onDevice := map[string]int64{}
 	for _, j := range w.jobs {
 		var spec musterv1.JobSpec
 		ownertest.Must(t, proto.Unmarshal(j.Spec, &spec))
-		size, attempts := resources.AmountsOf(spec.GetResources()), j.Status.GetAttempts()
+		size := resources.AmountsOf(spec.GetResources())
+		attempts := j.Status.GetAttempts()
+		inactive := j.Status.GetState() == jobs.Queued || jobs.IsFinal(j.Status.GetState())
 		for i, a := range attempts {
 			if len(a.GetTasks()) != int(max(1, spec.GetReplicas())) {
 				t.Fatalf("%s has a partial gang: %v", j.Name, a)
 			}
-			if slices.ContainsFunc(a.GetTasks(), isLive) && (i < len(attempts)-1 || a.GetEndedAt() != nil || j.Status.GetState() == jobs.Queued || jobs.IsFinal(j.Status.GetState())) {
+			ended := inactive || i < len(attempts)-1 || a.GetEndedAt() != nil
+			if ended && slices.ContainsFunc(a.GetTasks(), isLive) {
 				t.Fatalf("%s has a live lease that is not its current attempt's: %v", j.Name, j.Status)
 			}
 			for _, task := range a.GetTasks() {
@@ -97,7 +102,8 @@ func TestNothingIsOverAllocatedLeasedTwiceOrLeftWaiting(t *testing.T) {
 			}
 		}
 		submit := func() {
-			size, replicas := rapid.SampledFrom(sizes).Draw(t, "size"), rapid.SampledFrom([]int32{1, 1, 2}).Draw(t, "replicas")
+			size := rapid.SampledFrom(sizes).Draw(t, "size")
+			replicas := rapid.SampledFrom([]int32{1, 1, 2}).Draw(t, "replicas")
 			if replicas == 1 && rapid.Bool().Draw(t, "fpga") {
 				size += " fpga=1"
 			}
@@ -105,7 +111,7 @@ func TestNothingIsOverAllocatedLeasedTwiceOrLeftWaiting(t *testing.T) {
 				inQueue(rapid.SampledFrom([]string{"default", "capped", "assured"}).Draw(t, "queue")))
 		}
 		steps := []func(){
-			submit, submit, submit, submit, w.obey, w.failOver,
+			submit, submit, submit, submit, w.stopCancelled, w.failOver,
 			func() { w.cancel(job()) },
 			func() { w.cutOff(node()) },
 			func() { w.connect(node()) },
@@ -114,16 +120,19 @@ func TestNothingIsOverAllocatedLeasedTwiceOrLeftWaiting(t *testing.T) {
 				w.pass(rapid.SampledFrom([]time.Duration{time.Second, time.Minute, time.Hour}).Draw(t, "time"))
 			},
 			func() {
-				_, err := w.Reprioritize(&musterv1.JobSelection{Ids: []string{idOf(job())}}, rapid.Int32Range(0, 2).Draw(t, "priority"), anyone)
+				which := &musterv1.JobSelection{Ids: []string{idOf(job())}}
+				_, err := w.Reprioritize(which, rapid.Int32Range(0, 2).Draw(t, "priority"), anyone)
 				ownertest.Must(t, err)
 				w.settle()
 			},
 			withLease(func(x *worker, l *musterv1.Lease) {
-				w.update(x, l.GetAttempt(), rapid.SampledFrom([]string{jobs.Computed, jobs.Released, jobs.Returned}).Draw(t, "state"))
+				state := rapid.SampledFrom([]string{jobs.Computed, jobs.Released, jobs.Returned}).Draw(t, "state")
+				w.update(x, l.GetAttempt(), state)
 			}),
-			withLease(func(_ *worker, l *musterv1.Lease) { w.hear(l.GetAttempt(), report.Completed, "") }),
+			withLease(func(_ *worker, l *musterv1.Lease) { w.reportTask(l.GetAttempt(), report.Completed, "") }),
 			withLease(func(_ *worker, l *musterv1.Lease) {
-				w.hear(l.GetAttempt(), report.Failed, rapid.SampledFrom([]string{"task", "node_lost", "evicted"}).Draw(t, "class"))
+				class := rapid.SampledFrom([]string{"task", "node_lost", "evicted"}).Draw(t, "class")
+				w.reportTask(l.GetAttempt(), report.Failed, class)
 			}),
 		}
 		for range 80 {
@@ -142,7 +151,7 @@ func TestNothingIsOverAllocatedLeasedTwiceOrLeftWaiting(t *testing.T) {
 				}
 				t.Fatalf("%d jobs never finish", w.Unfinished())
 			}
-			w.obey()
+			w.stopCancelled()
 			for i := range len(w.jobs) {
 				w.complete(fmt.Sprint("j", i))
 			}

@@ -24,7 +24,7 @@ type queue struct {
 	// unfinished counts its jobs, and activeAt those with leases, by priority.
 	unfinished int
 	activeAt   map[int32]int
-	// overtaken counts the placements that fair order put after this queue's waiting jobs.
+	// overtaken counts the jobs that were placed although this queue had jobs waiting, and no greater share.
 	overtaken int
 	// reserving is the one job of the queue for which room may be left idle.
 	reserving *job
@@ -35,24 +35,27 @@ type lineKey struct {
 	priority int32
 }
 
-// A line is the waiting jobs of a queue that are alike, oldest first. If the first does not fit none
-// does, so a round costs no more for a million jobs than for one.
+// A line is the waiting jobs of a queue that have one shape and priority, oldest first. If the first
+// does not fit none does, so a round costs no more for a million jobs than for one.
 type line struct {
 	lineKey
 	jobHeap
+	// blocked keeps the line out of rounds until some node may have room for it.
 	blocked bool
-	// stuck is the first job, if it has failed to fit. The next two are from when it first did.
+	// stuck is the first job, if it has failed to fit. stuckSince is when it first failed, and
+	// overtaken is the queue's count at that time.
 	stuck      *job
 	stuckSince time.Time
 	overtaken  int
 }
 
+// compare orders lines by falling priority, and then by the age of their first jobs.
 func (l *line) compare(other *line) int {
 	return cmp.Or(cmp.Compare(other.priority, l.priority), cmp.Compare(l.jobs[0].Sequence, other.jobs[0].Sequence))
 }
 
 func (e *Engine) enqueue(j *job) {
-	e.stirred = true
+	e.dirty = true
 	if at := j.status.GetNotBefore(); at != nil && at.AsTime().After(e.Now) {
 		heap.Push(&e.delayed, j)
 		return
@@ -60,29 +63,42 @@ func (e *Engine) enqueue(j *job) {
 	key := lineKey{j.shape, j.priority}
 	l := j.queue.lines[key]
 	if l == nil {
-		l = &line{lineKey: key, jobHeap: jobHeap{before: func(a, b *job) bool { return a.Sequence < b.Sequence }}}
+		l = &line{lineKey: key, jobHeap: jobHeap{before: submittedEarlier}}
 		j.queue.lines[key] = l
 	}
-	if heap.Push(&l.jobHeap, j); l.jobs[0] == j {
+	heap.Push(&l.jobHeap, j)
+	if l.jobs[0] == j {
 		l.blocked = false
 	}
 }
 
-// exceeds names a resource of which the queue would hold more than bounds, given more as well.
-func (q *queue) exceeds(bounds resources.Amounts, s *shape, more resources.Amounts) string {
+// exceeds names a resource of which the queue would hold more than bounds, if it were given a job of
+// the shape and extra as well. It is empty if there is none.
+func (q *queue) exceeds(bounds resources.Amounts, s *shape, extra resources.Amounts) string {
 	for resource, bound := range bounds {
-		if need := s.amounts[resource]; need > 0 && q.used[resource]+more[resource]+need*int64(s.replicas) > bound {
+		need := s.amounts[resource] * int64(s.replicas)
+		if need > 0 && q.used[resource]+extra[resource]+need > bound {
 			return resource
 		}
 	}
 	return ""
 }
 
-// guarantees says whether a job of the shape is within the guarantee.
-func (q *queue) guarantees(s *shape, more resources.Amounts) bool {
+// overLimit says whether a job of the shape would take the queue over its limit.
+func (q *queue) overLimit(s *shape) bool { return q.exceeds(q.limit, s, nil) != "" }
+
+func (q *queue) countActive(priority int32, change int) {
+	q.activeAt[priority] += change
+	if q.activeAt[priority] == 0 {
+		delete(q.activeAt, priority)
+	}
+}
+
+// guarantees says whether a job of the shape asks for a guaranteed resource, and stays within the guarantee.
+func (q *queue) guarantees(s *shape, extra resources.Amounts) bool {
 	for resource := range q.guarantee {
 		if s.amounts[resource] > 0 {
-			return q.exceeds(q.guarantee, s, more) == ""
+			return q.exceeds(q.guarantee, s, extra) == ""
 		}
 	}
 	return false
@@ -93,7 +109,7 @@ func (e *Engine) dominantShare(q *queue) (share float64) {
 	totals := e.totals()
 	for resource, used := range q.used {
 		if totals[resource] > 0 {
-			share = max(share, float64(used)/totals[resource])
+			share = max(share, float64(used)/float64(totals[resource]))
 		}
 	}
 	return share
@@ -105,8 +121,10 @@ func (e *Engine) setQueue(config *musterv1.Queue) {
 		q = &queue{used: resources.Amounts{}, lines: map[lineKey]*line{}, activeAt: map[int32]int{}}
 		e.queues[config.GetName()] = q
 	}
-	q.Queue, q.guarantee, q.limit = config, resources.AmountsOf(config.GetGuarantee()), resources.AmountsOf(config.GetLimit())
-	e.stirred, e.reconsider = true, true
+	q.Queue = config
+	q.guarantee = resources.AmountsOf(config.GetGuarantee())
+	q.limit = resources.AmountsOf(config.GetLimit())
+	e.reconsiderAll()
 }
 
 // LoadQueue restores a queue.
@@ -124,7 +142,8 @@ func (e *Engine) Queue(name string) *musterv1.Queue {
 func (e *Engine) ApplyQueues(configs []*musterv1.Queue, dryRun bool) (changes []*musterv1.QueueChange, err error) {
 	count := len(e.queues)
 	for _, config := range configs {
-		change := &musterv1.QueueChange{Name: config.GetName(), Action: "changed", Before: e.Queue(config.GetName()), After: config}
+		name := config.GetName()
+		change := &musterv1.QueueChange{Name: name, Action: "changed", Before: e.Queue(name), After: config}
 		if change.GetBefore() == nil {
 			change.Action = "created"
 			count++
@@ -153,7 +172,8 @@ func (e *Engine) DeleteQueue(name string) error {
 	case name == jobs.DefaultQueue:
 		return status.Error(codes.FailedPrecondition, "the default queue stays; to close it, list only an admin among its users")
 	case q.unfinished > 0:
-		return status.Errorf(codes.FailedPrecondition, "queue %s has %d unfinished jobs; cancel them or wait for them", name, q.unfinished)
+		return status.Errorf(codes.FailedPrecondition,
+			"queue %s has %d unfinished jobs; cancel them or wait for them", name, q.unfinished)
 	}
 	delete(e.queues, name)
 	e.changes.Queues = slices.DeleteFunc(e.changes.Queues, func(q *musterv1.Queue) bool { return q.GetName() == name })
@@ -161,15 +181,20 @@ func (e *Engine) DeleteQueue(name string) error {
 	return nil
 }
 
-// Queues lists them by name.
+// Queues lists the queues by name.
 func (e *Engine) Queues() (states []*musterv1.QueueState) {
 	for _, name := range slices.Sorted(maps.Keys(e.queues)) {
-		q, active := e.queues[name], 0
+		q := e.queues[name]
+		active := 0
 		for _, count := range q.activeAt {
 			active += count
 		}
 		states = append(states, &musterv1.QueueState{
-			Queue: q.Queue, Queued: int32(q.unfinished - active), Active: int32(active), Used: q.used.InUnits(), DominantShare: e.dominantShare(q),
+			Queue:         q.Queue,
+			Queued:        int32(q.unfinished - active),
+			Active:        int32(active),
+			Used:          q.used.InUnits(),
+			DominantShare: e.dominantShare(q),
 		})
 	}
 	return states

@@ -2,14 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"example.com/muster/services/internal/model/fleet"
-	"example.com/muster/services/internal/model/jobs"
 )
 
-// These keep a round short, so that executors and people are heard between rounds.
+// These keep a round short, so that messages and requests are served between rounds.
 const (
 	leasesPerRound   = 2000
 	searchesPerRound = 20
@@ -18,7 +16,7 @@ const (
 // A contender is a queue during a round.
 type contender struct {
 	*queue
-	// open holds the lines that may yet get something, the first last.
+	// open holds the lines that are still worth trying, in reverse order, so that the next is at the end.
 	open       []*line
 	guaranteed bool
 	share      float64
@@ -26,8 +24,16 @@ type contender struct {
 
 func (c *contender) first() *line { return c.open[len(c.open)-1] }
 
+func reverseLineOrder(a, b *line) int { return b.compare(a) }
+
+func (e *Engine) weightedShare(q *queue) float64 {
+	return e.dominantShare(q) / cmp.Or(q.GetWeight(), 1)
+}
+
+// weigh updates what fairOrder compares.
 func (e *Engine) weigh(c *contender) {
-	c.guaranteed, c.share = c.guarantees(c.first().shape, nil), e.dominantShare(c.queue)/cmp.Or(c.GetWeight(), 1)
+	c.guaranteed = c.guarantees(c.first().shape, nil)
+	c.share = e.weightedShare(c.queue)
 }
 
 // fairOrder puts queues within their guarantees first, and then the one with the least for its weight.
@@ -48,34 +54,40 @@ func (e *Engine) Schedule() (more bool) {
 		j.leaveHeap()
 		e.enqueue(j)
 	}
-	if !e.stirred {
+	if !e.dirty {
 		return false
 	}
 	e.placeClaimants()
 	contenders, waiting := e.contenders()
-	e.stirred, e.reconsider, e.gained = false, false, map[*node]bool{}
+	e.dirty = false
+	e.reconsider = false
+	e.gained = map[*node]bool{}
 
-	for leases, searches := 0, 0; len(contenders) > 0; {
+	var leases, searches int
+	for len(contenders) > 0 {
 		if leases >= leasesPerRound || searches >= searchesPerRound {
-			e.stirred = true
+			e.dirty = true
 			break
 		}
 		c := slices.MinFunc(contenders, fairOrder)
 		l := c.first()
 		j := l.jobs[0]
 		c.open = c.open[:len(c.open)-1]
+		advanced := false
 		switch {
-		case c.exceeds(c.limit, l.shape, nil) != "":
-			// The limit is looked at again in every round.
-			l = nil
+		case c.overLimit(l.shape):
+			// The line is not marked as blocked, so that the limit is checked again in every round.
 		case e.place(j):
+			advanced = true
 			leases += j.shape.replicas
 			noteOvertaking(c, waiting)
-		case !e.makeRoom(j, l, &searches):
-			l.blocked, l = true, nil
+		case e.makeRoom(j, l, &searches):
+			advanced = true
+		default:
+			l.blocked = true
 		}
-		if l != nil && l.Len() > 0 {
-			i, _ := slices.BinarySearchFunc(c.open, l, func(a, b *line) int { return b.compare(a) })
+		if advanced && l.Len() > 0 {
+			i, _ := slices.BinarySearchFunc(c.open, l, reverseLineOrder)
 			c.open = slices.Insert(c.open, i, l)
 		}
 		if len(c.open) > 0 {
@@ -84,7 +96,7 @@ func (e *Engine) Schedule() (more bool) {
 			contenders = slices.DeleteFunc(contenders, func(other *contender) bool { return other == c })
 		}
 	}
-	return e.stirred
+	return e.dirty
 }
 
 // contenders returns the queues that have a line worth trying, and those that have any line at all.
@@ -96,15 +108,17 @@ func (e *Engine) contenders() (open, waiting []*contender) {
 				delete(q.lines, key)
 				continue
 			}
-			if l.blocked = l.blocked && !e.reconsider && !e.mayHaveGained(l); !l.blocked {
+			l.blocked = l.blocked && !e.reconsider && !e.mayHaveGained(l)
+			if !l.blocked {
 				c.open = append(c.open, l)
 			}
 		}
 		if len(q.lines) > 0 {
-			c.share, waiting = e.dominantShare(q)/cmp.Or(q.GetWeight(), 1), append(waiting, c)
+			c.share = e.weightedShare(q)
+			waiting = append(waiting, c)
 		}
 		if len(c.open) > 0 {
-			slices.SortFunc(c.open, func(a, b *line) int { return b.compare(a) })
+			slices.SortFunc(c.open, reverseLineOrder)
 			e.weigh(c)
 			open = append(open, c)
 		}
@@ -112,12 +126,13 @@ func (e *Engine) contenders() (open, waiting []*contender) {
 	return open, waiting
 }
 
+// mayHaveGained says whether any node that has gained room could now take the line's first job.
 func (e *Engine) mayHaveGained(l *line) bool {
 	if l.shape.hostname != "" {
 		return e.gained[e.named(l.shape)]
 	}
 	for n := range e.gained {
-		if n.indexed && n.fits(l.shape, nil) && l.shape.bars(n) == "" {
+		if n.indexed && n.fits(l.shape, nil) && l.shape.mismatch(n) == "" {
 			return true
 		}
 	}
@@ -134,113 +149,4 @@ func noteOvertaking(winner *contender, waiting []*contender) {
 			c.overtaken++
 		}
 	}
-}
-
-// unfit says why a node cannot be used for a job, whatever room it has. It is empty if it can.
-func (j *job) unfit(n *node) string {
-	if reason := cmp.Or(j.shape.bars(n), n.closed(j.shape.service)); reason != "" {
-		return reason
-	}
-	return n.executor().refuses(j.shape, j.priority)
-}
-
-// wasReturnedBy says whether the node has given one of the job's leases back.
-func (j *job) wasReturnedBy(n *node) bool {
-	for _, a := range j.status.GetAttempts() {
-		for _, t := range a.GetTasks() {
-			if t.GetStatus() == jobs.Returned && t.GetHostname() == n.Hostname && t.GetBackend() == n.Backend {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// place leases all of a job's replicas, or none.
-func (e *Engine) place(j *job) bool {
-	if j.shape.replicas > 1 {
-		return e.placeGang(j)
-	}
-	n, devices := e.choose(j, func(n *node) bool { return n.executor().busy() == "" })
-	if n == nil {
-		return false
-	}
-	e.withdraw(j)
-	e.begin(j)
-	e.lease(j, n, devices)
-	return true
-}
-
-// choose takes a node that the job would rather avoid only if there is no other.
-func (e *Engine) choose(j *job, allowed func(*node) bool) (*node, []int32) {
-	s := j.shape
-	if s.hostname != "" {
-		if n := e.named(s); n != nil && j.unfit(n) == "" && allowed(n) && n.fits(s, nil) {
-			return n, n.host.Room.Devices(s.Size, 0)
-		}
-		return nil, nil
-	}
-	for choosy := e.softNodes > 0 || j.status.GetReturns() > 0; ; choosy = false {
-		host, devices := e.index.Choose(&s.Kind, func(n *node) bool {
-			return allowed(n) && n.executor().refuses(s, j.priority) == "" && n.lacks(s, nil) == "" &&
-				(!choosy || (!s.wouldRatherAvoid(n) && !j.wasReturnedBy(n)))
-		})
-		if host != nil {
-			return host.Node, devices
-		} else if !choosy {
-			return nil, nil
-		}
-	}
-}
-
-// placeGang first counts, so that nothing is leased unless all can be. It takes the backend with
-// the least to spare, and leaves the roomier ones for larger gangs.
-func (e *Engine) placeGang(j *job) bool {
-	var (
-		home  *backend
-		slots map[*node]int
-		least int
-	)
-	for _, name := range slices.Sorted(maps.Keys(e.backends)) {
-		if cmp.Or(j.shape.backend, name) != name {
-			continue
-		}
-		found, count, spare := map[*node]int{}, 0, map[*executor]int{}
-		for _, n := range e.backends[name].nodes {
-			if !n.host.Room.Fits(j.shape.Size) || j.unfit(n) != "" || n.executor().busy() != "" {
-				continue
-			}
-			x := n.executor()
-			if _, seen := spare[x]; !seen {
-				spare[x] = x.spare()
-			}
-			found[n] = n.slots(j.shape, nil)
-			usable := min(found[n], spare[x])
-			count, spare[x] = count+usable, spare[x]-usable
-		}
-		if count >= j.shape.replicas && (home == nil || count < least) {
-			home, slots, least = e.backends[name], found, count
-		}
-	}
-	if home == nil {
-		return false
-	}
-	e.withdraw(j)
-	e.begin(j)
-	allowed := func(n *node) bool { return slots[n] > 0 && n.executor().spare() > 0 }
-	for range j.shape.replicas {
-		n, devices := e.choose(j, allowed)
-		for other := range slots {
-			// A gang must be whole, though a worker leaves the index when it has been offered many
-			// leases, and a claim to part of a GPU moves between devices as they fill.
-			if n != nil {
-				break
-			} else if allowed(other) {
-				n, devices = other, other.unclaimed(nil).Devices(j.shape.Size, 0)
-			}
-		}
-		slots[n]--
-		e.lease(j, n, devices)
-	}
-	return true
 }

@@ -15,7 +15,7 @@ import (
 	"example.com/muster/services/internal/model/resources"
 )
 
-// A Peer is the way to an executor. Its methods must not block.
+// A Peer is the connection to an executor. Its methods must not block.
 type Peer interface {
 	Send(*musterv1.ExecuteResponse)
 	Close(error)
@@ -27,7 +27,7 @@ type Session struct {
 	peer     Peer
 	executor *executor
 	smallest resources.Amounts
-	// These are nil unless there is one in force.
+	// paused is nil unless the executor has paused. request is nil unless it is waiting for an answer.
 	paused  *musterv1.Pause
 	request *musterv1.LeaseRequest
 }
@@ -49,7 +49,7 @@ func (e *Engine) send(s *Session, m *musterv1.ExecuteResponse) { e.After(func() 
 var errReplaced = status.Error(codes.Aborted, "the executor has registered again, so this session has ended")
 
 // Register starts a session in place of any other, and reconciles what the executor holds with its
-// leases. The registration has been checked. stored holds those of its jobs that are in the table.
+// leases. The registration has been checked. stored says which of the held leases' jobs are in the database.
 func (e *Engine) Register(backend string, r *musterv1.Registration, peer Peer, stored map[string]bool) (*Session, error) {
 	b := e.backend(backend)
 	if rival := b.serving[r.GetHostname()]; rival != nil && rival.Name != r.GetName() && rival.session != nil {
@@ -62,65 +62,79 @@ func (e *Engine) Register(backend string, r *musterv1.Registration, peer Peer, s
 	}
 	if b.serving[x.Hostname] == x && x.Hostname != r.GetHostname() {
 		delete(b.serving, x.Hostname)
-		e.reviewNodesOf(x)
+		e.reindexNodesOf(x)
 	}
-	if row := (ExecutorRow{Backend: backend, Name: x.Name, Hostname: r.GetHostname(), Runs: r.GetRuns(), Drained: x.Drained}); row != x.ExecutorRow {
-		x.ExecutorRow, e.changedExecutors[x], e.total = row, true, nil
+	row := ExecutorRow{Backend: backend, Name: x.Name, Hostname: r.GetHostname(), Runs: r.GetRuns(), Drained: x.Drained}
+	if row != x.ExecutorRow {
+		x.ExecutorRow = row
+		e.changedExecutors[x] = true
+		e.total = nil
 	}
+	b.serving[x.Hostname] = x
 	x.session = &Session{Registration: r, peer: peer, executor: x, smallest: resources.AmountsOf(r.GetSmallest())}
-	b.serving[x.Hostname], x.heardAt, x.strays, x.unsent, x.orders = x, e.Now, map[ref]bool{}, nil, nil
+	x.lastSeen = e.Now
+	e.reconcileLeases(x, r.GetHeld(), stored)
+	r.Held = nil // The session keeps the registration, and this list can be long.
+	e.reindexNodesOf(x)
+	return x.session, nil
+}
 
+// reconcileLeases works out afresh what to send to an executor, from the leases that it says it holds.
+func (e *Engine) reconcileLeases(x *executor, updates []*musterv1.LeaseUpdate, stored map[string]bool) {
+	x.orphans = map[ref]bool{}
+	x.unsent = nil
+	x.cancellations = nil
 	held := map[ref]bool{}
-	for _, update := range r.GetHeld() {
+	for _, update := range updates {
 		lease := refOf(update.GetAttempt())
 		held[lease] = true
-		switch id, _, _ := jobs.OfTask(lease.taskUUID); {
+		id, _, _ := jobs.OfTask(lease.taskUUID)
+		switch {
 		case x.tasks[lease] != nil:
-			e.update(x, update)
+			e.updateLease(x, update)
 		case e.jobs[id] != nil || stored[id]:
-			e.addStray(x, lease, "its lease has ended")
+			e.cancelOrphan(x, lease, "its lease has ended")
 		default:
-			// The database may have been restored from before the job, which is no reason to end it.
-			x.strays[lease] = false
+			// The job is unknown, perhaps because the database was restored from before it. Its task runs on.
+			x.orphans[lease] = false
 		}
 	}
-	r.Held = nil
 	for lease, t := range x.tasks {
 		switch {
-		case t.order != nil:
-			x.orders = append(x.orders, t.order)
+		case t.cancellation != nil:
+			x.cancellations = append(x.cancellations, t.cancellation)
 		case held[lease]:
 		case t.GetLease() == jobs.Offered:
 			x.unsent = append(x.unsent, t)
 		default:
 			// This has the executor report the loss, unless the task has only just been released.
-			e.order(t, report.FailedBackendError, fmt.Sprintf("executor %s restarted, and the task did not outlive it", x.Name))
+			reason := fmt.Sprintf("executor %s restarted, and the task did not outlive it", x.Name)
+			e.requestStop(t, report.FailedBackendError, reason)
 		}
 	}
-	e.reviewNodesOf(x)
-	return x.session, nil
 }
 
 // Leave ends a session. The executor's leases stay until it has been silent for too long.
 func (e *Engine) Leave(s *Session) {
 	if x := s.executor; x.session == s {
 		x.session = nil
-		e.reviewNodesOf(x)
+		e.reindexNodesOf(x)
 	}
 }
 
-// Hear applies a message, unless its session has ended.
-func (e *Engine) Hear(s *Session, m *musterv1.ExecuteRequest) {
+// Receive applies an executor's message, unless its session has ended.
+func (e *Engine) Receive(s *Session, m *musterv1.ExecuteRequest) {
 	x := s.executor
 	if x.session != s {
 		return
 	}
-	x.heardAt = e.Now
+	x.lastSeen = e.Now
 	switch m := m.GetMessage().(type) {
 	case *musterv1.ExecuteRequest_LeaseRequest:
-		s.request, e.owed[x] = m.LeaseRequest, true
+		s.request = m.LeaseRequest
+		e.toAnswer[x] = true
 	case *musterv1.ExecuteRequest_LeaseUpdate:
-		e.update(x, m.LeaseUpdate)
+		e.updateLease(x, m.LeaseUpdate)
 	case *musterv1.ExecuteRequest_Pause:
 		e.pause(x, m.Pause)
 	case *musterv1.ExecuteRequest_Resume:
@@ -134,8 +148,9 @@ func (e *Engine) pause(x *executor, p *musterv1.Pause) {
 	e.noteBusy(x, was)
 }
 
-func (e *Engine) update(x *executor, u *musterv1.LeaseUpdate) {
-	lease, gone := refOf(u.GetAttempt()), u.GetState() == jobs.Released || u.GetState() == jobs.Returned
+func (e *Engine) updateLease(x *executor, u *musterv1.LeaseUpdate) {
+	lease := refOf(u.GetAttempt())
+	gone := u.GetState() == jobs.Released || u.GetState() == jobs.Returned
 	if gone && x.session.paused.GetUntilRelease() {
 		e.pause(x, nil)
 	}
@@ -143,18 +158,18 @@ func (e *Engine) update(x *executor, u *musterv1.LeaseUpdate) {
 	switch {
 	case t == nil && gone:
 		was := x.busy()
-		delete(x.strays, lease)
+		delete(x.orphans, lease)
 		e.noteBusy(x, was)
 	case t == nil:
 	case u.GetState() == jobs.Accepted && t.GetLease() == jobs.Offered, u.GetState() == jobs.Computed && t.holds():
 		e.setLease(t, u.GetState())
-		e.mark(t.job)
+		e.markChanged(t.job)
 	case u.GetState() == jobs.Released:
 		e.setLease(t, jobs.Released)
 		if t.presumedLost {
 			e.fail(t.job, failure.NodeLost, "it ended after its worker had been silent", nil)
 		}
-		e.settle(t.job)
+		e.reconcile(t.job)
 	case u.GetState() == jobs.Returned:
 		e.setLease(t, jobs.Released)
 		t.Status = jobs.Returned
@@ -162,21 +177,31 @@ func (e *Engine) update(x *executor, u *musterv1.LeaseUpdate) {
 	}
 }
 
-// order has a live lease's executor told to stop the task.
-func (e *Engine) order(t *task, status, reason string) {
-	if t.order == nil {
-		t.order = &musterv1.Cancellation{Attempt: t.ref().proto(), Status: status, Reason: reason}
-		t.executor.orders, e.owed[t.executor] = append(t.executor.orders, t.order), true
+// requestStop queues a cancellation for a live lease's executor, unless the task already has one.
+func (e *Engine) requestStop(t *task, status, reason string) {
+	if t.cancellation == nil {
+		t.cancellation = &musterv1.Cancellation{Attempt: t.ref().proto(), Status: status, Reason: reason}
+		e.queueCancellation(t.executor, t.cancellation)
 	}
 }
 
-// addStray does nothing for an executor that is away, since it will list what it holds.
-func (e *Engine) addStray(x *executor, lease ref, reason string) {
-	if x.session == nil || x.strays[lease] {
+func (e *Engine) queueCancellation(x *executor, c *musterv1.Cancellation) {
+	x.cancellations = append(x.cancellations, c)
+	e.toAnswer[x] = true
+}
+
+// cancelOrphan tells an executor to stop a task whose lease has ended. It does nothing for an executor
+// that is disconnected, which will list what it holds when it registers.
+func (e *Engine) cancelOrphan(x *executor, lease ref, reason string) {
+	if x.session == nil || x.orphans[lease] {
 		return
 	}
 	was := x.busy()
-	x.strays[lease], e.owed[x] = true, true
-	x.orders = append(x.orders, &musterv1.Cancellation{Attempt: lease.proto(), Status: report.FailedBackendError, Reason: cmp.Or(reason, "its lease has ended")})
+	x.orphans[lease] = true
+	e.queueCancellation(x, &musterv1.Cancellation{
+		Attempt: lease.proto(),
+		Status:  report.FailedBackendError,
+		Reason:  cmp.Or(reason, "its lease has ended"),
+	})
 	e.noteBusy(x, was)
 }

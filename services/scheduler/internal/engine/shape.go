@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,23 +24,32 @@ type shape struct {
 	runs     string
 	replicas int
 	service  bool
-	jobs     int
+	// jobs counts the jobs that have the shape.
+	jobs int
 }
 
-// A constraint is the part that looks only at what a node is.
+// A constraint is the part of a shape that looks at what a node is, and not at what it has free.
 type constraint struct {
 	backend, hostname, pool, gpu string
 	selector                     labels.Selector
 	tolerations                  []*musterv1.Toleration
 }
 
-// shapeOf takes a spec that has been checked.
+// shapeOf returns the shared shape of a spec that has been checked.
 func (e *Engine) shapeOf(spec *musterv1.JobSpec) *shape {
 	s := &shape{
-		constraint: constraint{backend: spec.GetBackend(), hostname: spec.GetHostname(), pool: spec.GetPool(), tolerations: spec.GetTolerations()},
-		amounts:    resources.AmountsOf(spec.GetResources()), runs: jobs.Runs(spec.GetRun()), replicas: int(max(1, spec.GetReplicas())), service: spec.GetService(),
+		constraint: constraint{
+			backend:     spec.GetBackend(),
+			hostname:    spec.GetHostname(),
+			pool:        spec.GetPool(),
+			tolerations: spec.GetTolerations(),
+		},
+		amounts:  resources.AmountsOf(spec.GetResources()),
+		runs:     jobs.Runs(spec.GetRun()),
+		replicas: int(max(1, spec.GetReplicas())),
+		service:  spec.GetService(),
 	}
-	var sized []byte
+	var sizeKey []byte
 	for _, resource := range s.amounts.Names() {
 		amount := s.amounts[resource]
 		switch {
@@ -52,50 +60,54 @@ func (e *Engine) shapeOf(spec *musterv1.JobSpec) *shape {
 			s.CPU = amount
 		case resource == resources.Memory:
 			s.Memory = amount
-		case slices.Contains(resources.GPUs, resource):
-			s.gpu, s.GPUs, s.Share = resource, int32(max(1, amount/placement.Whole)), int32(min(amount, placement.Whole))
+		case resources.IsGPU(resource):
+			s.gpu = resource
+			s.GPU = resources.GPURequestOf(amount)
 		default:
 			s.extras = append(s.extras, resource)
 		}
-		sized = fmt.Append(sized, resource, "=", amount, ",")
+		sizeKey = fmt.Append(sizeKey, resource, "=", amount, ",")
 	}
-	where := s.backend + "/" + s.hostname + "/" + s.pool + "/" + s.gpu + "/" + spec.GetSelector()
+	constraintKey := s.backend + "/" + s.hostname + "/" + s.pool + "/" + s.gpu + "/" + spec.GetSelector()
 	for _, t := range s.tolerations {
-		where += "\x00" + t.GetKey() + " " + t.GetOperator() + " " + t.GetValue() + " " + t.GetEffect()
+		constraintKey += "\x00" + t.GetKey() + " " + t.GetOperator() + " " + t.GetValue() + " " + t.GetEffect()
 	}
-	key := fmt.Sprint(string(sized), s.runs, s.replicas, s.service, where)
+	key := fmt.Sprint(string(sizeKey), s.runs, s.replicas, s.service, constraintKey)
 	if known := e.shapes[key]; known != nil {
 		return known
 	}
 	s.selector, _ = pool.ParseSelector(spec.GetSelector())
-	if e.wheres[where] == nil {
-		e.wheres[where] = &placement.Where[*node]{Admits: func(n *node) bool { return s.bars(n) == "" }}
+	if e.nodeSets[constraintKey] == nil {
+		e.nodeSets[constraintKey] = &placement.NodeSet[*node]{Admits: func(n *node) bool { return s.mismatch(n) == "" }}
 	}
-	s.Where, e.shapes[key] = e.wheres[where], s
+	s.Nodes = e.nodeSets[constraintKey]
+	e.shapes[key] = s
 	return s
 }
 
-// forgetShapes keeps some that no job has, since placement learns from how often each comes.
+// forgetShapes drops the shapes that no job has, but only once there are many, since placement
+// learns from how often each shape is submitted.
 func (e *Engine) forgetShapes() {
 	const spare = 10_000
 	if len(e.shapes) < spare+2*len(e.jobs) {
 		return
 	}
-	inUse := map[*placement.Where[*node]]bool{}
+	inUse := map[*placement.NodeSet[*node]]bool{}
 	for key, s := range e.shapes {
 		if s.jobs == 0 {
 			delete(e.shapes, key)
 		} else {
-			inUse[s.Where] = true
+			inUse[s.Nodes] = true
 		}
 	}
-	for key, where := range e.wheres {
-		if !inUse[where] {
-			delete(e.wheres, key)
+	for key, nodes := range e.nodeSets {
+		if !inUse[nodes] {
+			delete(e.nodeSets, key)
 		}
 	}
 }
 
+// takes is how much of a resource one task uses.
 func (s *shape) takes(resource string) int64 {
 	if resource == resources.Pods {
 		return 1
@@ -103,29 +115,28 @@ func (s *shape) takes(resource string) int64 {
 	return s.amounts[resource]
 }
 
-const tainted, withoutGPU = "tainted", "without "
-
-// bars says why a node is not among those that may be used, or is empty.
-func (c *constraint) bars(n *node) string {
+// mismatch says why the constraint rules a node out, or is empty.
+func (c *constraint) mismatch(n *node) jobs.Obstacle {
 	switch {
-	case cmp.Or(c.backend, n.Backend) != n.Backend:
-		return "in another backend"
-	case cmp.Or(c.hostname, n.Hostname) != n.Hostname:
-		return "not the named node"
+	case c.backend != "" && c.backend != n.Backend:
+		return jobs.OtherBackend
+	case c.hostname != "" && c.hostname != n.Hostname:
+		return jobs.OtherNode
 	case c.pool != "" && !slices.ContainsFunc(n.platforms, func(p *platform) bool { return p.pool == c.pool }):
-		return "not in the pool"
+		return jobs.NotInPool
 	case !c.selector.Matches(labels.Set(n.State.GetLabels())):
-		return "not selected"
+		return jobs.NotSelected
 	case c.gpu != "" && c.gpu != n.gpu:
-		return withoutGPU + c.gpu
+		return jobs.Without(c.gpu)
 	}
 	if _, tolerated := c.platformOn(n); !tolerated {
-		return tainted
+		return jobs.Tainted
 	}
-	return ""
+	return jobs.NoObstacle
 }
 
-// platformOn returns the tolerations that the job's pool adds on a node, and whether all of them do.
+// platformOn returns the tolerations that the job's pool adds on a node. It also says whether those
+// and the job's own, together, tolerate the node's taints.
 func (c *constraint) platformOn(n *node) (added []*musterv1.Toleration, tolerated bool) {
 	if c.pool == "" {
 		return nil, pool.Untolerated(n.State.GetTaints(), c.tolerations) == nil
@@ -138,7 +149,8 @@ func (c *constraint) platformOn(n *node) (added []*musterv1.Toleration, tolerate
 	return nil, false
 }
 
-func (c *constraint) wouldRatherAvoid(n *node) bool {
+// prefersToAvoid says whether the node has a PreferNoSchedule taint that the job does not tolerate.
+func (c *constraint) prefersToAvoid(n *node) bool {
 	if !n.soft {
 		return false
 	}

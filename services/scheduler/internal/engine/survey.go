@@ -9,23 +9,34 @@ import (
 	"example.com/muster/services/internal/model/jobs"
 )
 
-// Brief says how a job is. It is nil for one that the engine does not hold.
+// Brief returns a job's state for apps. It is nil for a job that the engine does not hold.
 func (e *Engine) Brief(id string) *musterv1.JobBrief {
 	j := e.jobs[id]
 	if j == nil {
 		return nil
 	}
-	return &musterv1.JobBrief{Id: id, State: j.state(), Reason: j.status.GetReason(), Failures: j.status.GetFailures(), Attempt: j.attempt().GetNumber()}
+	return &musterv1.JobBrief{
+		Id:       id,
+		State:    j.state(),
+		Reason:   j.status.GetReason(),
+		Failures: j.status.GetFailures(),
+		Attempt:  j.attempt().GetNumber(),
+	}
 }
 
-// Places answers a search whose job has been checked.
+// Places says whether a job could run on each of the nodes that a search names, and if the search
+// asks for all, on every other node that matches. The job has been checked.
 func (e *Engine) Places(search *musterv1.Search) *musterv1.Places {
-	j, found, named := &job{shape: e.shapeOf(search.GetJob()), priority: search.GetJob().GetPriority()}, &musterv1.Places{}, map[*node]bool{}
+	j := &job{shape: e.shapeOf(search.GetJob()), priority: search.GetJob().GetPriority()}
+	found := &musterv1.Places{}
+	named := map[*node]bool{}
 	for _, name := range search.GetNodes() {
 		backend, hostname, _ := strings.Cut(name, "/")
 		n := e.nodes[fleet.NodeKey{Backend: backend, Hostname: hostname}]
-		if named[n] = true; n == nil || n.State == nil {
-			found.Places = append(found.Places, &musterv1.Place{Node: name, Standing: jobs.Unknown, Obstacle: "there is no such node"})
+		named[n] = true
+		if n == nil || n.State == nil {
+			unknown := &musterv1.Place{Node: name, Standing: string(jobs.Unknown), Obstacle: string(jobs.NoSuchNode)}
+			found.Places = append(found.Places, unknown)
 		} else {
 			found.Places = append(found.Places, e.placeOn(n, j))
 		}
@@ -34,7 +45,8 @@ func (e *Engine) Places(search *musterv1.Search) *musterv1.Places {
 		return found
 	}
 	for _, n := range e.nodes {
-		if x := n.executor(); !named[n] && n.State.GetExists() && x != nil && x.Runs == j.shape.runs && j.shape.bars(n) == "" {
+		x := n.executor()
+		if !named[n] && n.State.GetExists() && x != nil && x.Runs == j.shape.runs && j.shape.mismatch(n) == "" {
 			found.Places = append(found.Places, e.placeOn(n, j))
 		}
 	}
@@ -42,32 +54,41 @@ func (e *Engine) Places(search *musterv1.Search) *musterv1.Places {
 }
 
 func (e *Engine) placeOn(n *node, j *job) *musterv1.Place {
-	p, x, barred := &musterv1.Place{Node: n.host.Name, Tasks: int32(len(n.tasks))}, n.executor(), j.shape.bars(n)
-	if x != nil {
+	standing, obstacle := e.standingOf(n, j)
+	p := &musterv1.Place{Node: n.host.Name, Standing: string(standing), Obstacle: string(obstacle), Tasks: int32(len(n.tasks))}
+	if x := n.executor(); x != nil {
 		p.Runs = x.Runs
 	}
+	return p
+}
+
+func (e *Engine) standingOf(n *node, j *job) (jobs.Standing, jobs.Obstacle) {
+	x := n.executor()
+	mismatch := j.shape.mismatch(n)
+	poolsUnknown := j.shape.pool != "" && e.pools == nil
 	switch {
 	case !n.State.GetExists() && n.State.GetRemoval().GetReason() == fleet.RemovedBySilence:
-		p.Standing, p.Obstacle = jobs.Silent, "its worker is silent"
+		return jobs.Silent, jobs.WorkerSilent
 	case !n.State.GetExists():
-		p.Standing, p.Obstacle = jobs.Lost, "the node is gone"
+		return jobs.Lost, jobs.NodeGone
 	case n.State.GetCordon().GetDrain() || (x != nil && x.Drained):
-		p.Standing, p.Obstacle = jobs.Drained, "drained"
-	case barred == tainted || barred == withoutGPU+j.shape.gpu || (j.shape.pool != "" && e.pools == nil):
-		// These come and go with a node's health, or with the scheduler's own start.
-		p.Standing, p.Obstacle = jobs.Closed, barred
-	case barred != "":
-		p.Standing, p.Obstacle = jobs.Unfit, barred
+		return jobs.Drained, jobs.NodeDrained
+	case mismatch == jobs.Tainted || mismatch == jobs.Without(j.shape.gpu) || poolsUnknown:
+		// Taints and GPUs come and go with a node's health, and a new leader has yet to fetch the pools.
+		// None of that should make apps move a copy, as Unfit would.
+		return jobs.Closed, mismatch
+	case mismatch != "":
+		return jobs.Unfit, mismatch
 	case x != nil && x.Runs != j.shape.runs:
-		p.Standing, p.Obstacle = jobs.Unfit, "executor does not run a "+j.shape.runs
+		return jobs.Unfit, jobs.DoesNotRun(j.shape.runs)
 	case x != nil && x.Lost:
-		p.Standing, p.Obstacle = jobs.Silent, "its executor is silent"
-	case x == nil || x.session == nil:
-		p.Standing, p.Obstacle = jobs.Disconnected, n.closed(true)
-	case j.unfit(n) != "":
-		p.Standing, p.Obstacle = jobs.Closed, j.unfit(n)
-	default:
-		p.Standing, p.Obstacle = jobs.Open, cmp.Or(n.shortage(j.shape), x.busy())
+		return jobs.Silent, jobs.ExecutorSilent
+	case x == nil:
+		return jobs.Disconnected, jobs.NoExecutor
+	case x.session == nil:
+		return jobs.Disconnected, jobs.ExecutorDisconnected
+	case !j.canUse(n):
+		return jobs.Closed, j.obstacleOn(n)
 	}
-	return p
+	return jobs.Open, cmp.Or(n.shortage(j.shape), x.busy())
 }

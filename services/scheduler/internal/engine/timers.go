@@ -12,25 +12,30 @@ import (
 	"example.com/muster/services/internal/model/report"
 )
 
-// A Window is an unbroken time in which executors could be heard, and all that they had reported by
-// its end has been applied. Nothing expires by any other clock, so our own trouble never ends a lease.
+// A Window is an unbroken time in which executors could reach the scheduler, and by whose end all
+// that they had reported has been applied. Leases expire by no other clock, so an outage of Muster's
+// own never ends one.
+//
+// Say a worker was last seen at 10:00, and the gateways were down until 10:05. The window starts at
+// 10:05, so with a lease period of one minute the worker's leases expire at 10:06, not at 10:01.
 type Window struct{ Since, Through time.Time }
 
+// outlasts says whether the window holds a whole period after from.
 func (w Window) outlasts(from time.Time, period time.Duration) bool {
 	return w.Through.Sub(times.Latest(from, w.Since)) >= period
 }
 
 // Expire ends the leases that have run out within a window. It returns the nodes of silent workers,
-// again and again until Lose has been called for them.
+// and goes on returning them until MarkLost has been called for them.
 func (e *Engine) Expire(w Window) (silent []fleet.NodeKey) {
 	for _, b := range e.backends {
 		for _, x := range b.executors {
-			e.claimStrays(x)
+			e.cancelResubmittedOrphans(x)
 			period := e.settings.ClusterSilence
-			if x.Hostname != "" {
+			if x.isWorker() {
 				period = e.settings.LeasePeriod
 			}
-			if x.Lost || !w.outlasts(x.heardAt, period) {
+			if x.Lost || !w.outlasts(x.lastSeen, period) {
 				continue
 			}
 			for _, t := range x.tasks {
@@ -38,10 +43,10 @@ func (e *Engine) Expire(w Window) (silent []fleet.NodeKey) {
 					e.expire(t, fmt.Sprintf("executor %s/%s was silent for %v", x.Backend, x.Name, period))
 				}
 			}
-			if x.Hostname != "" && b.serving[x.Hostname] == x {
+			if x.isWorker() && b.serving[x.Hostname] == x {
 				silent = append(silent, fleet.NodeKey{Backend: x.Backend, Hostname: x.Hostname})
 			} else {
-				x.Lost, e.changedExecutors[x] = true, true
+				e.markExecutorLost(x)
 			}
 		}
 	}
@@ -51,13 +56,18 @@ func (e *Engine) Expire(w Window) (silent []fleet.NodeKey) {
 	return silent
 }
 
-// Lose notes that the silent workers' nodes have been removed, as of a time.
-func (e *Engine) Lose(nodes []fleet.NodeKey, at time.Time) {
+// MarkLost notes that the silent workers' nodes have been removed, as of a time.
+func (e *Engine) MarkLost(nodes []fleet.NodeKey, at time.Time) {
 	for _, key := range nodes {
-		if x := e.backend(key.Backend).serving[key.Hostname]; x != nil && x.heardAt.Before(at) {
-			x.Lost, e.changedExecutors[x] = true, true
+		if x := e.backend(key.Backend).serving[key.Hostname]; x != nil && x.lastSeen.Before(at) {
+			e.markExecutorLost(x)
 		}
 	}
+}
+
+func (e *Engine) markExecutorLost(x *executor) {
+	x.Lost = true
+	e.changedExecutors[x] = true
 }
 
 func (e *Engine) expire(t *task, reason string) {
@@ -65,13 +75,15 @@ func (e *Engine) expire(t *task, reason string) {
 		return
 	}
 	e.revoke(t, reason)
-	if t.Expired = true; t.GetStatus() == report.Completed {
-		e.settle(t.job)
+	t.Expired = true
+	if t.GetStatus() == report.Completed {
+		e.reconcile(t.job)
 	} else {
 		e.fail(t.job, jobs.LeaseExpired, reason, nil)
 	}
 }
 
+// expireWaits ends a job's waits for executors to accept a lease, stop a task or report an outcome.
 func (e *Engine) expireWaits(j *job, w Window) {
 	period := e.settings.LeasePeriod
 	for _, t := range j.tasks {
@@ -79,34 +91,43 @@ func (e *Engine) expireWaits(j *job, w Window) {
 		case !e.active[j]:
 		case t.GetLease() == jobs.Offered && w.outlasts(j.attempt().GetLeasedAt().AsTime(), period) && t.GetStatus() == "":
 			e.expire(t, fmt.Sprintf("executor %s/%s did not accept the lease within %v", t.GetBackend(), t.GetExecutor(), period))
-		case t.executor.Lost && t.order != nil:
-			// A service that has been cancelled. Its worker is told if it ever returns.
+		case t.executor.Lost && t.cancellation != nil:
+			// The task is a cancelled service's. Its worker is told to stop it if it ever returns.
 			e.expire(t, "its executor is gone")
 		case !t.live() && !report.IsFinished(t.GetStatus()) && w.outlasts(t.GetLeaseEndedAt().AsTime(), period):
-			e.fail(j, failure.Backend, fmt.Sprintf("executor %s/%s released the task, and never reported how it ended", t.GetBackend(), t.GetExecutor()), nil)
+			message := fmt.Sprintf("executor %s/%s released the task, and never reported how it ended",
+				t.GetBackend(), t.GetExecutor())
+			e.fail(j, failure.Backend, message, nil)
 		}
 	}
 }
 
-// claimStrays cancels unknown leases once their jobs have been submitted again.
-func (e *Engine) claimStrays(x *executor) {
-	for lease, cancelled := range x.strays {
+// cancelResubmittedOrphans cancels unknown leases once their jobs have been submitted again.
+func (e *Engine) cancelResubmittedOrphans(x *executor) {
+	for lease, cancelled := range x.orphans {
 		if id, _, _ := jobs.OfTask(lease.taskUUID); !cancelled && e.jobs[id] != nil {
-			e.addStray(x, lease, "")
+			e.cancelOrphan(x, lease, "")
 		}
 	}
 }
 
-// Tick does what only waits for the time. Call it every second or so.
+func (j *job) overTimeLimit(now time.Time) bool {
+	if j.timeLimit <= 0 || j.status.GetEnding() != "" || j.attempt().GetCause() != "" {
+		return false
+	}
+	return now.Sub(j.attempt().GetLeasedAt().AsTime()) >= j.timeLimit && slices.ContainsFunc(j.tasks, (*task).holds)
+}
+
+// Tick enforces time limits, and now and then reviews claims and blocked lines. Call it about every second.
 func (e *Engine) Tick() {
 	for j := range e.active {
-		if j.timeLimit > 0 && j.status.GetEnding() == "" && j.attempt().GetCause() == "" && e.Now.Sub(j.attempt().GetLeasedAt().AsTime()) >= j.timeLimit &&
-			slices.ContainsFunc(j.tasks, (*task).holds) {
+		if j.overTimeLimit(e.Now) {
 			e.fail(j, jobs.TimeLimit, fmt.Sprintf("it reached its time limit of %v", j.timeLimit), nil)
 		}
 	}
 	if e.Now.Sub(e.reconsideredAt) >= min(5*time.Second, e.settings.ReserveAfter) {
-		e.reconsideredAt, e.stirred, e.reconsider = e.Now, true, true
+		e.reconsideredAt = e.Now
+		e.reconsiderAll()
 		e.reviewClaims()
 		e.forgetShapes()
 	}
@@ -116,8 +137,9 @@ func (e *Engine) Tick() {
 func (e *Engine) Forget(before time.Time) {
 	for key, n := range e.nodes {
 		x := n.backend.serving[key.Hostname]
-		gone := !n.State.GetExists() && times.Latest(n.RemovedAt, n.Reported.Received).Before(before) && len(n.tasks)+len(n.claims) == 0
-		if !gone || e.changedNodes[n] || (x != nil && (!x.Lost || len(x.tasks) > 0)) {
+		gone := !n.State.GetExists() && times.Latest(n.RemovedAt, n.Reported.Received).Before(before)
+		inUse := len(n.tasks)+len(n.claims) > 0 || (x != nil && (!x.Lost || len(x.tasks) > 0))
+		if !gone || inUse || e.changedNodes[n] {
 			continue
 		}
 		if n.soft {
@@ -125,7 +147,8 @@ func (e *Engine) Forget(before time.Time) {
 		}
 		delete(e.nodes, key)
 		delete(n.backend.nodes, key.Hostname)
-		if e.changes.ForgottenNodes = append(e.changes.ForgottenNodes, key); x != nil {
+		e.changes.ForgottenNodes = append(e.changes.ForgottenNodes, key)
+		if x != nil {
 			delete(n.backend.serving, key.Hostname)
 			delete(n.backend.executors, x.Name)
 			e.changes.ForgottenExecutors = append(e.changes.ForgottenExecutors, x.ExecutorRow)

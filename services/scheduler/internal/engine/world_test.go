@@ -16,12 +16,13 @@ import (
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/scheduler/internal/engine"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 
-const gpu = "nvidia.com/gpu"
+const gpu = resources.NvidiaGPU
 
 var settings = engine.Settings{LeasePeriod: time.Minute, ClusterSilence: time.Hour, ReserveAfter: 10 * time.Minute}
 
@@ -40,12 +41,12 @@ type world struct {
 
 // A worker accepts and asks by itself. The test says when its tasks end.
 type worker struct {
-	registration *musterv1.Registration
-	session      *engine.Session
-	inbox        []*musterv1.ExecuteResponse
-	closed       error
-	leases       map[string]*musterv1.Lease
-	told         map[string]*musterv1.Cancellation
+	registration  *musterv1.Registration
+	session       *engine.Session
+	inbox         []*musterv1.ExecuteResponse
+	closed        error
+	leases        map[string]*musterv1.Lease
+	cancellations map[string]*musterv1.Cancellation
 	// mute is for one that accepts nothing.
 	mute bool
 }
@@ -57,14 +58,20 @@ func nameOf(r *operatorpb.AttemptRef) string { return fmt.Sprint(r.GetTaskUuid()
 
 func newWorld(t ownertest.T) *world {
 	w := &world{
-		t: t, Engine: engine.New(settings, placement.LeastStranded), since: ownertest.At(0), workers: map[string]*worker{},
-		jobs: map[string]engine.JobRow{}, nodes: map[string]engine.NodeRow{}, executors: map[string]engine.ExecutorRow{}, queues: map[string]*musterv1.Queue{},
+		t:         t,
+		Engine:    engine.New(settings, placement.LeastStranded),
+		since:     ownertest.At(0),
+		jobs:      map[string]engine.JobRow{},
+		nodes:     map[string]engine.NodeRow{},
+		executors: map[string]engine.ExecutorRow{},
+		queues:    map[string]*musterv1.Queue{},
+		workers:   map[string]*worker{},
 	}
 	w.Now = w.since
 	return w
 }
 
-// settle takes turns until nothing more is said.
+// settle takes turns until no more messages are sent.
 func (w *world) settle() {
 	for more := true; more; {
 		more = w.Schedule()
@@ -89,42 +96,46 @@ func (w *world) settle() {
 	}
 }
 
-func (w *world) read(x *worker) (heard bool) {
+// read has a worker handle its messages, and says whether there were any.
+func (w *world) read(x *worker) bool {
 	for _, m := range x.inbox {
 		if lease := m.GetLease(); lease != nil && !x.mute {
 			x.leases[nameOf(lease.GetAttempt())] = lease
 			w.update(x, lease.GetAttempt(), jobs.Accepted)
 		} else if order := m.GetCancellation(); order != nil {
-			x.told[nameOf(order.GetAttempt())] = order
+			x.cancellations[nameOf(order.GetAttempt())] = order
 		} else if m.GetEnd() != nil {
 			w.ask(x)
 		}
 	}
-	heard, x.inbox = len(x.inbox) > 0, nil
-	return heard
+	received := len(x.inbox) > 0
+	x.inbox = nil
+	return received
 }
 
-func (w *world) say(x *worker, m *musterv1.ExecuteRequest) {
+func (w *world) send(x *worker, m *musterv1.ExecuteRequest) {
 	if x.session != nil {
-		w.Hear(x.session, m)
+		w.Receive(x.session, m)
 	}
 }
 
 func (w *world) ask(x *worker) {
-	w.say(x, &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LeaseRequest{LeaseRequest: &musterv1.LeaseRequest{}}})
+	w.send(x, &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LeaseRequest{LeaseRequest: &musterv1.LeaseRequest{}}})
 }
 
 func (w *world) update(x *worker, ref *operatorpb.AttemptRef, state string) {
 	if state == jobs.Released || state == jobs.Returned {
 		delete(x.leases, nameOf(ref))
-		delete(x.told, nameOf(ref))
+		delete(x.cancellations, nameOf(ref))
 	}
-	w.say(x, &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LeaseUpdate{LeaseUpdate: &musterv1.LeaseUpdate{Attempt: ref, State: state}}})
+	update := &musterv1.LeaseUpdate{Attempt: ref, State: state}
+	w.send(x, &musterv1.ExecuteRequest{Message: &musterv1.ExecuteRequest_LeaseUpdate{LeaseUpdate: update}})
 }
 
 func (w *world) connect(name string) {
 	x := w.workers[name]
-	r, stored := proto.CloneOf(x.registration), map[string]bool{}
+	r := proto.CloneOf(x.registration)
+	stored := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(x.leases)) {
 		lease := x.leases[name]
 		r.Held = append(r.Held, &musterv1.LeaseUpdate{Attempt: lease.GetAttempt(), State: jobs.Accepted})
@@ -149,7 +160,8 @@ func (w *world) cutOff(name string) {
 func (w *world) failOver() {
 	now := w.Now
 	w.Engine = engine.New(settings, placement.LeastStranded)
-	w.Now, w.since = now, now
+	w.Now = now
+	w.since = now
 	for _, q := range w.queues {
 		w.LoadQueue(q)
 	}
@@ -160,7 +172,8 @@ func (w *world) failOver() {
 		w.LoadNode(n)
 	}
 	for _, j := range w.jobs {
-		if j.Status = proto.CloneOf(j.Status); !jobs.IsFinal(j.Status.GetState()) {
+		j.Status = proto.CloneOf(j.Status)
+		if !jobs.IsFinal(j.Status.GetState()) {
 			ownertest.Must(w.t, w.LoadJob(j))
 		}
 	}
@@ -171,14 +184,14 @@ func (w *world) failOver() {
 	}
 }
 
-// pass lets time go by, in which connected workers are heard.
+// pass lets time go by, in which connected workers send keep-alives.
 func (w *world) pass(d time.Duration) (silent []fleet.NodeKey) {
 	w.Now = w.Now.Add(d)
 	for _, x := range w.workers {
-		w.say(x, &musterv1.ExecuteRequest{})
+		w.send(x, &musterv1.ExecuteRequest{})
 	}
 	silent = w.Expire(engine.Window{Since: w.since, Through: w.Now})
-	w.Lose(silent, w.Now)
+	w.MarkLost(silent, w.Now)
 	w.Tick()
 	w.settle()
 	return silent
@@ -195,18 +208,26 @@ func amounts(text string) map[string]string {
 }
 
 func (w *world) describe(name, allocatable string, edits ...func(*musterv1.NodeState)) {
-	state := &musterv1.NodeState{Backend: "b", Hostname: name, Exists: true, Available: true, Allocatable: amounts(allocatable), Labels: map[string]string{"name": name}}
+	state := &musterv1.NodeState{
+		Backend:     "b",
+		Hostname:    name,
+		Exists:      true,
+		Available:   true,
+		Allocatable: amounts(allocatable),
+		Labels:      map[string]string{"name": name},
+	}
 	for _, edit := range edits {
 		edit(state)
 	}
 	w.revision++
-	w.SeeNode(&musterv1.NodeChange{Revision: w.revision, Node: state})
+	w.UpdateNode(&musterv1.NodeChange{Revision: w.revision, Node: state})
 	w.settle()
 }
 
 func (w *world) use(name, all, leased string) {
 	w.revision++
-	w.SeeUsage("b", report.Stamp{Time: ownertest.At(int(w.revision))}, &operatorpb.UpdateNodeUsageBody{Hostname: name, UsageFields: amounts(all), LeasedUsageFields: amounts(leased)})
+	usage := &operatorpb.UpdateNodeUsageBody{Hostname: name, UsageFields: amounts(all), LeasedUsageFields: amounts(leased)}
+	w.UpdateUsage("b", report.Stamp{Time: ownertest.At(int(w.revision))}, usage)
 	w.settle()
 }
 
@@ -214,8 +235,9 @@ func (w *world) addNode(name, allocatable string, edits ...func(*musterv1.NodeSt
 	w.describe(name, allocatable, edits...)
 	w.use(name, "", "")
 	w.workers[name] = &worker{
-		registration: &musterv1.Registration{Name: name, Hostname: name, Runs: jobs.Process, GpuFractions: true},
-		leases:       map[string]*musterv1.Lease{}, told: map[string]*musterv1.Cancellation{},
+		registration:  &musterv1.Registration{Name: name, Hostname: name, Runs: jobs.Process, GpuFractions: true},
+		leases:        map[string]*musterv1.Lease{},
+		cancellations: map[string]*musterv1.Cancellation{},
 	}
 	w.connect(name)
 }
@@ -235,8 +257,13 @@ func priority(n int32) edit    { return func(j *musterv1.JobSpec) { j.Priority =
 func gang(n int32) edit        { return func(j *musterv1.JobSpec) { j.Replicas = n } }
 func on(node string) edit      { return func(j *musterv1.JobSpec) { j.Selector = "name=" + node } }
 
-func (w *world) enqueue(name, resources string, edits ...edit) {
-	spec := &musterv1.JobSpec{Name: name, Queue: jobs.DefaultQueue, Run: &musterv1.Workload{Command: []string{"true"}}, Resources: amounts(resources)}
+func (w *world) enqueue(name, needs string, edits ...edit) {
+	spec := &musterv1.JobSpec{
+		Name:      name,
+		Queue:     jobs.DefaultQueue,
+		Run:       &musterv1.Workload{Command: []string{"true"}},
+		Resources: amounts(needs),
+	}
 	for _, edit := range edits {
 		edit(spec)
 	}
@@ -246,8 +273,8 @@ func (w *world) enqueue(name, resources string, edits ...edit) {
 	w.Submit(engine.Submitted{ID: idOf(name), Name: name, Set: spec.GetJobSet(), Spec: encoded}, spec)
 }
 
-func (w *world) submit(name, resources string, edits ...edit) {
-	w.enqueue(name, resources, edits...)
+func (w *world) submit(name, needs string, edits ...edit) {
+	w.enqueue(name, needs, edits...)
 	w.settle()
 }
 
@@ -259,23 +286,29 @@ func (w *world) cancel(name string) {
 	w.settle()
 }
 
-// hear gives the engine task-failure's word, recalling a failed job as the leader does.
-func (w *world) hear(ref *operatorpb.AttemptRef, status, class string) {
-	news := &musterv1.Task{
-		Backend: "b", TaskUuid: ref.GetTaskUuid(), RetryId: ref.GetRetryId(), Status: status, FailureClass: class, Cause: "reported", FinishedAt: timestamppb.New(w.Now),
+// reportTask gives the engine an update from task-failure. Like the leader, it first loads a job that has failed.
+func (w *world) reportTask(ref *operatorpb.AttemptRef, status, class string) {
+	update := &musterv1.Task{
+		Backend:      "b",
+		TaskUuid:     ref.GetTaskUuid(),
+		RetryId:      ref.GetRetryId(),
+		Status:       status,
+		FailureClass: class,
+		Cause:        "reported",
+		FinishedAt:   timestamppb.New(w.Now),
 	}
 	switch class {
 	case "node_lost":
-		news.Cause = "node_removed"
+		update.Cause = "node_removed"
 	case "task":
-		news.ExitCode = new(int32(7))
+		update.ExitCode = new(int32(7))
 	}
 	id, _, _ := jobs.OfTask(ref.GetTaskUuid())
 	if row := w.jobs[id]; row.Status.GetState() == jobs.Failed {
 		row.Status = proto.CloneOf(row.Status)
 		ownertest.Must(w.t, w.LoadJob(row))
 	}
-	w.SeeTask(news)
+	w.UpdateTask(update)
 	w.settle()
 }
 
@@ -298,7 +331,7 @@ func (w *world) finish(name, status, class string) {
 		}
 	}
 	for _, t := range tasks {
-		w.hear(t.ref, status, class)
+		w.reportTask(t.ref, status, class)
 		w.update(t.worker, t.ref, jobs.Released)
 	}
 	w.settle()
@@ -306,13 +339,13 @@ func (w *world) finish(name, status, class string) {
 
 func (w *world) complete(name string) { w.finish(name, report.Completed, "") }
 
-// obey stops every task that has been cancelled.
-func (w *world) obey() {
+// stopCancelled stops every task that has been cancelled.
+func (w *world) stopCancelled() {
 	for _, name := range slices.Sorted(maps.Keys(w.workers)) {
 		x := w.workers[name]
-		for _, lease := range slices.Sorted(maps.Keys(x.told)) {
-			order := x.told[lease]
-			w.hear(order.GetAttempt(), order.GetStatus(), "backend")
+		for _, lease := range slices.Sorted(maps.Keys(x.cancellations)) {
+			order := x.cancellations[lease]
+			w.reportTask(order.GetAttempt(), order.GetStatus(), "backend")
 			w.update(x, order.GetAttempt(), jobs.Released)
 		}
 	}
@@ -346,7 +379,8 @@ func (w *world) expect(want string) {
 
 func (w *world) expectWhy(name, want string) {
 	w.t.Helper()
-	if got := cmp.Or(w.Explain(idOf(name)).GetSummary(), w.jobs[idOf(name)].Status.GetReason()); !strings.Contains(got, want) {
+	got := cmp.Or(w.Explain(idOf(name)).GetSummary(), w.jobs[idOf(name)].Status.GetReason())
+	if !strings.Contains(got, want) {
 		w.t.Fatal(name, " says: ", got, "\nwant: ", want)
 	}
 }
@@ -359,3 +393,12 @@ func (w *world) used(queue, resource string) float64 {
 	}
 	return -1
 }
+
+func (w *world) gpusOf(queues ...string) (gpus []float64) {
+	for _, queue := range queues {
+		gpus = append(gpus, w.used(queue, gpu))
+	}
+	return gpus
+}
+
+func (w *world) stateOf(name string) string { return w.jobs[idOf(name)].Status.GetState() }

@@ -1,7 +1,8 @@
 // Package leader runs the engine in whichever replica leads.
 //
-// One goroutine takes turns: it applies all that has come, schedules, stores the changes behind the
-// fence, and only then answers. Any failure ends the term, and the next one starts from the database.
+// A term is one unbroken time of leading. During a term, one goroutine takes turns. In each turn it
+// applies the inbox and the waiting requests, schedules, and commits the changes. Only then does it
+// answer requests and send leases. Any failure ends the term, and the next one starts from the database.
 package leader
 
 import (
@@ -23,7 +24,7 @@ import (
 	"example.com/muster/services/scheduler/internal/store"
 )
 
-// A Leader is one replica's bid to lead.
+// A Leader leads when no other replica does, and is a standby otherwise.
 type Leader struct {
 	Outbox *outbox.Outbox
 	Log    *slog.Logger
@@ -32,22 +33,24 @@ type Leader struct {
 	NewEngine     func() *engine.Engine
 	// Inbox is raised when this replica has written to it.
 	Inbox loop.Signal
-	// Leading is told of each term's start and end, Stored of each turn's changes, and Turned of every try.
-	Leading func(bool)
-	Stored  func(engine.Changes)
-	Turned  func()
-	// Beside runs throughout each term.
-	Beside func(context.Context, *Term)
+	// OnLeading is called at the start and the end of each term.
+	OnLeading func(bool)
+	// OnStored is called with each turn's changes, once they are committed.
+	OnStored func(engine.Changes)
+	// Heartbeat is called at each turn and each try to lead, to show that the goroutine is not stuck.
+	Heartbeat func()
+	// Background runs on its own goroutine throughout each term.
+	Background func(context.Context, *Term)
 
 	term atomic.Pointer[Term]
-	// standing says that another replica was leading at the last try.
-	standing atomic.Bool
+	// standby says that another replica was leading at the last try.
+	standby atomic.Bool
 }
 
-// ErrNotLeading is safe to retry.
+// ErrNotLeading is a standby's answer. Nothing has been done, so the call is safe to retry.
 var ErrNotLeading = status.Error(codes.Unavailable, "this replica of the scheduler is not leading")
 
-// Term returns the one under way.
+// Term returns the term under way, or ErrNotLeading.
 func (l *Leader) Term() (*Term, error) {
 	if t := l.term.Load(); t != nil {
 		return t, nil
@@ -55,7 +58,7 @@ func (l *Leader) Term() (*Term, error) {
 	return nil, ErrNotLeading
 }
 
-// Do is Do of the term under way.
+// Do does work in the term under way. See Term.Do.
 func (l *Leader) Do(ctx context.Context, work Work) error {
 	t, err := l.Term()
 	if err != nil {
@@ -66,7 +69,7 @@ func (l *Leader) Do(ctx context.Context, work Work) error {
 
 // Ready fails unless this replica or another leads.
 func (l *Leader) Ready(context.Context) error {
-	if l.term.Load() == nil && !l.standing.Load() {
+	if l.term.Load() == nil && !l.standby.Load() {
 		return errors.New("no replica is leading yet")
 	}
 	return nil
@@ -76,47 +79,57 @@ func (l *Leader) Ready(context.Context) error {
 func (l *Leader) Run(ctx context.Context) {
 	holder := rand.Text()
 	for ctx.Err() == nil {
-		_ = retry.Forever(ctx, l.Log, "lead", func() error { // It fails only when ctx ends.
-			l.Turned()
-			try, cancel := context.WithTimeout(ctx, stepTimeout)
-			defer cancel()
-			fence, err := store.Acquire(try, l.Outbox.DB, holder, l.TakeOverAfter)
-			if l.standing.Store(err == nil && fence == nil); err != nil || fence == nil {
-				return err
-			}
-			return l.lead(ctx, fence)
-		})
+		// These two fail only when ctx ends.
+		_ = retry.Forever(ctx, l.Log, "lead", func() error { return l.tryToLead(ctx, holder) })
 		_ = retry.Sleep(ctx, l.TakeOverAfter/10)
 	}
 }
 
-func (l *Leader) lead(life context.Context, fence *store.Fence) error {
-	defer func() {
-		if life.Err() != nil {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(life), time.Second)
-			defer cancel()
-			_ = fence.Resign(ctx, l.Outbox.DB) // Otherwise the lead runs out.
-		}
-	}()
-	e, err := l.load(life, fence)
+// tryToLead runs one term, or returns at once if another replica leads.
+func (l *Leader) tryToLead(ctx context.Context, holder string) error {
+	l.Heartbeat()
+	try, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	fence, err := store.Acquire(try, l.Outbox.DB, holder, l.TakeOverAfter)
+	l.standby.Store(err == nil && fence == nil)
+	if err != nil || fence == nil {
+		return err
+	}
+	err = l.lead(ctx, fence)
+	if ctx.Err() != nil {
+		l.resign(ctx, fence)
+	}
+	return err
+}
+
+// resign spares a standby its wait when this replica stops.
+func (l *Leader) resign(ctx context.Context, fence *store.Fence) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = fence.Resign(ctx, l.Outbox.DB) // If it fails, the lead runs out by itself.
+}
+
+func (l *Leader) lead(ctx context.Context, fence *store.Fence) error {
+	e, err := l.load(ctx, fence)
 	if err != nil {
 		return err
 	}
-	var beside sync.WaitGroup
-	defer beside.Wait()
-	ctx, end := context.WithCancel(life)
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, end := context.WithCancel(ctx)
 	defer end()
 	t := &Term{Context: ctx, leader: l, fence: fence, engine: e, work: make(chan request, requestsPerTurn)}
 	l.term.Store(t)
 	defer l.term.Store(nil)
-	l.Leading(true)
-	defer l.Leading(false)
+	l.OnLeading(true)
+	defer l.OnLeading(false)
 	l.Log.Info("leading")
-	beside.Go(func() { l.Beside(ctx, t) })
+	background.Go(func() { l.Background(ctx, t) })
 	return t.run()
 }
 
-// load keeps the lead meanwhile, since a million jobs take longer than a standby waits.
+// load makes an engine from the database. It renews the lead meanwhile, since loading a million jobs
+// takes longer than a standby waits.
 func (l *Leader) load(ctx context.Context, fence *store.Fence) (*engine.Engine, error) {
 	var renewing sync.WaitGroup
 	defer renewing.Wait()

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/scheduler/internal/engine"
@@ -23,9 +24,10 @@ const (
 	rowsPerSecond = 5000
 )
 
-var errEnded = status.Error(codes.Unavailable, "the scheduler stopped leading, and may or may not have done this; it is safe to try again")
+var errEnded = status.Error(codes.Unavailable,
+	"the scheduler stopped leading, and may or may not have done this; it is safe to try again")
 
-// A Term is a time of leading. Its context ends with it.
+// A Term is one unbroken time of leading. Its context ends with it.
 type Term struct {
 	context.Context
 	leader *Leader
@@ -46,7 +48,7 @@ type request struct {
 
 // Do returns once the work has been done, and its changes stored.
 func (t *Term) Do(ctx context.Context, work Work) error {
-	r := request{work, make(chan error, 1)}
+	r := request{work: work, done: make(chan error, 1)}
 	select {
 	case t.work <- r:
 	case <-t.Done():
@@ -54,7 +56,7 @@ func (t *Term) Do(ctx context.Context, work Work) error {
 	case <-ctx.Done():
 		return status.FromContextError(ctx.Err()).Err()
 	}
-	// The work may use the caller's variables, so there is no leaving before it is done.
+	// The work may use the caller's variables, so Do waits for it even if ctx ends.
 	select {
 	case err := <-r.done:
 		return err
@@ -65,26 +67,32 @@ func (t *Term) Do(ctx context.Context, work Work) error {
 
 // Post is Do without waiting. Work is done in the order of its posting.
 func (t *Term) Post(work func(*engine.Engine)) {
+	infallible := func(e *engine.Engine) error {
+		work(e)
+		return nil
+	}
 	select {
-	case t.work <- request{work: func(e *engine.Engine) error { work(e); return nil }}:
+	case t.work <- request{work: infallible}:
 	case <-t.Done():
 	}
 }
 
+// run takes turns until one fails or the service stops.
 func (t *Term) run() error {
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
-	for more := true; ; {
+	more := true
+	for {
 		var requests []request
-		woken := false
+		readInbox := false
 		if !more {
 			select {
 			case r := <-t.work:
 				requests = append(requests, r)
 			case <-t.leader.Inbox:
-				woken = true
+				readInbox = true
 			case <-poll.C:
-				woken = true
+				readInbox = true
 			case <-t.Done():
 			}
 		}
@@ -94,28 +102,34 @@ func (t *Term) run() error {
 		if t.Err() != nil {
 			return nil // The service is stopping.
 		}
-		t.leader.Turned()
+		t.leader.Heartbeat()
 		var err error
-		if more, err = t.turn(requests, woken); err != nil {
+		more, err = t.turn(requests, readInbox)
+		if err != nil {
 			return err
 		}
 	}
 }
 
-func (t *Term) turn(requests []request, woken bool) (more bool, err error) {
-	e, now := t.engine, time.Now()
+// turn says whether another turn is due at once.
+func (t *Term) turn(requests []request, readInbox bool) (more bool, err error) {
+	now := time.Now()
+	e := t.engine
 	e.Now = now
-	var news store.News
-	if woken || now.Sub(t.readAt) >= pollEvery {
-		if news, err = t.applyInbox(); err != nil {
+	var applied []int64
+	if readInbox || now.Sub(t.readAt) >= pollEvery {
+		applied, err = t.applyInbox()
+		if err != nil {
 			return false, err
 		}
-		if more = len(news.IDs) == store.InboxRowsPerRead; !more {
+		more = len(applied) == store.InboxRowsPerRead
+		if !more {
 			t.readAt = now
 		}
 	}
 	for _, r := range requests {
-		if err := r.work(e); r.done != nil {
+		err := r.work(e)
+		if r.done != nil {
 			e.After(func() { r.done <- err })
 		}
 	}
@@ -123,58 +137,78 @@ func (t *Term) turn(requests []request, woken bool) (more bool, err error) {
 		t.tickedAt = now
 		e.Tick()
 	}
-	more = e.Schedule() || more
+	if e.Schedule() {
+		more = true
+	}
 	changes := e.TakeChanges()
-	if !changes.Empty() || len(news.IDs) > 0 || time.Since(t.savedAt) >= t.leader.TakeOverAfter/5 {
-		// A write that has begun is finished even while the service stops.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(t), stepTimeout+time.Duration(len(changes.Jobs)/rowsPerSecond)*time.Second)
-		defer cancel()
-		t.savedAt = time.Now()
-		if err := t.fence.Save(ctx, t.leader.Outbox, changes, news.IDs); err != nil {
-			return false, err
-		}
+	if err := t.save(changes, applied); err != nil {
+		return false, err
 	}
 	for _, effect := range changes.Effects {
 		effect()
 	}
-	t.leader.Stored(changes)
+	t.leader.OnStored(changes)
 	return more, nil
 }
 
-func (t *Term) applyInbox() (store.News, error) {
+// save commits a turn. If there is nothing to store, it still writes now and then to renew the lead.
+func (t *Term) save(changes engine.Changes, inbox []int64) error {
+	renewalDue := time.Since(t.savedAt) >= t.leader.TakeOverAfter/5
+	if changes.Empty() && len(inbox) == 0 && !renewalDue {
+		return nil
+	}
+	timeout := stepTimeout + time.Duration(len(changes.Jobs)/rowsPerSecond)*time.Second
+	// A write that has begun is finished even while the service stops.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t), timeout)
+	defer cancel()
+	t.savedAt = time.Now()
+	return t.fence.Save(ctx, t.leader.Outbox, changes, inbox)
+}
+
+// applyInbox gives the engine the oldest rows of the inbox, and returns their ids.
+func (t *Term) applyInbox() ([]int64, error) {
 	ctx, cancel := context.WithTimeout(t, stepTimeout)
 	defer cancel()
-	e, db := t.engine, t.leader.Outbox.DB
-	news, err := store.ReadInbox(ctx, db)
+	updates, err := store.ReadInbox(ctx, t.leader.Outbox.DB)
 	if err != nil {
-		return news, err
+		return nil, err
 	}
-	var finished []string
-	for _, task := range news.Tasks {
+	if err := t.reloadFailedJobs(ctx, updates.Tasks); err != nil {
+		return nil, err
+	}
+	for _, change := range updates.NodeChanges {
+		t.engine.UpdateNode(change)
+	}
+	for _, r := range updates.Usage {
+		t.engine.UpdateUsage(r.Backend, r.Stamp, r.Message.GetUpdateNodeUsage())
+	}
+	for _, task := range updates.Tasks {
+		t.engine.UpdateTask(task)
+	}
+	return updates.IDs, nil
+}
+
+// reloadFailedJobs loads the failed jobs that have a task which turns out to have completed. The engine
+// drops a job when it finishes, and needs it back to correct its state.
+func (t *Term) reloadFailedJobs(ctx context.Context, tasks []*musterv1.Task) error {
+	var ids []string
+	for _, task := range tasks {
 		id, _, _ := jobs.OfTask(task.GetTaskUuid())
-		if _, held := e.Spec(id); !held && task.GetStatus() == report.Completed {
-			finished = append(finished, id)
+		if _, held := t.engine.Spec(id); !held && task.GetStatus() == report.Completed {
+			ids = append(ids, id)
 		}
 	}
-	recalled, err := store.Jobs(ctx, db, finished)
+	rows, err := store.Jobs(ctx, t.leader.Outbox.DB, ids)
 	if err != nil {
-		return news, err
+		return err
 	}
-	for _, row := range recalled {
-		if row.Status.GetState() == jobs.Failed {
-			if err := e.LoadJob(row); err != nil {
-				return news, err
-			}
+	for _, row := range rows {
+		if row.Status.GetState() != jobs.Failed {
+			continue
+		}
+		if err := t.engine.LoadJob(row); err != nil {
+			return err
 		}
 	}
-	for _, change := range news.NodeChanges {
-		e.SeeNode(change)
-	}
-	for _, r := range news.Usage {
-		e.SeeUsage(r.Backend, r.Stamp, r.Message.GetUpdateNodeUsage())
-	}
-	for _, task := range news.Tasks {
-		e.SeeTask(task)
-	}
-	return news, nil
+	return nil
 }

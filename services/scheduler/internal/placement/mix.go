@@ -6,65 +6,67 @@ import (
 )
 
 const (
-	// mostTypical is how many of the commonest kinds stand for what is to come.
-	mostTypical = 64
-	// memory is roughly how many tasks the mix is of. Older ones count for less and less.
-	memory = 50_000
+	// maxTypical is how many of the commonest kinds the forecast holds. Each may need one bit of a uint64.
+	maxTypical = 64
+	// decayAfter is how many tasks the mix counts before it halves its counts, so that older tasks weigh less.
+	decayAfter = 50_000
 )
 
 // A mix is the kinds of task that have been submitted, and how often.
 type mix[N any] struct {
 	kinds []*Kind[N]
-	// The outlook is drawn up again when total has grown to due.
+	// The forecast is rebuilt when total has grown to due.
 	total, due float64
-	wheres     []*Where[N]
-	outlook    outlook
+	nodeSets   []*NodeSet[N]
+	forecast   forecast
 }
 
-// An outlook is the typical tasks that use GPUs.
-type outlook struct {
+// A forecast lists the commonest kinds of task that use GPUs. Placement expects more of the same.
+type forecast struct {
 	typical []typical
 }
 
 type typical struct {
 	Size
-	// where is the bit that a class has if it admits the kind.
-	where uint64
-	// part is its share of the typical tasks.
-	part float64
+	// bit is set in a class's admits if its nodes may take the kind.
+	bit uint64
+	// weight is the kind's share of the typical tasks.
+	weight float64
 }
 
 // Demand is what a node can expect to be asked for.
 type Demand struct {
-	*outlook
+	*forecast
 	admits uint64
 }
 
-// learn says whether the outlook has changed.
+// learn counts tasks of a kind, and says whether the forecast has changed.
 func (m *mix[N]) learn(k *Kind[N], count int) bool {
-	if k.GPUs == 0 {
+	if k.GPU.Count == 0 {
 		return false
 	}
 	if k.seen == 0 {
 		m.kinds = append(m.kinds, k)
 	}
 	k.seen += float64(count)
-	if m.total += float64(count); m.total < m.due {
+	m.total += float64(count)
+	if m.total < m.due {
 		return false
 	}
 	slices.SortStableFunc(m.kinds, func(a, b *Kind[N]) int { return cmp.Compare(b.seen, a.seen) })
-	if m.total > memory {
-		m.fade()
+	if m.total > decayAfter {
+		m.decay()
 	}
 	m.due = 1.25 * m.total
-	m.drawOutlook()
+	m.buildForecast()
 	return true
 }
 
-func (m *mix[N]) fade() {
+func (m *mix[N]) decay() {
 	m.total = 0
 	m.kinds = slices.DeleteFunc(m.kinds, func(k *Kind[N]) bool {
-		if k.seen /= 2; k.seen < 1 {
+		k.seen /= 2
+		if k.seen < 1 {
 			k.seen = 0
 		}
 		m.total += k.seen
@@ -72,25 +74,29 @@ func (m *mix[N]) fade() {
 	})
 }
 
-func (m *mix[N]) drawOutlook() {
-	for _, w := range m.wheres {
+func (m *mix[N]) buildForecast() {
+	for _, w := range m.nodeSets {
 		w.bit = 0
 	}
-	m.wheres, m.outlook = nil, outlook{}
+	m.nodeSets = nil
+	m.forecast = forecast{}
 	var count float64
-	for _, k := range m.kinds[:min(len(m.kinds), mostTypical)] {
-		if k.Where.bit == 0 {
-			k.Where.bit, m.wheres = 1<<len(m.wheres), append(m.wheres, k.Where)
+	for _, k := range m.kinds[:min(len(m.kinds), maxTypical)] {
+		if k.Nodes.bit == 0 {
+			k.Nodes.bit = 1 << len(m.nodeSets)
+			m.nodeSets = append(m.nodeSets, k.Nodes)
 		}
-		count, m.outlook.typical = count+k.seen, append(m.outlook.typical, typical{k.Size, k.Where.bit, k.seen})
+		count += k.seen
+		m.forecast.typical = append(m.forecast.typical, typical{Size: k.Size, bit: k.Nodes.bit, weight: k.seen})
 	}
-	for i := range m.outlook.typical {
-		m.outlook.typical[i].part /= count
+	for i := range m.forecast.typical {
+		m.forecast.typical[i].weight /= count
 	}
 }
 
+// admitting returns the bits of the forecast's node sets that hold the node.
 func (m *mix[N]) admitting(node N) (bits uint64) {
-	for _, w := range m.wheres {
+	for _, w := range m.nodeSets {
 		if w.Admits(node) {
 			bits |= w.bit
 		}

@@ -2,53 +2,58 @@
 // It knows nothing of jobs, Kafka or SQL.
 package placement
 
-import "slices"
+import (
+	"slices"
 
-// Whole is one GPU, in the thousandths that shares are counted in.
-const Whole = 1000
+	"example.com/muster/services/internal/model/resources"
+)
 
-// A Size is what a task needs of the resources that placement weighs.
+// A Size is what a task needs of the resources that placement weighs. It is a struct rather than a
+// resources.Amounts because the inner loop cannot afford map lookups.
 type Size struct {
 	CPU, Memory int64
-	// It needs Share of each of GPUs devices. Share is Whole unless GPUs is 1.
-	GPUs, Share int32
+	// GPU is zero for a task that needs none.
+	GPU resources.GPURequest
 }
+
+// milliGPUs is the whole of the GPU request, in thousandths.
+func (s Size) milliGPUs() int64 { return int64(s.GPU.Count * s.GPU.Share) }
 
 // Room is what a node has free.
 type Room struct {
 	CPU, Memory int64
-	// GPUs holds what is free of each device.
+	// GPUs holds the thousandths that are free on each device.
 	GPUs []int32
 }
 
-// Fits says whether the room has enough. It asks nothing of a resource that the size does not need,
-// which may be overcommitted.
+// Fits says whether the room holds one task. A resource that the size does not need may be overcommitted.
+// For GPUs it agrees with GPURequest.Fit, without that function's divisions.
 func (r Room) Fits(s Size) bool {
 	if (s.CPU > 0 && s.CPU > r.CPU) || (s.Memory > 0 && s.Memory > r.Memory) {
 		return false
 	}
-	missing := s.GPUs
+	missing := s.GPU.Count
 	for _, free := range r.GPUs {
-		if free >= s.Share {
+		if free >= s.GPU.Share {
 			missing--
 		}
 	}
 	return missing <= 0
 }
 
-// Devices picks the first devices that have exactly free left, or with a free of zero the fullest
-// that hold the size. The size must fit.
+// Devices picks the devices for a size that fits: the first ones that have exactly free thousandths left.
+// If free is zero, it picks the fullest ones that hold the size.
 func (r Room) Devices(s Size, free int32) (devices []int32) {
 	if free == 0 {
-		free = Whole
+		free = resources.WholeGPU
 		for _, f := range r.GPUs {
-			if f >= s.Share {
+			if f >= s.GPU.Share {
 				free = min(free, f)
 			}
 		}
 	}
 	for i, f := range r.GPUs {
-		if f == free && len(devices) < int(s.GPUs) {
+		if f == free && len(devices) < int(s.GPU.Count) {
 			devices = append(devices, int32(i))
 		}
 	}
@@ -57,14 +62,14 @@ func (r Room) Devices(s Size, free int32) (devices []int32) {
 
 // Less returns what is left once a task is on the devices.
 func (r Room) Less(s Size, devices []int32) Room {
-	left := Room{r.CPU - s.CPU, r.Memory - s.Memory, slices.Clone(r.GPUs)}
+	left := Room{CPU: r.CPU - s.CPU, Memory: r.Memory - s.Memory, GPUs: slices.Clone(r.GPUs)}
 	for _, d := range devices {
-		left.GPUs[d] -= s.Share
+		left.GPUs[d] -= s.GPU.Share
 	}
 	return left
 }
 
-// FreeGPUs is in thousandths.
+// FreeGPUs sums what is free on the devices, in thousandths.
 func (r Room) FreeGPUs() (sum int64) {
 	for _, free := range r.GPUs {
 		sum += int64(free)

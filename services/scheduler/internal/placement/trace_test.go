@@ -2,7 +2,6 @@ package placement
 
 import (
 	"encoding/csv"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -10,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"example.com/muster/services/internal/model/resources"
 )
 
 // A row is a line of one of the trace's files, by column.
@@ -45,15 +46,21 @@ func kindsOf(pods []row) (tasks []*Kind[string]) {
 		Size
 		models string
 	}
-	kinds, wheres := map[identity]*Kind[string]{}, map[string]*Where[string]{}
+	kinds, nodeSets := map[identity]*Kind[string]{}, map[string]*NodeSet[string]{}
 	for _, pod := range pods {
 		models := slices.Compact(slices.Sorted(strings.SplitSeq(pod["gpu_spec"], "|")))
-		id := identity{Size{pod.number("cpu_milli"), pod.number("memory_mib"), int32(pod.number("num_gpu")), int32(pod.number("gpu_milli"))}, strings.Join(models, "|")}
-		if wheres[id.models] == nil {
-			wheres[id.models] = &Where[string]{Admits: func(model string) bool { return id.models == "" || slices.Contains(models, model) }}
+		size := Size{
+			CPU:    pod.number("cpu_milli"),
+			Memory: pod.number("memory_mib"),
+			GPU:    resources.GPURequest{Count: int32(pod.number("num_gpu")), Share: int32(pod.number("gpu_milli"))},
+		}
+		id := identity{size, strings.Join(models, "|")}
+		if nodeSets[id.models] == nil {
+			admits := func(model string) bool { return id.models == "" || slices.Contains(models, model) }
+			nodeSets[id.models] = &NodeSet[string]{Admits: admits}
 		}
 		if kinds[id] == nil {
-			kinds[id] = &Kind[string]{Size: id.Size, Where: wheres[id.models]}
+			kinds[id] = &Kind[string]{Size: id.Size, Nodes: nodeSets[id.models]}
 		}
 		tasks = append(tasks, kinds[id])
 	}
@@ -65,25 +72,30 @@ func allocated(policy Policy, nodes, pods []row, seed uint64) float64 {
 	index := NewIndex[string](policy)
 	var capacity, demand, taken int64
 	for _, n := range nodes {
-		room := Room{n.number("cpu_milli"), n.number("memory_mib"), slices.Repeat([]int32{Whole}, int(n.number("gpu")))}
+		room := Room{
+			CPU:    n.number("cpu_milli"),
+			Memory: n.number("memory_mib"),
+			GPUs:   slices.Repeat([]int32{resources.WholeGPU}, int(n.number("gpu"))),
+		}
 		index.Put(&Host[string]{Node: n["model"], Name: n["sn"]}, room)
 		capacity += room.FreeGPUs()
 	}
-	gpusOf := func(k *Kind[string]) int64 { return int64(k.GPUs * k.Share) }
-	random, trace := rand.New(rand.NewPCG(seed, 0)), kindsOf(pods)
+	random := rand.New(rand.NewPCG(seed, 0))
+	trace := kindsOf(pods)
 	random.Shuffle(len(trace), func(i, j int) { trace[i], trace[j] = trace[j], trace[i] })
 	for i := 0; ; i++ {
 		k := trace[random.IntN(len(trace))]
 		if i < len(trace) {
 			k = trace[i]
 		}
-		if demand += gpusOf(k); 10*demand > 13*capacity {
+		demand += k.milliGPUs()
+		if 10*demand > 13*capacity {
 			return 100 * float64(taken) / float64(capacity)
 		}
 		index.Learn(k, 1)
 		if host, devices := index.Choose(k, func(string) bool { return true }); host != nil {
 			index.Resize(host, host.Room.Less(k.Size, devices))
-			taken += gpusOf(k)
+			taken += k.milliGPUs()
 		}
 	}
 }
@@ -98,8 +110,9 @@ func BenchmarkTrace(b *testing.B) {
 	}
 	nodes := readRows(b, filepath.Join(dir, "openb_node_list_gpu_node.csv"))
 	for _, list := range lists {
+		listName := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(list), "openb_pod_list_"), ".csv")
 		for name, policy := range map[string]Policy{"best-fit": BestFit, "least-stranded": LeastStranded} {
-			b.Run(fmt.Sprint(strings.TrimSuffix(strings.TrimPrefix(filepath.Base(list), "openb_pod_list_"), ".csv"), "/", name), func(b *testing.B) {
+			b.Run(listName+"/"+name, func(b *testing.B) {
 				pods := readRows(b, list)
 				var sum float64
 				var results []float64

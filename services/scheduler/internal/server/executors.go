@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/client/callmeta"
 	"example.com/muster/services/internal/model/fielderr"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/report"
@@ -27,6 +27,9 @@ import (
 
 const maxPriorities = 1000
 
+// reportedStates are the states of a lease that an executor may report.
+var reportedStates = []string{jobs.Accepted, jobs.Computed, jobs.Released, jobs.Returned}
+
 // Execute serves one session, which a gateway has admitted for the backend in its metadata.
 func (s *Server) Execute(stream musterv1.ExecutorService_ExecuteServer) error {
 	term, err := s.leader.Term()
@@ -36,15 +39,15 @@ func (s *Server) Execute(stream musterv1.ExecutorService_ExecuteServer) error {
 	l := newLink()
 	defer l.Close(io.EOF)
 	go func() { l.Close(s.listen(stream, term, l)) }()
-	beat := time.NewTicker(s.keepAlive())
-	defer beat.Stop()
+	keepAlive := time.NewTicker(s.keepAlive())
+	defer keepAlive.Stop()
 	for err == nil {
 		select {
 		case <-l.waiting:
 			for _, m := range l.take() {
 				err = cmp.Or(err, stream.Send(m))
 			}
-		case <-beat.C:
+		case <-keepAlive.C:
 			if l.silence() > max(3*s.keepAlive(), 10*time.Second) {
 				return status.Error(codes.Unavailable, "the executor has sent nothing, not even a keep-alive")
 			}
@@ -61,7 +64,7 @@ func (s *Server) Execute(stream musterv1.ExecutorService_ExecuteServer) error {
 	return err
 }
 
-// listen returns why the session has ended.
+// listen passes an executor's messages to the engine, and returns why the session has ended.
 func (s *Server) listen(stream musterv1.ExecutorService_ExecuteServer, term *leader.Term, l *link) error {
 	first, err := stream.Recv()
 	if err != nil {
@@ -77,19 +80,20 @@ func (s *Server) listen(stream musterv1.ExecutorService_ExecuteServer, term *lea
 		if err != nil {
 			return err
 		}
-		l.heard()
+		l.markSeen()
 		switch update := m.GetLeaseUpdate(); {
 		case m.GetRegistration() != nil:
 			return status.Error(codes.FailedPrecondition, "to register again, open another stream")
 		case m.GetLogChunk() != nil:
 			l.deliverLog(m.GetLogChunk())
-		case update != nil && !slices.Contains([]string{jobs.Accepted, jobs.Computed, jobs.Released, jobs.Returned}, update.GetState()):
-			return status.Errorf(codes.InvalidArgument, "a lease's state is accepted, computed, released or returned, not %.64q", update.GetState())
+		case update != nil && !slices.Contains(reportedStates, update.GetState()):
+			return status.Errorf(codes.InvalidArgument,
+				"a lease's state is accepted, computed, released or returned, not %.64q", update.GetState())
 		default:
 			if update != nil {
 				update.Reason = safetext.Clean(update.GetReason())
 			}
-			term.Post(func(e *engine.Engine) { e.Hear(session, m) })
+			term.Post(func(e *engine.Engine) { e.Receive(session, m) })
 		}
 	}
 }
@@ -105,15 +109,19 @@ func checkRegistration(backend string, r *musterv1.Registration) error {
 	}):
 		return fielderr.New("held", "each must be accepted or computed")
 	}
-	return cmp.Or(report.CheckName("the backend's name", backend), report.CheckName("the executor's name", r.GetName()),
-		report.CheckName("hostname", cmp.Or(r.GetHostname(), "any")), jobs.CheckQuantities("smallest", r.GetSmallest()), jobs.CheckText("version", r.GetVersion()))
+	return cmp.Or(
+		report.CheckName("the backend's name", backend),
+		report.CheckName("the executor's name", r.GetName()),
+		jobs.Optional(r.GetHostname(), report.CheckName("hostname", r.GetHostname())),
+		jobs.CheckQuantities("smallest", r.GetSmallest()),
+		jobs.CheckText("version", r.GetVersion()))
 }
 
-func (s *Server) register(ctx context.Context, term *leader.Term, l *link, r *musterv1.Registration) (session *engine.Session, err error) {
+func (s *Server) register(ctx context.Context, term *leader.Term, l *link, r *musterv1.Registration) (*engine.Session, error) {
 	if r == nil {
 		return nil, status.Error(codes.FailedPrecondition, "an executor must register before anything else")
 	}
-	backend := append(metadata.ValueFromIncomingContext(ctx, "backend-name"), "")[0]
+	backend := callmeta.Backend(ctx)
 	if err := checkRegistration(backend, r); err != nil {
 		return nil, service.Invalid(err)
 	}
@@ -125,22 +133,25 @@ func (s *Server) register(ctx context.Context, term *leader.Term, l *link, r *mu
 	if err != nil {
 		return nil, service.Unavailable(err)
 	}
+	registered := &musterv1.ExecuteResponse_Registered{Registered: &musterv1.Registered{KeepAlive: durationpb.New(s.keepAlive())}}
+	var session *engine.Session
 	err = term.Do(ctx, func(e *engine.Engine) (err error) {
-		if session, err = e.Register(backend, r, l, known); err == nil {
-			e.After(func() {
-				l.Send(&musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_Registered{Registered: &musterv1.Registered{KeepAlive: durationpb.New(s.keepAlive())}}})
-			})
+		session, err = e.Register(backend, r, l, known)
+		if err == nil {
+			e.After(func() { l.Send(&musterv1.ExecuteResponse{Message: registered}) })
 		}
 		return err
 	})
 	return session, err
 }
 
-// ListExecutors returns all of a backend's, or everyone's. api cuts them into pages.
+// ListExecutors returns the executors of one backend, or of all. api cuts them into pages.
 func (s *Server) ListExecutors(ctx context.Context, req *musterv1.ListExecutorsRequest) (*musterv1.ListExecutorsResponse, error) {
 	resp := &musterv1.ListExecutorsResponse{}
 	return resp, s.leader.Do(ctx, func(e *engine.Engine) error {
-		resp.Executors = slices.DeleteFunc(e.Executors(), func(x *musterv1.Executor) bool { return req.GetBackend() != "" && x.GetBackend() != req.GetBackend() })
+		resp.Executors = slices.DeleteFunc(e.Executors(), func(x *musterv1.Executor) bool {
+			return req.GetBackend() != "" && x.GetBackend() != req.GetBackend()
+		})
 		return nil
 	})
 }

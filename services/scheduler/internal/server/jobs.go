@@ -19,8 +19,8 @@ import (
 	"example.com/muster/services/scheduler/internal/store"
 )
 
-// stored fails unless every one of the jobs is known.
-func (s *Server) stored(ctx context.Context, ids ...string) (map[string]engine.JobRow, error) {
+// storedJobs reads jobs by id. It fails unless every one of them exists.
+func (s *Server) storedJobs(ctx context.Context, ids ...string) (map[string]engine.JobRow, error) {
 	if len(ids) > jobs.MaxBatch {
 		return nil, status.Errorf(codes.InvalidArgument, "at most %d jobs can be named at once", jobs.MaxBatch)
 	}
@@ -36,13 +36,14 @@ func (s *Server) stored(ctx context.Context, ids ...string) (map[string]engine.J
 	return found, nil
 }
 
-// open returns a job, and whether the caller may see what could be secret in it.
-func (s *Server) open(ctx context.Context, id string) (row engine.JobRow, refusal, err error) {
-	found, err := s.stored(ctx, id)
+// jobForCaller reads a job. refusal is nil if the caller may see its env, pod and log, which could hold secrets.
+func (s *Server) jobForCaller(ctx context.Context, id string) (row engine.JobRow, refusal, err error) {
+	found, err := s.storedJobs(ctx, id)
 	if err != nil {
 		return row, nil, err
 	}
-	row, caller := found[id], auth.ActingFor(ctx)
+	row = found[id]
+	caller := auth.ActingFor(ctx)
 	err = s.leader.Do(ctx, func(e *engine.Engine) error {
 		if queue := e.Queue(row.Queue); queue != nil && caller.IsOperator() {
 			refusal = permit(caller)(queue)
@@ -56,13 +57,14 @@ func (s *Server) open(ctx context.Context, id string) (row engine.JobRow, refusa
 
 // GetJob returns a job, with its env and pod if the caller may use its queue.
 func (s *Server) GetJob(ctx context.Context, req *musterv1.GetJobRequest) (*musterv1.GetJobResponse, error) {
-	row, refusal, err := s.open(ctx, req.GetId())
+	row, refusal, err := s.jobForCaller(ctx, req.GetId())
 	if err != nil {
 		return nil, err
 	}
-	job, err := store.Whole(row)
+	job, err := store.JobOf(row)
 	if err == nil && refusal != nil {
-		job.Spec.Run.Env, job.Spec.Run.Pod = nil, nil
+		job.Spec.Run.Env = nil
+		job.Spec.Run.Pod = nil
 	}
 	return &musterv1.GetJobResponse{Job: job}, err
 }
@@ -71,21 +73,27 @@ func (s *Server) GetJob(ctx context.Context, req *musterv1.GetJobRequest) (*must
 func (s *Server) WatchJobs(req *musterv1.WatchJobsRequest, stream musterv1.JobService_WatchJobsServer) error {
 	wanted := func(c *musterv1.JobChange) bool {
 		spec := c.GetJob().GetSpec()
-		return watch.Allows(req.GetId(), c.GetJob().GetId()) && watch.Allows(req.GetQueue(), spec.GetQueue()) && watch.Allows(req.GetJobSet(), spec.GetJobSet())
+		return watch.Allows(req.GetId(), c.GetJob().GetId()) &&
+			watch.Allows(req.GetQueue(), spec.GetQueue()) &&
+			watch.Allows(req.GetJobSet(), spec.GetJobSet())
 	}
-	return watch.Follow(stream.Context(), s.feed, req.GetResumeToken(), wanted, func(changes []*musterv1.JobChange, token string) error {
+	send := func(changes []*musterv1.JobChange, token string) error {
 		return stream.Send(&musterv1.WatchJobsResponse{Changes: changes, ResumeToken: token})
-	})
+	}
+	return watch.Follow(stream.Context(), s.feed, req.GetResumeToken(), wanted, send)
 }
 
 // CancelJobs ends jobs. Those with leases are stopping until their executors have released them.
 func (s *Server) CancelJobs(ctx context.Context, req *musterv1.CancelJobsRequest) (*musterv1.CancelJobsResponse, error) {
-	_, err := s.stored(ctx, req.GetJobs().GetIds()...)
-	if err := cmp.Or(service.Invalid(jobs.CheckText("reason", req.GetReason())), err); err != nil {
+	if err := jobs.CheckText("reason", req.GetReason()); err != nil {
+		return nil, service.Invalid(err)
+	}
+	if _, err := s.storedJobs(ctx, req.GetJobs().GetIds()...); err != nil {
 		return nil, err
 	}
-	caller, resp := auth.CallerOf(ctx), &musterv1.CancelJobsResponse{}
+	caller := auth.CallerOf(ctx)
 	reason := strings.TrimSuffix("cancelled by "+caller.Name+": "+req.GetReason(), ": ")
+	resp := &musterv1.CancelJobsResponse{}
 	return resp, s.leader.Do(ctx, func(e *engine.Engine) (err error) {
 		resp.Cancelled, err = e.Cancel(req.GetJobs(), reason, permit(caller))
 		return err
@@ -94,7 +102,7 @@ func (s *Server) CancelJobs(ctx context.Context, req *musterv1.CancelJobsRequest
 
 // ReprioritizeJobs changes jobs' places in their queues.
 func (s *Server) ReprioritizeJobs(ctx context.Context, req *musterv1.ReprioritizeJobsRequest) (*musterv1.ReprioritizeJobsResponse, error) {
-	if _, err := s.stored(ctx, req.GetJobs().GetIds()...); err != nil {
+	if _, err := s.storedJobs(ctx, req.GetJobs().GetIds()...); err != nil {
 		return nil, err
 	}
 	resp := &musterv1.ReprioritizeJobsResponse{}
@@ -105,21 +113,27 @@ func (s *Server) ReprioritizeJobs(ctx context.Context, req *musterv1.Reprioritiz
 }
 
 // ExplainJob says why a job waits, or else how it ended.
-func (s *Server) ExplainJob(ctx context.Context, req *musterv1.ExplainJobRequest) (resp *musterv1.ExplainJobResponse, err error) {
-	if err := s.leader.Do(ctx, func(e *engine.Engine) error {
+func (s *Server) ExplainJob(ctx context.Context, req *musterv1.ExplainJobRequest) (*musterv1.ExplainJobResponse, error) {
+	var resp *musterv1.ExplainJobResponse
+	err := s.leader.Do(ctx, func(e *engine.Engine) error {
 		resp = e.Explain(req.GetId())
 		return nil
-	}); err != nil || resp != nil {
+	})
+	if err != nil || resp != nil {
 		return resp, err
 	}
-	found, err := s.stored(ctx, req.GetId())
+	found, err := s.storedJobs(ctx, req.GetId())
+	if err != nil {
+		return nil, err
+	}
 	ended := found[req.GetId()].Status
-	return &musterv1.ExplainJobResponse{State: ended.GetState(), Summary: strings.TrimSpace("It has finished as " + ended.GetState() + ". " + ended.GetReason())}, err
+	summary := strings.TrimSpace("It has finished as " + ended.GetState() + ". " + ended.GetReason())
+	return &musterv1.ExplainJobResponse{State: ended.GetState(), Summary: summary}, nil
 }
 
 // ReadJobLog asks the executor that was given the task.
 func (s *Server) ReadJobLog(ctx context.Context, req *musterv1.ReadJobLogRequest) (*musterv1.ReadJobLogResponse, error) {
-	row, refusal, err := s.open(ctx, req.GetId())
+	row, refusal, err := s.jobForCaller(ctx, req.GetId())
 	if err := cmp.Or(err, refusal); err != nil {
 		return nil, err
 	}
@@ -128,19 +142,22 @@ func (s *Server) ReadJobLog(ctx context.Context, req *musterv1.ReadJobLogRequest
 	if req.Attempt != nil {
 		i = slices.IndexFunc(attempts, func(a *musterv1.JobAttempt) bool { return a.GetNumber() == req.GetAttempt() })
 	}
-	switch {
-	case i < 0:
+	if i < 0 {
 		return nil, status.Error(codes.NotFound, "the job has not had that attempt, or it is no longer among the last ten")
-	case req.GetReplica() < 0 || int(req.GetReplica()) >= len(attempts[i].GetTasks()) || req.GetOffset() < 0:
-		return nil, status.Errorf(codes.InvalidArgument, "the replica must be from 0 to %d, and the offset 0 or more", len(attempts[i].GetTasks())-1)
 	}
-	task := attempts[i].GetTasks()[req.GetReplica()]
+	tasks := attempts[i].GetTasks()
+	if req.GetReplica() < 0 || int(req.GetReplica()) >= len(tasks) || req.GetOffset() < 0 {
+		return nil, status.Errorf(codes.InvalidArgument, "the replica must be from 0 to %d, and the offset 0 or more", len(tasks)-1)
+	}
+	task := tasks[req.GetReplica()]
 	var peer engine.Peer
-	if err := s.leader.Do(ctx, func(e *engine.Engine) (err error) {
-		peer, err = e.Leased(task)
+	err = s.leader.Do(ctx, func(e *engine.Engine) (err error) {
+		peer, err = e.PeerOf(task)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
-	return peer.(*link).readLog(ctx, &operatorpb.AttemptRef{TaskUuid: task.GetTaskUuid(), RetryId: attempts[i].GetNumber()}, req.GetOffset())
+	attempt := &operatorpb.AttemptRef{TaskUuid: task.GetTaskUuid(), RetryId: attempts[i].GetNumber()}
+	return peer.(*link).readLog(ctx, attempt, req.GetOffset())
 }

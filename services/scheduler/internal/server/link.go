@@ -18,7 +18,7 @@ const (
 	logTimeout    = 20 * time.Second
 )
 
-// A link queues what is said to one executor, so that a slow one holds up no other. The queue is
+// A link queues the messages for one executor, so that a slow one holds up no other. The queue is
 // bounded by the protocol: an executor is sent leases only as it asks for them.
 type link struct {
 	context.Context
@@ -27,14 +27,21 @@ type link struct {
 
 	mu       sync.Mutex
 	queue    []*musterv1.ExecuteResponse
-	heardAt  time.Time
-	lastRead int64
-	readers  map[int64]chan *musterv1.LogChunk
+	lastSeen time.Time
+	// logReads holds the calls of readLog that wait for an answer, by the id of their request.
+	logReads  map[int64]chan *musterv1.LogChunk
+	lastLogID int64
 }
 
 func newLink() *link {
 	ctx, end := context.WithCancelCause(context.Background())
-	return &link{Context: ctx, end: end, waiting: loop.NewSignal(), heardAt: time.Now(), readers: map[int64]chan *musterv1.LogChunk{}}
+	return &link{
+		Context:  ctx,
+		end:      end,
+		waiting:  loop.NewSignal(),
+		lastSeen: time.Now(),
+		logReads: map[int64]chan *musterv1.LogChunk{},
+	}
 }
 
 // Send implements engine.Peer.
@@ -48,33 +55,34 @@ func (l *link) Send(m *musterv1.ExecuteResponse) {
 // Close implements engine.Peer.
 func (l *link) Close(cause error) { l.end(cause) }
 
-func (l *link) take() (queue []*musterv1.ExecuteResponse) {
+func (l *link) take() []*musterv1.ExecuteResponse {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	queue, l.queue = l.queue, nil
+	queue := l.queue
+	l.queue = nil
 	return queue
 }
 
-func (l *link) heard() {
+func (l *link) markSeen() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.heardAt = time.Now()
+	l.lastSeen = time.Now()
 }
 
 func (l *link) silence() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return time.Since(l.heardAt)
+	return time.Since(l.lastSeen)
 }
 
 func (l *link) readLog(ctx context.Context, attempt *operatorpb.AttemptRef, offset int64) (*musterv1.ReadJobLogResponse, error) {
 	answer := make(chan *musterv1.LogChunk, 1)
 	l.mu.Lock()
-	l.lastRead++
-	id := l.lastRead
-	l.readers[id] = answer
+	l.lastLogID++
+	id := l.lastLogID
+	l.logReads[id] = answer
 	l.mu.Unlock()
-	defer l.deliverLog(&musterv1.LogChunk{Id: id})
+	defer l.deliverLog(&musterv1.LogChunk{Id: id}) // This removes the entry if no answer has come.
 
 	l.Send(&musterv1.ExecuteResponse{Message: &musterv1.ExecuteResponse_LogRequest{
 		LogRequest: &musterv1.LogRequest{Id: id, Attempt: attempt, Offset: offset, MaxBytes: logChunkBytes},
@@ -96,8 +104,8 @@ func (l *link) readLog(ctx context.Context, attempt *operatorpb.AttemptRef, offs
 func (l *link) deliverLog(chunk *musterv1.LogChunk) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if answer := l.readers[chunk.GetId()]; answer != nil {
-		delete(l.readers, chunk.GetId())
+	if answer := l.logReads[chunk.GetId()]; answer != nil {
+		delete(l.logReads, chunk.GetId())
 		answer <- chunk
 	}
 }

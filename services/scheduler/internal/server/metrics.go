@@ -19,18 +19,24 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
 	return &metrics{
 		leading: with.NewGauge(prometheus.GaugeOpts{Name: "muster_scheduler_leading", Help: "1 in the replica that leads."}),
-		leases:  with.NewCounterVec(prometheus.CounterOpts{Name: "muster_scheduler_leases_total", Help: "Leases granted."}, []string{"queue", "backend"}),
-		endings: with.NewCounterVec(prometheus.CounterOpts{Name: "muster_scheduler_attempts_total", Help: "Attempts that have ended."}, []string{"queue", "cause"}),
+		leases:  counter("muster_scheduler_leases_total", "Leases granted.", "queue", "backend"),
+		endings: counter("muster_scheduler_attempts_total", "Attempts that have ended.", "queue", "cause"),
 		waits: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "muster_queue_wait_seconds", Help: "Time from being queued to a lease.", Buckets: []float64{.01, .1, 1, 10, 60, 600, 3600, 6 * 3600, 24 * 3600},
+			Name:    "muster_queue_wait_seconds",
+			Help:    "Time from being queued to a lease.",
+			Buckets: []float64{.01, .1, 1, 10, 60, 600, 3600, 6 * 3600, 24 * 3600},
 		}, []string{"queue"}),
-		jobs:         gauge("muster_queue_jobs", "Unfinished jobs, queued or active.", "queue", "state"),
-		used:         gauge("muster_queue_used", "What a queue's leases hold, in cores, bytes or devices.", "queue", "resource"),
-		share:        gauge("muster_queue_dominant_share", "The largest part that a queue holds of any one resource.", "queue"),
-		executors:    gauge("muster_executors", "Executors in each state.", "backend", "state"),
-		executorLoad: gauge("muster_executor_tasks", "Leases that an executor holds. One that holds none is left out.", "backend", "executor"),
+		jobs:      gauge("muster_queue_jobs", "Unfinished jobs, queued or active.", "queue", "state"),
+		used:      gauge("muster_queue_used", "What a queue's leases hold, in cores, bytes or devices.", "queue", "resource"),
+		share:     gauge("muster_queue_dominant_share", "The largest part that a queue holds of any one resource.", "queue"),
+		executors: gauge("muster_executors", "Executors in each state.", "backend", "state"),
+		executorLoad: gauge("muster_executor_tasks",
+			"Leases that an executor holds. One that holds none is left out.", "backend", "executor"),
 	}
 }
 
@@ -52,13 +58,16 @@ func (m *metrics) clear() {
 
 func (m *metrics) setLeading(leading bool) {
 	m.clear()
-	if m.leading.Set(0); leading {
+	if leading {
 		m.leading.Set(1)
+	} else {
+		m.leading.Set(0)
 	}
 }
 
 func (m *metrics) measure(e *engine.Engine) error {
-	queues, executors := e.Queues(), e.Executors()
+	queues := e.Queues()
+	executors := e.Executors()
 	m.clear()
 	for _, q := range queues {
 		name := q.GetQueue().GetName()
@@ -70,7 +79,8 @@ func (m *metrics) measure(e *engine.Engine) error {
 		}
 	}
 	for _, x := range executors {
-		if m.executors.WithLabelValues(x.GetBackend(), x.GetState()).Inc(); x.GetTasks() > 0 {
+		m.executors.WithLabelValues(x.GetBackend(), x.GetState()).Inc()
+		if x.GetTasks() > 0 {
 			m.executorLoad.WithLabelValues(x.GetBackend(), x.GetName()).Set(float64(x.GetTasks()))
 		}
 	}

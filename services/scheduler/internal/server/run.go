@@ -42,9 +42,12 @@ var policies = map[string]placement.Policy{"least-stranded": placement.LeastStra
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.Settings.Bind(flags)
-	settings.Duration(flags, &s.Engine.LeasePeriod, "lease-period", time.Minute, "how long a worker may be silent, or a lease unaccepted")
-	settings.Duration(flags, &s.Engine.ClusterSilence, "cluster-silence", settings.Day, "how long a cluster's executor may be silent before its jobs are run elsewhere")
-	settings.Duration(flags, &s.Engine.ReserveAfter, "reserve-after", 10*time.Minute, "how long a job is overtaken before room is kept idle for it")
+	settings.Duration(flags, &s.Engine.LeasePeriod, "lease-period", time.Minute,
+		"how long a worker may be silent, or a lease unaccepted")
+	settings.Duration(flags, &s.Engine.ClusterSilence, "cluster-silence", settings.Day,
+		"how long a cluster's executor may be silent before its jobs are run elsewhere")
+	settings.Duration(flags, &s.Engine.ReserveAfter, "reserve-after", 10*time.Minute,
+		"how long a job is overtaken before room is kept idle for it")
 	settings.Duration(flags, &s.TakeOverAfter, "take-over-after", 5*time.Second, "how long a standby waits for a silent leader")
 	settings.Int(flags, &s.MaxJobs, "max-jobs", 2_000_000, 1, 100_000_000, "most unfinished jobs; they are all held in memory")
 	settings.Choice(flags, &s.Placement, "placement", []string{"least-stranded", "best-fit"}, "how nodes are chosen")
@@ -61,7 +64,7 @@ type Server struct {
 	leader      *leader.Leader
 	feed        *watch.Feed
 	metrics     *metrics
-	gateways    attendance
+	gateways    uptime
 	fleet       musterv1.FleetServiceClient
 	nodeState   musterv1.NodeStateServiceClient
 	taskFailure musterv1.TaskFailureServiceClient
@@ -74,16 +77,25 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		return err
 	}
 	server := &Server{
-		Owner: o, settings: s, log: env.Log, feed: watch.NewFeed(ctx, env.Kafka, registry.JobChangesTopic), metrics: newMetrics(env.Metrics),
+		Owner:       o,
+		settings:    s,
+		log:         env.Log,
+		feed:        watch.NewFeed(ctx, env.Kafka, registry.JobChangesTopic),
+		metrics:     newMetrics(env.Metrics),
 		fleet:       musterv1.NewFleetServiceClient(env.Peers[registry.NodeState]),
 		nodeState:   musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState]),
 		taskFailure: musterv1.NewTaskFailureServiceClient(env.Peers[registry.TaskFailure]),
 	}
 	server.leader = &leader.Leader{
-		Outbox: o.Outbox, Log: env.Log, TakeOverAfter: s.TakeOverAfter, Inbox: loop.NewSignal(),
-		NewEngine: func() *engine.Engine { return engine.New(s.Engine, policies[s.Placement]) },
-		Stored:    server.metrics.count, Turned: env.Health.Loop("scheduler's turns"), Beside: server.beside,
-		Leading: func(leading bool) {
+		Outbox:        o.Outbox,
+		Log:           env.Log,
+		TakeOverAfter: s.TakeOverAfter,
+		Inbox:         loop.NewSignal(),
+		NewEngine:     func() *engine.Engine { return engine.New(s.Engine, policies[s.Placement]) },
+		Heartbeat:     env.Health.Loop("scheduler's turns"),
+		Background:    server.runTermLoops,
+		OnStored:      server.metrics.count,
+		OnLeading: func(leading bool) {
 			env.SetLeading(leading)
 			server.metrics.setLeading(leading)
 		},
@@ -102,36 +114,37 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		}
 		return nil
 	})
-	o.Run(ctx, server.setAside, o.PruneLoop(store.Sweeps...))
+	o.Run(ctx, server.writeInbox, o.PruneLoop(store.Sweeps...))
 	return group.Wait()
 }
 
-func (s *Server) setAside(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
-	written, err := store.SetAside(ctx, tx, batch)
+func (s *Server) writeInbox(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+	written, err := store.WriteInbox(ctx, tx, batch)
 	if written {
 		tx.AfterCommit(s.leader.Inbox.Raise)
 	}
 	return err
 }
 
-// beside does what a term needs of other services, which must not hold up its turns.
-func (s *Server) beside(ctx context.Context, term *leader.Term) {
-	var (
-		running sync.WaitGroup
-		pools   poolFollower
-		clock   = clock{Server: s, term: term}
-	)
+// runTermLoops runs what a term needs besides its turns. Calls to other services are made here, so
+// that a slow one holds up no turn.
+func (s *Server) runTermLoops(ctx context.Context, term *leader.Term) {
+	pools := &poolFollower{fleet: s.fleet, term: term}
+	timer := &leaseTimer{Server: s, term: term}
+	measure := func(ctx context.Context) (bool, error) { return false, term.Do(ctx, s.metrics.measure) }
+	forget := func(context.Context) (bool, error) {
+		term.Post(func(e *engine.Engine) { e.Forget(e.Now.Add(-s.settings.KeepEnded)) })
+		return false, nil
+	}
+	var running sync.WaitGroup
 	defer running.Wait()
 	for _, l := range []loop.Loop{
-		{Action: "fetch the pools from node-state", Interval: time.Second, Pass: func(ctx context.Context) (bool, error) { return false, pools.follow(ctx, s.fleet, term) }},
-		{Action: "time leases", Interval: min(2*time.Second, s.settings.Engine.LeasePeriod/10), Pass: clock.pass},
-		{Action: "measure the queues", Interval: 5 * time.Second, Pass: func(ctx context.Context) (bool, error) { return false, term.Do(ctx, s.metrics.measure) }},
-		{Action: "forget removed nodes", Interval: s.settings.PruneEvery, Pass: func(context.Context) (bool, error) {
-			term.Post(func(e *engine.Engine) { e.Forget(e.Now.Add(-s.settings.KeepEnded)) })
-			return false, nil
-		}},
+		{Action: "fetch the pools from node-state", Interval: time.Second, Pass: pools.pass},
+		{Action: "time leases", Interval: min(2*time.Second, s.settings.Engine.LeasePeriod/10), Pass: timer.pass},
+		{Action: "measure the queues", Interval: 5 * time.Second, Pass: measure},
+		{Action: "forget removed nodes", Interval: s.settings.PruneEvery, Pass: forget},
 	} {
-		// The process's health must not hang on loops that end with the term.
+		// The process's health must not depend on loops that end with the term.
 		running.Go(func() { l.Run(ctx, s.log, new(health.Registry)) })
 	}
 }

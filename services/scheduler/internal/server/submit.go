@@ -25,19 +25,22 @@ import (
 )
 
 // permit refuses a caller the jobs of a queue that is not open to them.
-func permit(caller auth.Caller) func(*musterv1.Queue) error {
+func permit(caller auth.Caller) engine.Permit {
 	return func(q *musterv1.Queue) error {
-		member := func(group string) bool { return slices.Contains(caller.Groups, group) }
-		if caller.IsAdmin() || len(q.GetUsers())+len(q.GetGroups()) == 0 || slices.Contains(q.GetUsers(), caller.Name) || slices.ContainsFunc(q.GetGroups(), member) {
+		openToAll := len(q.GetUsers())+len(q.GetGroups()) == 0
+		inGroup := slices.ContainsFunc(q.GetGroups(), func(group string) bool { return slices.Contains(caller.Groups, group) })
+		if caller.IsAdmin() || openToAll || inGroup || slices.Contains(q.GetUsers(), caller.Name) {
 			return nil
 		}
 		return status.Errorf(codes.PermissionDenied, "queue %s is not open to %s", q.GetName(), caller.Name)
 	}
 }
 
-// SubmitJobs checks each job apart from the engine, which then has only to queue them.
+// SubmitJobs takes two turns of the leader: one to read the queues, and one to queue the jobs. The
+// checks, which are slow, are made between the two, where they hold up no other request.
 func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest) (*musterv1.SubmitJobsResponse, error) {
-	specs, caller := req.GetJobs(), auth.CallerOf(ctx)
+	specs := req.GetJobs()
+	caller := auth.CallerOf(ctx)
 	if len(specs) == 0 || len(specs) > jobs.MaxBatch {
 		return nil, status.Errorf(codes.InvalidArgument, "a request has from 1 to %d jobs, not %d", jobs.MaxBatch, len(specs))
 	}
@@ -49,29 +52,32 @@ func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest
 		return nil, err
 	}
 	queues := map[string]*musterv1.Queue{}
-	if err := s.leader.Do(ctx, func(e *engine.Engine) error {
+	err = s.leader.Do(ctx, func(e *engine.Engine) error {
 		for _, spec := range specs {
 			spec.Queue = cmp.Or(spec.GetQueue(), jobs.DefaultQueue)
 			queues[spec.GetQueue()] = cmp.Or(assumed[spec.GetQueue()], e.Queue(spec.GetQueue()))
 		}
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	resp := &musterv1.SubmitJobsResponse{Submissions: make([]*musterv1.Submission, len(specs))}
-	encoded, ids := make([][]byte, len(specs)), make([]string, 0, len(specs))
+	encoded := make([][]byte, len(specs))
+	ids := make([]string, 0, len(specs))
 	for i, spec := range specs {
-		var err error
-		if encoded[i], err = prepare(spec, queues[spec.GetQueue()], caller); err != nil {
+		encoded[i], err = prepare(spec, queues[spec.GetQueue()], caller)
+		if err != nil {
 			resp.Submissions[i] = rejection(err)
 			continue
 		}
-		resp.Submissions[i] = &musterv1.Submission{Id: jobs.ID(spec.GetQueue(), spec.GetJobSet(), spec.GetName()), Outcome: jobs.WasAccepted}
-		ids = append(ids, resp.GetSubmissions()[i].GetId())
+		id := jobs.ID(spec.GetQueue(), spec.GetJobSet(), spec.GetName())
+		resp.Submissions[i] = &musterv1.Submission{Id: id, Outcome: jobs.WasAccepted}
+		ids = append(ids, id)
 	}
 	user := safetext.Clean(caller.Name)
 	return resp, s.leader.Do(ctx, func(e *engine.Engine) error {
-		// Only within a turn can a job not be between the engine and the table.
+		// The table is read within the turn. Outside it, a job could finish and leave the engine between the two lookups.
 		stored, err := store.Jobs(ctx, s.Outbox.DB, ids)
 		if err != nil {
 			return service.Unavailable(err)
@@ -84,16 +90,26 @@ func (s *Server) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest
 			}
 			switch {
 			case id == "":
+				// The job has been rejected already.
 			case known != nil && bytes.Equal(known, encoded[i]):
 				resp.Submissions[i].Outcome = jobs.Exists
 			case known != nil:
-				resp.Submissions[i] = rejection(fielderr.New("name", "%s is the name of %s, whose spec differs; choose another name or job set", spec.GetName(), id))
+				resp.Submissions[i] = rejection(fielderr.New("name",
+					"%s is the name of %s, whose spec differs; choose another name or job set", spec.GetName(), id))
 			case cmp.Or(assumed[spec.GetQueue()], e.Queue(spec.GetQueue())) == nil:
 				resp.Submissions[i] = rejection(noQueue(spec))
 			case e.Unfinished() >= s.settings.MaxJobs:
-				resp.Submissions[i] = rejection(fmt.Errorf("there are %d unfinished jobs, which is the scheduler's --max-jobs", s.settings.MaxJobs))
+				resp.Submissions[i] = rejection(fmt.Errorf(
+					"there are %d unfinished jobs, which is the scheduler's --max-jobs", s.settings.MaxJobs))
 			case !req.GetDryRun():
-				e.Submit(engine.Submitted{ID: id, Name: spec.GetName(), Set: spec.GetJobSet(), User: user, Groups: caller.Groups, Spec: encoded[i]}, spec)
+				e.Submit(engine.Submitted{
+					ID:     id,
+					Name:   spec.GetName(),
+					Set:    spec.GetJobSet(),
+					User:   user,
+					Groups: caller.Groups,
+					Spec:   encoded[i],
+				}, spec)
 			}
 		}
 		return nil
@@ -127,7 +143,8 @@ func prepare(spec *musterv1.JobSpec, queue *musterv1.Queue, caller auth.Caller) 
 			return nil, err
 		}
 		if proto.Size(spec) > jobs.MaxSpecBytes+jobs.MaxSpecBytes/4 {
-			return nil, fielderr.New("run", "with the pod that is made of it, the job has %d bytes; the limit is %d (256 KiB)", proto.Size(spec), jobs.MaxSpecBytes)
+			return nil, fielderr.New("run", "with the pod that is made of it, the job has %d bytes; the limit is %d (256 KiB)",
+				proto.Size(spec), jobs.MaxSpecBytes)
 		}
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(spec)

@@ -10,7 +10,7 @@ import (
 	"example.com/muster/services/scheduler/internal/store"
 )
 
-// Survey answers apps.
+// Survey tells apps the states of its jobs, and where its components could run.
 func (s *Server) Survey(ctx context.Context, req *musterv1.SurveyRequest) (*musterv1.SurveyResponse, error) {
 	for _, search := range req.GetSearches() {
 		if err := jobs.Check(search.GetJob()); err != nil {
@@ -21,7 +21,7 @@ func (s *Server) Survey(ctx context.Context, req *musterv1.SurveyRequest) (*must
 		resp    = &musterv1.SurveyResponse{}
 		missing []string
 	)
-	if err := s.leader.Do(ctx, func(e *engine.Engine) error {
+	err := s.leader.Do(ctx, func(e *engine.Engine) error {
 		for _, id := range req.GetJobIds() {
 			if brief := e.Brief(id); brief != nil {
 				resp.Jobs = append(resp.Jobs, brief)
@@ -33,7 +33,8 @@ func (s *Server) Survey(ctx context.Context, req *musterv1.SurveyRequest) (*must
 			resp.Places = append(resp.Places, e.Places(search))
 		}
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	if len(missing) == 0 {

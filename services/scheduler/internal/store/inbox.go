@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -21,48 +20,71 @@ import (
 // InboxRowsPerRead keeps a backlog from holding up a round.
 const InboxRowsPerRead = 8
 
-// SetAside puts in the inbox what the leader needs of a batch, and says whether that was anything.
-func SetAside(ctx context.Context, q database.Querier, batch consume.Batch) (bool, error) {
-	var (
-		columns = [3][][]byte{{}, {}, {}}
-		failure error
-	)
-	add := func(column int, m proto.Message) {
-		encoded, err := proto.Marshal(m)
-		columns[column], failure = append(columns[column], encoded), cmp.Or(failure, err)
-	}
+// An inboxRow is one batch from Kafka, as lists of encoded messages.
+type inboxRow struct {
+	nodeChanges, reports, tasks [][]byte
+}
+
+// WriteInbox stores what the leader needs of a batch, and says whether that was anything.
+func WriteInbox(ctx context.Context, q database.Querier, batch consume.Batch) (bool, error) {
+	var enc encoder
+	// The columns take empty arrays, but not NULL.
+	row := inboxRow{nodeChanges: [][]byte{}, reports: [][]byte{}, tasks: [][]byte{}}
 	for _, brief := range batch.NodeChanges {
 		change, err := brief.Whole()
 		if err != nil {
 			return false, err
 		}
-		add(0, change)
+		row.nodeChanges = append(row.nodeChanges, enc.proto(change))
 	}
 	for _, r := range batch.Reports {
-		usage := r.Message.GetUpdateNodeUsage()
-		usage.NonWorkflowUsageFields, usage.Occupants = nil, nil
-		add(1, &musterv1.Report{Backend: r.Backend, ReceivedAt: timestamppb.New(r.Received), Content: &musterv1.Report_Message{
-			Message: &operatorpb.ListenerMessage{Timestamp: sender.Timestamp(r.Time), Body: r.Message.GetBody()},
-		}})
+		row.reports = append(row.reports, enc.proto(trimUsage(r)))
 	}
 	for _, change := range batch.TaskChanges {
-		t := change.GetTask()
-		if _, _, ours := jobs.OfTask(t.GetTaskUuid()); ours {
-			add(2, &musterv1.Task{
-				Backend: t.GetBackend(), TaskUuid: t.GetTaskUuid(), RetryId: t.GetRetryId(), Status: t.GetStatus(), ExitCode: t.ExitCode,
-				Message: t.GetMessage(), Cause: t.GetCause(), FailureClass: t.GetFailureClass(), FinishedAt: t.GetFinishedAt(),
-			})
+		if _, _, ours := jobs.OfTask(change.GetTask().GetTaskUuid()); ours {
+			row.tasks = append(row.tasks, enc.proto(trimTask(change.GetTask())))
 		}
 	}
-	if failure != nil || len(slices.Concat(columns[:]...)) == 0 {
-		return false, failure
+	if enc.err != nil || len(row.nodeChanges)+len(row.reports)+len(row.tasks) == 0 {
+		return false, enc.err
 	}
-	_, err := q.Exec(ctx, `INSERT INTO scheduler.inbox (node_changes, reports, tasks) VALUES ($1, $2, $3)`, columns[0], columns[1], columns[2])
+	_, err := q.Exec(ctx, `
+		INSERT INTO scheduler.inbox (node_changes, reports, tasks) VALUES (@node_changes, @reports, @tasks)`,
+		database.Args{"node_changes": row.nodeChanges, "reports": row.reports, "tasks": row.tasks})
 	return true, err
 }
 
-// News is some of the inbox.
-type News struct {
+// trimUsage drops, in place, the parts of a usage report that the engine does not read.
+func trimUsage(r report.Report) *musterv1.Report {
+	usage := r.Message.GetUpdateNodeUsage()
+	usage.NonWorkflowUsageFields = nil
+	usage.Occupants = nil
+	message := &operatorpb.ListenerMessage{Timestamp: sender.Timestamp(r.Time), Body: r.Message.GetBody()}
+	return &musterv1.Report{
+		Backend:    r.Backend,
+		ReceivedAt: timestamppb.New(r.Received),
+		Content:    &musterv1.Report_Message{Message: message},
+	}
+}
+
+// trimTask copies the fields that the engine reads.
+func trimTask(t *musterv1.Task) *musterv1.Task {
+	return &musterv1.Task{
+		Backend:      t.GetBackend(),
+		TaskUuid:     t.GetTaskUuid(),
+		RetryId:      t.GetRetryId(),
+		Status:       t.GetStatus(),
+		ExitCode:     t.ExitCode,
+		Message:      t.GetMessage(),
+		Cause:        t.GetCause(),
+		FailureClass: t.GetFailureClass(),
+		FinishedAt:   t.GetFinishedAt(),
+	}
+}
+
+// Updates are the contents of some rows of the inbox.
+type Updates struct {
+	// IDs are the rows', for Save to delete.
 	IDs         []int64
 	NodeChanges []*musterv1.NodeChange
 	Usage       []report.Report
@@ -84,20 +106,29 @@ func decodeAll[M any, P interface {
 }
 
 // ReadInbox returns the oldest rows. Save deletes them.
-func ReadInbox(ctx context.Context, q database.Querier) (news News, err error) {
+func ReadInbox(ctx context.Context, q database.Querier) (Updates, error) {
 	var (
-		id      int64
-		columns [3][][]byte
+		updates Updates
 		reports []*musterv1.Report
+		id      int64
+		row     inboxRow
 	)
-	err = database.Each(ctx, q, `SELECT id, node_changes, reports, tasks FROM scheduler.inbox ORDER BY id LIMIT $1`,
-		[]any{InboxRowsPerRead}, []any{&id, &columns[0], &columns[1], &columns[2]}, func() error {
-			news.IDs = append(news.IDs, id)
-			return cmp.Or(decodeAll(&news.NodeChanges, columns[0]), decodeAll(&reports, columns[1]), decodeAll(&news.Tasks, columns[2]))
-		})
+	columns := database.Columns{"id": &id, "node_changes": &row.nodeChanges, "reports": &row.reports, "tasks": &row.tasks}
+	const sql = `SELECT {columns} FROM scheduler.inbox ORDER BY id LIMIT @limit`
+	err := database.ForEach(ctx, q, columns, sql, database.Args{"limit": InboxRowsPerRead}, func() error {
+		updates.IDs = append(updates.IDs, id)
+		return cmp.Or(
+			decodeAll(&updates.NodeChanges, row.nodeChanges),
+			decodeAll(&reports, row.reports),
+			decodeAll(&updates.Tasks, row.tasks))
+	})
 	for _, r := range reports {
-		at, _ := report.ParseTime(r.GetMessage().GetTimestamp()) // SetAside wrote it.
-		news.Usage = append(news.Usage, report.Report{Backend: r.GetBackend(), Stamp: report.Stamp{Time: at, Received: r.GetReceivedAt().AsTime()}, Message: r.GetMessage()})
+		at, _ := report.ParseTime(r.GetMessage().GetTimestamp()) // WriteInbox wrote it.
+		updates.Usage = append(updates.Usage, report.Report{
+			Backend: r.GetBackend(),
+			Stamp:   report.Stamp{Time: at, Received: r.GetReceivedAt().AsTime()},
+			Message: r.GetMessage(),
+		})
 	}
-	return news, err
+	return updates, err
 }

@@ -15,58 +15,99 @@ import (
 	"example.com/muster/services/scheduler/internal/engine"
 )
 
-// Load fills a new engine.
+// Load fills a new engine. Jobs come last, since they refer to all the rest.
 func Load(ctx context.Context, q database.Querier, e *engine.Engine) error {
-	var encoded []byte
-	if err := database.Each(ctx, q, `SELECT definition FROM scheduler.queues`, nil, []any{&encoded}, func() error {
-		var queue musterv1.Queue
-		// Unknown fields may come from a newer release.
-		err := protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(encoded, &queue)
-		e.LoadQueue(&queue)
-		return err
-	}); err != nil {
+	if err := loadQueues(ctx, q, e); err != nil {
 		return err
 	}
-	executors, err := database.Collect[engine.ExecutorRow](ctx, q, `SELECT backend, name, hostname, runs, drained, lost FROM scheduler.executors`)
+	if err := loadExecutors(ctx, q, e); err != nil {
+		return err
+	}
+	if err := loadNodes(ctx, q, e); err != nil {
+		return err
+	}
+	return forEachJob(ctx, q, "finished_at IS NULL", database.Args{}, e.LoadJob)
+}
+
+func loadQueues(ctx context.Context, q database.Querier, e *engine.Engine) error {
+	definitions, err := database.Values[[]byte](ctx, q, `SELECT definition FROM scheduler.queues`)
 	if err != nil {
 		return err
 	}
+	// Unknown fields may come from a newer release.
+	options := protojson.UnmarshalOptions{DiscardUnknown: true}
+	for _, definition := range definitions {
+		queue := &musterv1.Queue{}
+		if err := options.Unmarshal(definition, queue); err != nil {
+			return err
+		}
+		e.LoadQueue(queue)
+	}
+	return nil
+}
+
+func loadExecutors(ctx context.Context, q database.Querier, e *engine.Engine) error {
+	executors, err := database.Structs[engine.ExecutorRow](ctx, q, `
+		SELECT backend, name, hostname, runs, drained, lost FROM scheduler.executors`)
 	for _, x := range executors {
 		e.LoadExecutor(x)
 	}
-	var n engine.NodeRow
-	if err := database.Each(ctx, q, `SELECT backend, hostname, revision, removed_at, reported_at, received_at, others, state FROM scheduler.nodes`, nil,
-		[]any{&n.Backend, &n.Hostname, &n.Revision, database.TimeInto(&n.RemovedAt), database.TimeInto(&n.Reported.Time), database.TimeInto(&n.Reported.Received), &n.Others, &encoded},
-		func() error {
-			n.State = &musterv1.NodeState{}
-			err := record.Decode(encoded, n.State)
-			e.LoadNode(n)
-			n.Others = nil
-			return err
-		}); err != nil {
-		return err
-	}
-	return eachJob(ctx, q, "finished_at IS NULL", nil, e.LoadJob)
+	return err
 }
 
-func eachJob(ctx context.Context, q database.Querier, where string, args []any, visit func(engine.JobRow) error) error {
+func loadNodes(ctx context.Context, q database.Querier, e *engine.Engine) error {
+	var (
+		n     engine.NodeRow
+		state []byte
+	)
+	columns := database.Columns{
+		"backend":     &n.Backend,
+		"hostname":    &n.Hostname,
+		"revision":    &n.Revision,
+		"removed_at":  database.TimeInto(&n.RemovedAt),
+		"reported_at": database.TimeInto(&n.Reported.Time),
+		"received_at": database.TimeInto(&n.Reported.Received),
+		"others":      &n.Others,
+		"state":       &state,
+	}
+	return database.ForEach(ctx, q, columns, `SELECT {columns} FROM scheduler.nodes`, nil, func() error {
+		n.State = &musterv1.NodeState{}
+		if err := record.Decode(state, n.State); err != nil {
+			return err
+		}
+		e.LoadNode(n)
+		n.Others = nil // The next row must not be scanned into the map that the engine now has.
+		return nil
+	})
+}
+
+func forEachJob(ctx context.Context, q database.Querier, where string, args database.Args, visit func(engine.JobRow) error) error {
 	var (
 		j      engine.JobRow
 		status []byte
 	)
-	return database.Each(ctx, q, `
-		SELECT id, sequence, queue, job_set, name, submitted_by, nullif(groups, '[]'), submitted_at, revision, spec, status
-		FROM scheduler.jobs WHERE `+where, args,
-		[]any{&j.ID, &j.Sequence, &j.Queue, &j.Set, &j.Name, &j.User, &j.Groups, database.TimeInto(&j.SubmittedAt), &j.Revision, &j.Spec, &status},
-		func() error {
-			j.Status = &musterv1.JobStatus{}
-			err := proto.Unmarshal(status, j.Status)
-			if err == nil {
-				err = visit(j)
-			}
-			j.Groups = nil
+	columns := database.Columns{
+		"id":                   &j.ID,
+		"sequence":             &j.Sequence,
+		"queue":                &j.Queue,
+		"job_set":              &j.Set,
+		"name":                 &j.Name,
+		"submitted_by":         &j.User,
+		"nullif(groups, '[]')": &j.Groups,
+		"submitted_at":         database.TimeInto(&j.SubmittedAt),
+		"revision":             &j.Revision,
+		"spec":                 &j.Spec,
+		"status":               &status,
+	}
+	return database.ForEach(ctx, q, columns, `SELECT {columns} FROM scheduler.jobs WHERE `+where, args, func() error {
+		j.Status = &musterv1.JobStatus{}
+		if err := proto.Unmarshal(status, j.Status); err != nil {
 			return err
-		})
+		}
+		err := visit(j)
+		j.Groups = nil // The next row must not be scanned into the slice that visit now has.
+		return err
+	})
 }
 
 // Jobs returns those of the jobs that are stored, by id.
@@ -75,29 +116,36 @@ func Jobs(ctx context.Context, q database.Querier, ids []string) (map[string]eng
 	if len(ids) == 0 {
 		return found, nil
 	}
-	return found, eachJob(ctx, q, "id = ANY ($1)", []any{xslices.Map(ids, safetext.Clean)}, func(j engine.JobRow) error {
+	args := database.Args{"ids": xslices.Map(ids, safetext.Clean)}
+	return found, forEachJob(ctx, q, "id = ANY (@ids)", args, func(j engine.JobRow) error {
 		found[j.ID] = j
 		return nil
 	})
 }
 
-// Whole is a job as the API gives it.
-func Whole(j engine.JobRow) (*musterv1.Job, error) {
-	job := &musterv1.Job{Id: j.ID, Spec: &musterv1.JobSpec{}, User: j.User, Groups: j.Groups, SubmittedAt: times.ToProto(j.SubmittedAt), Status: j.Status}
+// JobOf converts a row to a job as the API gives it.
+func JobOf(j engine.JobRow) (*musterv1.Job, error) {
+	job := &musterv1.Job{
+		Id:          j.ID,
+		Spec:        &musterv1.JobSpec{},
+		User:        j.User,
+		Groups:      j.Groups,
+		SubmittedAt: times.ToProto(j.SubmittedAt),
+		Status:      j.Status,
+	}
 	return job, proto.Unmarshal(j.Spec, job.Spec)
 }
 
 // Known says which of the jobs are stored.
 func Known(ctx context.Context, q database.Querier, ids []string) (map[string]bool, error) {
-	var (
-		known = map[string]bool{}
-		id    string
-	)
+	known := map[string]bool{}
 	if len(ids) == 0 {
 		return known, nil
 	}
-	return known, database.Each(ctx, q, `SELECT id FROM scheduler.jobs WHERE id = ANY ($1)`, []any{xslices.Map(ids, safetext.Clean)}, []any{&id}, func() error {
+	const sql = `SELECT id FROM scheduler.jobs WHERE id = ANY ($1)`
+	found, err := database.Values[string](ctx, q, sql, xslices.Map(ids, safetext.Clean))
+	for _, id := range found {
 		known[id] = true
-		return nil
-	})
+	}
+	return known, err
 }

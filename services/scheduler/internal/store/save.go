@@ -1,18 +1,14 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/times"
-	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
@@ -27,23 +23,27 @@ const rowsPerStatement = 10_000
 // After any error the engine is ahead of the database, and must be loaded afresh.
 func (f *Fence) Save(ctx context.Context, box *outbox.Outbox, c engine.Changes, inbox []int64) error {
 	err := box.InTx(ctx, func(tx *outbox.Tx) error {
-		if err := f.pass(ctx, tx); err != nil {
+		if err := f.countWrite(ctx, tx); err != nil {
 			return err
 		}
-		w := writes{}
+		var w writer
 		if len(inbox) > 0 {
-			w.Queue(`DELETE FROM scheduler.inbox WHERE id = ANY ($1)`, inbox)
+			w.batch.Queue(`DELETE FROM scheduler.inbox WHERE id = ANY ($1)`, inbox)
 		}
-		w.queues(c)
+		w.deletions(c)
+		w.queues(c.Queues)
 		w.nodes(c.Nodes)
 		w.executors(c.Executors)
 		for some := range slices.Chunk(c.Jobs, rowsPerStatement) {
-			w.jobs(tx, some)
-			if err := w.send(ctx, tx); err != nil {
+			if err := publish(tx, some); err != nil {
+				return err
+			}
+			w.jobs(some)
+			if err := w.flush(ctx, tx); err != nil {
 				return err
 			}
 		}
-		return w.send(ctx, tx)
+		return w.flush(ctx, tx)
 	})
 	if err == nil {
 		f.writes++
@@ -51,138 +51,170 @@ func (f *Fence) Save(ctx context.Context, box *outbox.Outbox, c engine.Changes, 
 	return err
 }
 
-type writes struct {
-	pgx.Batch
-	err error
+// A writer collects statements, to send them in one round trip.
+type writer struct {
+	encoder
+	batch pgx.Batch
 }
 
-func (w *writes) send(ctx context.Context, tx pgx.Tx) error {
-	if w.err != nil || w.Len() == 0 {
+func (w *writer) flush(ctx context.Context, tx pgx.Tx) error {
+	if w.err != nil || w.batch.Len() == 0 {
 		return w.err
 	}
-	defer func() { w.Batch = pgx.Batch{} }()
-	return tx.SendBatch(ctx, &w.Batch).Close()
+	err := tx.SendBatch(ctx, &w.batch).Close()
+	w.batch = pgx.Batch{}
+	return err
 }
 
-func (w *writes) keep(encoded []byte, err error) []byte {
-	w.err = cmp.Or(w.err, err)
-	return encoded
-}
-
-func (w *writes) queues(c engine.Changes) {
+// deletions come first, since what they delete may have been created again in the same turn.
+func (w *writer) deletions(c engine.Changes) {
 	for _, name := range c.DeletedQueues {
-		w.Queue(`DELETE FROM scheduler.queues WHERE name = $1`, name)
-	}
-	for _, q := range c.Queues {
-		w.Queue(`INSERT INTO scheduler.queues VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET definition = excluded.definition`,
-			q.GetName(), w.keep(protojson.MarshalOptions{UseProtoNames: true}.Marshal(q)))
+		w.batch.Queue(`DELETE FROM scheduler.queues WHERE name = $1`, name)
 	}
 	for _, key := range c.ForgottenNodes {
-		w.Queue(`DELETE FROM scheduler.nodes WHERE (backend, hostname) = ($1, $2)`, key.Backend, key.Hostname)
+		w.batch.Queue(`DELETE FROM scheduler.nodes WHERE (backend, hostname) = ($1, $2)`, key.Backend, key.Hostname)
 	}
 	for _, x := range c.ForgottenExecutors {
-		w.Queue(`DELETE FROM scheduler.executors WHERE (backend, name) = ($1, $2)`, x.Backend, x.Name)
+		w.batch.Queue(`DELETE FROM scheduler.executors WHERE (backend, name) = ($1, $2)`, x.Backend, x.Name)
 	}
 }
 
-func (w *writes) nodes(rows []engine.NodeRow) {
-	if len(rows) == 0 {
-		return
+// queues takes a statement for each, since a queue can be applied twice in one turn.
+func (w *writer) queues(queues []*musterv1.Queue) {
+	for _, q := range queues {
+		w.batch.Queue(`
+			INSERT INTO scheduler.queues (name, definition) VALUES (@name, @definition)
+			ON CONFLICT (name) DO UPDATE SET definition = excluded.definition`,
+			database.Args{"name": q.GetName(), "definition": w.protoJSON(q)})
 	}
-	type row = engine.NodeRow
-	w.Queue(`
-		INSERT INTO scheduler.nodes AS n (backend, hostname, revision, removed_at, reported_at, received_at, others, state)
-		SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[], $7::jsonb[], $8::bytea[])
-		ON CONFLICT (backend, hostname) DO UPDATE SET revision = excluded.revision, removed_at = excluded.removed_at,
-			reported_at = excluded.reported_at, received_at = excluded.received_at, others = excluded.others, state = coalesce(excluded.state, n.state)`,
-		xslices.Map(rows, func(n row) string { return n.Backend }), xslices.Map(rows, func(n row) string { return n.Hostname }),
-		xslices.Map(rows, func(n row) int64 { return n.Revision }),
-		xslices.Map(rows, func(n row) database.Time { return database.Time(n.RemovedAt) }),
-		xslices.Map(rows, func(n row) database.Time { return database.Time(n.Reported.Time) }),
-		xslices.Map(rows, func(n row) database.Time { return database.Time(n.Reported.Received) }),
-		xslices.Map(rows, func(n row) []byte { return w.keep(json.Marshal(n.Others)) }),
-		xslices.Map(rows, func(n row) []byte { return w.keep(proto.Marshal(n.State)) }))
 }
 
-func (w *writes) executors(rows []engine.ExecutorRow) {
-	if len(rows) == 0 {
-		return
-	}
-	type row = engine.ExecutorRow
-	w.Queue(`
-		INSERT INTO scheduler.executors (backend, name, hostname, runs, drained, lost)
-		SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::bool[], $6::bool[])
-		ON CONFLICT (backend, name) DO UPDATE SET hostname = excluded.hostname, runs = excluded.runs, drained = excluded.drained, lost = excluded.lost`,
-		xslices.Map(rows, func(x row) string { return x.Backend }), xslices.Map(rows, func(x row) string { return x.Name }),
-		xslices.Map(rows, func(x row) string { return x.Hostname }), xslices.Map(rows, func(x row) string { return x.Runs }),
-		xslices.Map(rows, func(x row) bool { return x.Drained }), xslices.Map(rows, func(x row) bool { return x.Lost }))
+func (w *writer) nodes(nodes []engine.NodeRow) {
+	rows := database.RowsOf(nodes, func(row *database.Row, n engine.NodeRow) {
+		row.Text("backend", n.Backend)
+		row.Text("hostname", n.Hostname)
+		row.BigInt("revision", n.Revision)
+		row.Time("removed_at", n.RemovedAt)
+		row.Time("reported_at", n.Reported.Time)
+		row.Time("received_at", n.Reported.Received)
+		row.JSONB("others", w.json(n.Others))
+		row.Bytes("state", w.proto(n.State))
+	})
+	rows.Queue(&w.batch, `
+		INSERT INTO scheduler.nodes AS n {values}
+		ON CONFLICT (backend, hostname) DO UPDATE
+		SET {update except backend, hostname, state}, state = coalesce(excluded.state, n.state)`)
 }
 
-func (w *writes) jobs(tx *outbox.Tx, rows []engine.JobRow) {
-	type row = engine.JobRow
-	var fresh, known []row
+func (w *writer) executors(executors []engine.ExecutorRow) {
+	rows := database.RowsOf(executors, func(row *database.Row, x engine.ExecutorRow) {
+		row.Text("backend", x.Backend)
+		row.Text("name", x.Name)
+		row.Text("hostname", x.Hostname)
+		row.Text("runs", x.Runs)
+		row.Bool("drained", x.Drained)
+		row.Bool("lost", x.Lost)
+	})
+	rows.Queue(&w.batch, `
+		INSERT INTO scheduler.executors {values} ON CONFLICT (backend, name) DO UPDATE SET {update except backend, name}`)
+}
+
+func (w *writer) jobs(rows []engine.JobRow) {
+	var added, updated []engine.JobRow
 	for _, j := range rows {
 		if j.New {
-			fresh = append(fresh, j)
+			added = append(added, j)
 		} else {
-			known = append(known, j)
-		}
-		if j.Moved {
-			w.err = cmp.Or(w.err, tx.Publish(registry.JobChangesTopic, j.ID, changeOf(j)))
+			updated = append(updated, j)
 		}
 	}
-	changing := func(rows []row) []any {
-		return []any{
-			xslices.Map(rows, func(j row) string { return j.ID }), xslices.Map(rows, func(j row) string { return j.Status.GetState() }),
-			xslices.Map(rows, func(j row) database.Time { return database.Time(times.FromProto(j.Status.GetFinishedAt())) }),
-			xslices.Map(rows, func(j row) int64 { return j.Revision }),
-			xslices.Map(rows, func(j row) []byte { return w.keep(proto.Marshal(j.Status)) }),
-		}
-	}
-	if len(known) > 0 {
-		w.Queue(`
-			UPDATE scheduler.jobs j SET state = k.state, finished_at = k.finished_at, revision = k.revision, status = k.status
-			FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bigint[], $5::bytea[]) k (id, state, finished_at, revision, status)
-			WHERE j.id = k.id`, changing(known)...)
-	}
-	if len(fresh) > 0 {
-		w.Queue(`
-			INSERT INTO scheduler.jobs (id, state, finished_at, revision, status, sequence, queue, job_set, name, submitted_by, groups, submitted_at, spec, public_spec)
-			SELECT * FROM unnest($1::text[], $2::text[], $3::timestamptz[], $4::bigint[], $5::bytea[], $6::bigint[], $7::text[], $8::text[],
-				$9::text[], $10::text[], $11::jsonb[], $12::timestamptz[], $13::bytea[], $14::bytea[])`,
-			append(changing(fresh),
-				xslices.Map(fresh, func(j row) int64 { return j.Sequence }), xslices.Map(fresh, func(j row) string { return j.Queue }),
-				xslices.Map(fresh, func(j row) string { return j.Set }), xslices.Map(fresh, func(j row) string { return j.Name }),
-				xslices.Map(fresh, func(j row) string { return j.User }),
-				xslices.Map(fresh, func(j row) []byte { return w.keep(json.Marshal(append([]string{}, j.Groups...))) }),
-				xslices.Map(fresh, func(j row) database.Time { return database.Time(j.SubmittedAt) }),
-				xslices.Map(fresh, func(j row) []byte { return j.Spec }),
-				xslices.Map(fresh, func(j row) []byte { return w.keep(publicSpec(j.Spec)) }))...)
-	}
+	database.RowsOf(updated, w.jobStatus).Queue(&w.batch, `
+		UPDATE scheduler.jobs j SET state = k.state, finished_at = k.finished_at, revision = k.revision, status = k.status
+		FROM {rows} k WHERE j.id = k.id`)
+	database.RowsOf(added, w.newJob).Queue(&w.batch, `INSERT INTO scheduler.jobs {values}`)
 }
 
-// publicSpec is nil if the spec has nothing that could hold a secret.
+// jobStatus fills in a job's id and the columns that can change.
+func (w *writer) jobStatus(row *database.Row, j engine.JobRow) {
+	row.Text("id", j.ID)
+	row.Text("state", j.Status.GetState())
+	row.Time("finished_at", times.FromProto(j.Status.GetFinishedAt()))
+	row.BigInt("revision", j.Revision)
+	row.Bytes("status", w.proto(j.Status))
+}
+
+func (w *writer) newJob(row *database.Row, j engine.JobRow) {
+	w.jobStatus(row, j)
+	row.BigInt("sequence", j.Sequence)
+	row.Text("queue", j.Queue)
+	row.Text("job_set", j.Set)
+	row.Text("name", j.Name)
+	row.Text("submitted_by", j.User)
+	row.JSONB("groups", w.json(append([]string{}, j.Groups...))) // No groups are [], not null.
+	row.Time("submitted_at", j.SubmittedAt)
+	row.Bytes("spec", j.Spec)
+	row.Bytes("public_spec", w.keep(publicSpec(j.Spec)))
+}
+
+// publicSpec is a spec without its env and pod, which could hold secrets. It is nil if the spec has neither.
 func publicSpec(encoded []byte) ([]byte, error) {
 	var spec musterv1.JobSpec
-	if err := proto.Unmarshal(encoded, &spec); err != nil || (len(spec.GetRun().GetEnv()) == 0 && spec.GetRun().GetPod() == nil) {
+	if err := proto.Unmarshal(encoded, &spec); err != nil {
 		return nil, err
 	}
-	spec.Run.Env, spec.Run.Pod = nil, nil
+	if len(spec.GetRun().GetEnv()) == 0 && spec.GetRun().GetPod() == nil {
+		return nil, nil
+	}
+	spec.Run.Env = nil
+	spec.Run.Pod = nil
 	return proto.Marshal(&spec)
 }
 
+// publish puts the jobs that have a new state or attempt on job-changes.
+func publish(tx *outbox.Tx, rows []engine.JobRow) error {
+	for _, j := range rows {
+		if !j.StateChanged {
+			continue
+		}
+		if err := tx.Publish(registry.JobChangesTopic, j.ID, changeOf(j)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// changeOf keeps the record small: it has only the job's names, and its last attempt.
 func changeOf(j engine.JobRow) *musterv1.JobChange {
 	s := j.Status
-	attempts := s.GetAttempts()[max(0, len(s.GetAttempts())-1):]
+	attempts := s.GetAttempts()
 	var number int32
-	for _, a := range attempts {
-		number = a.GetNumber()
+	if len(attempts) > 0 {
+		attempts = attempts[len(attempts)-1:]
+		number = attempts[0].GetNumber()
 	}
-	return &musterv1.JobChange{Id: fleet.ChangeID(j.ID, s.GetState(), len(attempts), number), Revision: j.Revision, Kind: "state", Job: &musterv1.Job{
-		Id: j.ID, Spec: &musterv1.JobSpec{Name: j.Name, Queue: j.Queue, JobSet: j.Set}, User: j.User, SubmittedAt: times.ToProto(j.SubmittedAt),
-		Status: &musterv1.JobStatus{
-			State: s.GetState(), Reason: s.GetReason(), Priority: s.GetPriority(), ExitCode: s.ExitCode, QueuedAt: s.GetQueuedAt(), NotBefore: s.GetNotBefore(),
-			FinishedAt: s.GetFinishedAt(), Attempts: attempts, Failures: s.GetFailures(), Returns: s.GetReturns(), Ending: s.GetEnding(),
+	status := &musterv1.JobStatus{
+		State:      s.GetState(),
+		Reason:     s.GetReason(),
+		Priority:   s.GetPriority(),
+		ExitCode:   s.ExitCode,
+		QueuedAt:   s.GetQueuedAt(),
+		NotBefore:  s.GetNotBefore(),
+		FinishedAt: s.GetFinishedAt(),
+		Attempts:   attempts,
+		Failures:   s.GetFailures(),
+		Returns:    s.GetReturns(),
+		Ending:     s.GetEnding(),
+	}
+	return &musterv1.JobChange{
+		Id:       fleet.ChangeID(j.ID, s.GetState(), len(attempts), number),
+		Revision: j.Revision,
+		Kind:     "state",
+		Job: &musterv1.Job{
+			Id:          j.ID,
+			Spec:        &musterv1.JobSpec{Name: j.Name, Queue: j.Queue, JobSet: j.Set},
+			User:        j.User,
+			SubmittedAt: times.ToProto(j.SubmittedAt),
+			Status:      status,
 		},
-	}}
+	}
 }
