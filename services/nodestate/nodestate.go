@@ -1,4 +1,4 @@
-// Package nodestate keeps backends and their nodes. It is the only judge of whether a node exists.
+// Package nodestate keeps backends and their nodes. It alone decides whether a node exists.
 package nodestate
 
 import (

@@ -9,6 +9,10 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/muster/services/internal/model/fleet"
 )
 
 // Limits on a backend's rules.
@@ -17,9 +21,15 @@ const (
 	MaxPatternBytes = 256
 )
 
-const ready = "Ready"
+// The statuses that a condition can have.
+const (
+	statusTrue    = string(corev1.ConditionTrue)
+	statusFalse   = string(corev1.ConditionFalse)
+	statusUnknown = string(corev1.ConditionUnknown)
+)
 
-// Rules are compiled condition rules.
+// Rules say which statuses of which conditions leave a node available. For example, the rule
+// nvidia.com/=False requires every condition whose type starts with nvidia.com/ to be False.
 type Rules struct {
 	patterns map[string]string
 	rules    []rule
@@ -29,7 +39,7 @@ type rule struct{ conditionType, status *regexp.Regexp }
 
 // Default requires only that Ready be True.
 func Default() Rules {
-	rules, _ := Compile(nil) // No patterns, no errors.
+	rules, _ := Compile(nil) // Only a pattern can cause an error.
 	return rules
 }
 
@@ -45,12 +55,13 @@ func Compile(patterns map[string]string) (Rules, error) {
 			return Rules{}, fmt.Errorf("rule %.64q: %w", conditionType+"="+patterns[conditionType], err)
 		}
 	}
+	const ready = fleet.ReadyCondition
 	if !slices.ContainsFunc(r.rules, func(one rule) bool { return one.conditionType.MatchString(ready) }) {
-		if err := r.add(ready, "True"); err != nil {
+		if err := r.add(ready, statusTrue); err != nil {
 			return Rules{}, err
 		}
 	}
-	if !r.Accepts(ready, "True") || r.Accepts(ready, "False") || r.Accepts(ready, "Unknown") {
+	if !r.Accepts(ready, statusTrue) || r.Accepts(ready, statusFalse) || r.Accepts(ready, statusUnknown) {
 		return Rules{}, errors.New("rules that cover the Ready condition must accept True for it, and nothing else")
 	}
 	return r, nil
@@ -61,24 +72,24 @@ func (r *Rules) add(conditionType, status string) error {
 		if pattern == "" || len(pattern) > MaxPatternBytes || strings.ContainsFunc(pattern, unicode.IsControl) {
 			return fmt.Errorf("a pattern must be 1 to %d bytes of plain text", MaxPatternBytes)
 		}
+		// Each is compiled alone first, since a)(b would pass once it was in parentheses.
 		if _, err := regexp.Compile(pattern); err != nil {
 			return err
 		}
 	}
-	var (
-		one rule
-		err error
-	)
-	if one.conditionType, err = regexp.Compile("^(?:" + conditionType + ")"); err != nil {
+	typePattern, err := regexp.Compile("^(?:" + conditionType + ")")
+	if err != nil {
 		return err
 	}
-	if one.status, err = regexp.Compile("^(?:" + status + ")$"); err != nil {
+	statusPattern, err := regexp.Compile("^(?:" + status + ")$")
+	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc([]string{"True", "False", "Unknown"}, one.status.MatchString) {
+	if !slices.ContainsFunc([]string{statusTrue, statusFalse, statusUnknown}, statusPattern.MatchString) {
 		return errors.New("its status matches none of True, False and Unknown")
 	}
-	r.patterns[conditionType], r.rules = status, append(r.rules, one)
+	r.patterns[conditionType] = status
+	r.rules = append(r.rules, rule{conditionType: typePattern, status: statusPattern})
 	return nil
 }
 

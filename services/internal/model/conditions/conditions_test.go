@@ -12,8 +12,14 @@ func TestAccepts(t *testing.T) {
 		t.Fatal(err)
 	}
 	for condition, want := range map[string]bool{
-		"Ready=True": true, "Ready=Unknown": false, "DiskPressure=True": true, "x-nvidia.com/xid=True": true,
-		"nvidia.com/xid=False": true, "nvidia.com/xid=Unknown": false, "nvidia.com/ecc=Unknown": true, "nvidia.com/ecc=True": false,
+		"Ready=True":             true,
+		"Ready=Unknown":          false,
+		"DiskPressure=True":      true,
+		"x-nvidia.com/xid=True":  true,
+		"nvidia.com/xid=False":   true,
+		"nvidia.com/xid=Unknown": false,
+		"nvidia.com/ecc=Unknown": true,
+		"nvidia.com/ecc=True":    false,
 	} {
 		conditionType, status, _ := strings.Cut(condition, "=")
 		if got := rules.Accepts(conditionType, status); got != want {
@@ -23,7 +29,8 @@ func TestAccepts(t *testing.T) {
 }
 
 func TestCompileRefusesRulesThatCannotWork(t *testing.T) {
-	for _, rule := range []string{"(=True", "a)(b=True", "A=true", "=True", "A=", "Ready=True|False", ".*=False", strings.Repeat("x", MaxPatternBytes+1) + "=True"} {
+	tooLong := strings.Repeat("x", MaxPatternBytes+1) + "=True"
+	for _, rule := range []string{"(=True", "a)(b=True", "A=true", "=True", "A=", "Ready=True|False", ".*=False", tooLong} {
 		conditionType, status, _ := strings.Cut(rule, "=")
 		if _, err := Compile(map[string]string{conditionType: status}); err == nil {
 			t.Errorf("%q was accepted", rule)

@@ -5,12 +5,13 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	corev1 "k8s.io/api/core/v1"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/times"
 )
 
-// Kinds of episode. The first three are the ways in which a node leaves.
+// Kinds of episode. The first three are departures: the ways in which a node leaves service.
 const (
 	Planned  = "planned"
 	Spot     = "spot"
@@ -29,10 +30,10 @@ const (
 )
 
 // Pressures are the conditions under which a kubelet evicts pods.
-var Pressures = []string{"DiskPressure", "MemoryPressure", "PIDPressure"}
+var Pressures = []string{string(corev1.NodeDiskPressure), string(corev1.NodeMemoryPressure), string(corev1.NodePIDPressure)}
 
 // An Episode is a stretch of time in which a node was away or in trouble, however many reports tell
-// of it. NodeEpisode explains the fields. The JSON names are a stored format.
+// of it. The proto message NodeEpisode explains the fields. The JSON names are a stored format.
 type Episode struct {
 	Kind        string        `json:"kind"`
 	Event       string        `json:"event"`
@@ -48,42 +49,52 @@ type Episode struct {
 	Withdrawn   bool          `json:"withdrawn,omitempty"`
 }
 
-// An EpisodeKey names an episode among its node's.
+// An EpisodeKey tells an episode from the others of its node.
 type EpisodeKey struct {
 	Condition string
-	BeganAt   int64
+	// BeganAt is in microseconds since 1970.
+	BeganAt int64
 }
 
-// Key names the episode.
-func (e Episode) Key() EpisodeKey { return EpisodeKey{e.Condition, e.BeganAt.UnixMicro()} }
+// Key returns the episode's key, which stays the same when its other fields change.
+func (e Episode) Key() EpisodeKey {
+	return EpisodeKey{Condition: e.Condition, BeganAt: e.BeganAt.UnixMicro()}
+}
 
-// ChangedEpisodes lists what a reader who knows one list of episodes needs, to know another.
-func ChangedEpisodes(known, now []Episode) (news []Episode) {
-	unseen := make(map[EpisodeKey]Episode, len(known))
-	for _, e := range known {
-		unseen[e.Key()] = e
+// ChangedEpisodes returns the updates that turn one list of episodes into another: the episodes that
+// are new or differ, and then those that are gone, marked as withdrawn.
+func ChangedEpisodes(before, after []Episode) (updates []Episode) {
+	unmatched := make(map[EpisodeKey]Episode, len(before))
+	for _, e := range before {
+		unmatched[e.Key()] = e
 	}
-	for _, e := range now {
-		if unseen[e.Key()] != e {
-			news = append(news, e)
+	for _, e := range after {
+		if unmatched[e.Key()] != e {
+			updates = append(updates, e)
 		}
-		delete(unseen, e.Key())
+		delete(unmatched, e.Key())
 	}
-	for _, e := range known {
-		if _, gone := unseen[e.Key()]; gone {
+	for _, e := range before {
+		if _, gone := unmatched[e.Key()]; gone {
 			e.Withdrawn = true
-			news = append(news, e)
+			updates = append(updates, e)
 		}
 	}
-	return news
+	return updates
 }
 
 // Proto is the episode as node-changes carry it.
 func (e Episode) Proto() *musterv1.NodeEpisode {
 	p := &musterv1.NodeEpisode{
-		Kind: e.Kind, Event: e.Event, Condition: e.Condition, RecoveredAt: times.ToProto(e.RecoveredAt), Withdrawn: e.Withdrawn,
-		BeganAt: times.ToProto(e.BeganAt), EndedAt: times.ToProto(e.EndedAt),
-		DownAt: times.ToProto(e.DownAt), ReadyAt: times.ToProto(e.ReadyAt),
+		Kind:        e.Kind,
+		Event:       e.Event,
+		Condition:   e.Condition,
+		BeganAt:     times.ToProto(e.BeganAt),
+		EndedAt:     times.ToProto(e.EndedAt),
+		RecoveredAt: times.ToProto(e.RecoveredAt),
+		DownAt:      times.ToProto(e.DownAt),
+		ReadyAt:     times.ToProto(e.ReadyAt),
+		Withdrawn:   e.Withdrawn,
 	}
 	if e.Removal != "" {
 		p.Removal = &musterv1.Removal{Time: times.ToProto(e.RemovedAt), Reason: e.Removal}
@@ -103,8 +114,17 @@ func EpisodeOf(p *musterv1.NodeEpisode) Episode {
 		return t.AsTime().Truncate(time.Microsecond)
 	}
 	return Episode{
-		Kind: p.GetKind(), Event: p.GetEvent(), Condition: p.GetCondition(), RecoveredAt: at(p.GetRecoveredAt()), Withdrawn: p.GetWithdrawn(),
-		BeganAt: at(p.GetBeganAt()), EndedAt: at(p.GetEndedAt()), DownAt: at(p.GetDownAt()), ReadyAt: at(p.GetReadyAt()),
-		RemovedAt: at(p.GetRemoval().GetTime()), Removal: p.GetRemoval().GetReason(), Grace: p.GetGrace().AsDuration(),
+		Kind:        p.GetKind(),
+		Event:       p.GetEvent(),
+		Condition:   p.GetCondition(),
+		BeganAt:     at(p.GetBeganAt()),
+		EndedAt:     at(p.GetEndedAt()),
+		RecoveredAt: at(p.GetRecoveredAt()),
+		DownAt:      at(p.GetDownAt()),
+		ReadyAt:     at(p.GetReadyAt()),
+		RemovedAt:   at(p.GetRemoval().GetTime()),
+		Removal:     p.GetRemoval().GetReason(),
+		Grace:       p.GetGrace().AsDuration(),
+		Withdrawn:   p.GetWithdrawn(),
 	}
 }

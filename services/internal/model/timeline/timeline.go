@@ -9,14 +9,17 @@ import (
 	"example.com/muster/services/internal/model/resources"
 )
 
-// Facts are the part of a node's report that matters later, or else its removal.
+// Facts are the part of a node's report that matters later, or else its removal. The JSON names are a
+// stored format, and so is the order of the fields, since node-state stores a hash of the JSON.
 type Facts struct {
-	// Removal is the reason. If it is set, nothing else is.
-	Removal     string              `json:"removal,omitempty"`
-	Available   bool                `json:"available,omitempty"`
-	Unready     bool                `json:"unready,omitempty"`
-	Cordoned    bool                `json:"cordoned,omitempty"`
-	ScalingDown bool                `json:"scaling_down,omitempty"`
+	// Removal is the reason for which the node was removed. If it is set, nothing else is.
+	Removal   string `json:"removal,omitempty"`
+	Available bool   `json:"available,omitempty"`
+	Unready   bool   `json:"unready,omitempty"`
+	// Cordoned is set by a cordon in Kubernetes.
+	Cordoned    bool `json:"cordoned,omitempty"`
+	ScalingDown bool `json:"scaling_down,omitempty"`
+	// Model, Capacity and Allocatable describe the node's GPUs.
 	Model       string              `json:"model,omitempty"`
 	Capacity    resources.MilliGPUs `json:"capacity,omitempty"`
 	Allocatable resources.MilliGPUs `json:"allocatable,omitempty"`
@@ -25,16 +28,18 @@ type Facts struct {
 	// Sliced says that some GPUs are offered as MIG slices.
 	Sliced bool   `json:"sliced,omitempty"`
 	BootID string `json:"boot_id,omitempty"`
-	// Closed is for a node that is unavailable with no sign of why, which is how a cordon looks without its taint.
-	Closed bool `json:"closed,omitempty"`
+	// LooksCordoned says that the node is unavailable with no sign of why. That is how a cordon looks
+	// until Kubernetes has added its taint.
+	LooksCordoned bool `json:"closed,omitempty"`
 	// Pressures are those of the kubelet's pressure conditions that are True, joined by commas.
 	Pressures string `json:"pressures,omitempty"`
-	// These two are set only for a spot node. The first is its cloud's notice.
-	Reclaimed    bool `json:"reclaimed,omitempty"`
+	// Reclaimed says that a spot node's cloud has given notice that it will take the node back.
+	Reclaimed bool `json:"reclaimed,omitempty"`
+	// ShuttingDown says that a spot node is being shut down. It is never set for other nodes.
 	ShuttingDown bool `json:"shutting_down,omitempty"`
 }
 
-// A Phase lasts until the next one.
+// A Phase is a stretch of time in which a node's facts stay the same. It lasts from At until the next phase.
 type Phase struct {
 	At time.Time `json:"at"`
 	Facts
@@ -46,13 +51,13 @@ type Cordon struct {
 	On bool      `json:"on,omitempty"`
 }
 
-// A Past holds each list in time order.
+// A Past is what has happened to one node. Each list is in time order.
 type Past struct {
 	Phases  []Phase  `json:"phases,omitempty"`
 	Cordons []Cordon `json:"cordons,omitempty"`
 }
 
-// A State is a phase seen in the light of those before it.
+// A State is a phase, with what it inherits from the phases before it.
 type State struct {
 	Phase
 	// Installed is the most GPUs that the node has shown since it joined, because a GPU that dies
@@ -72,19 +77,20 @@ func Resolve(phases []Phase) []State {
 		if phase.Removal != "" {
 			state = State{Phase: phase, RemovedAt: phase.At}
 		} else {
-			if phase.recounts(state.Model) {
+			if phase.reconfiguresGPUs(state.Model) {
 				state.Installed = 0
 			}
-			// Lost GPUs take their label with them.
+			// A node that has lost its GPUs loses the model's label too.
 			phase.Model = cmp.Or(phase.Model, state.Model)
-			state.Phase, state.Installed = phase, max(state.Installed, phase.Capacity, phase.Allocatable)
+			state.Phase = phase
+			state.Installed = max(state.Installed, phase.Capacity, phase.Allocatable)
 		}
 		states[i] = state
 	}
 	return states
 }
 
-// recounts says whether the node's earlier GPUs no longer count, as they have been sliced or replaced.
-func (f Facts) recounts(earlierModel string) bool {
+// reconfiguresGPUs says whether the node's earlier GPUs no longer count, as they have been sliced or replaced.
+func (f Facts) reconfiguresGPUs(earlierModel string) bool {
 	return f.Sliced || (f.Model != "" && earlierModel != "" && f.Model != earlierModel)
 }

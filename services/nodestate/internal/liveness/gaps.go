@@ -1,0 +1,47 @@
+package liveness
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/storage/database"
+	"example.com/muster/services/registry"
+)
+
+// RecordGaps stores the notices in a batch that a consumer found records missing from a topic.
+//
+// What was lost must be sent again. For a topic of reports, gateways ask the agents once GetDirectives
+// gives them a new time. For node-changes it is up to the caller, which is told of each new notice once.
+func RecordGaps(ctx context.Context, q database.Querier, reports []report.Report) (lostNodeChanges bool, err error) {
+	var gaps []report.Report
+	for _, r := range reports {
+		if r.Gap != nil {
+			gaps = append(gaps, r)
+		}
+	}
+	// Rows are written in key order, so that replicas cannot deadlock.
+	slices.SortStableFunc(gaps, func(a, b report.Report) int { return strings.Compare(a.Gap.GetTopic(), b.Gap.GetTopic()) })
+	for _, r := range gaps {
+		written, err := q.Exec(ctx, `
+			INSERT INTO nodestate.losses AS l (topic, noticed_at) VALUES (@topic, @noticed_at)
+			ON CONFLICT (topic) DO UPDATE SET noticed_at = @noticed_at WHERE l.noticed_at < @noticed_at`,
+			database.Args{"topic": r.Gap.GetTopic(), "noticed_at": r.Received})
+		if err != nil {
+			return false, err
+		}
+		if written.RowsAffected() > 0 && registry.Topic(r.Gap.GetTopic()) == registry.NodeChangesTopic {
+			lostNodeChanges = true
+		}
+	}
+	return lostNodeChanges, nil
+}
+
+// reportsLostAt is when agents' reports were last found to be missing, or zero.
+func reportsLostAt(ctx context.Context, q database.Querier) (at time.Time, err error) {
+	err = q.QueryRow(ctx, `SELECT max(noticed_at) FROM nodestate.losses WHERE topic <> $1`,
+		string(registry.NodeChangesTopic)).Scan(database.TimeInto(&at))
+	return at, err
+}

@@ -1,0 +1,96 @@
+package nodes
+
+import (
+	"context"
+
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/inventory"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/nodestate/internal/nodes/rule"
+)
+
+// Apply writes the reports of nodes in a batch, and ignores other kinds. Inventories are only stored
+// here: InventoryLoop reconciles them once the reports that were sent before them have been read.
+func (s *Server) Apply(ctx context.Context, tx *outbox.Tx, reports []report.Report) error {
+	var nodeReports []report.Report
+	for _, r := range reports {
+		if r.Message.GetUpdateNode() != nil {
+			nodeReports = append(nodeReports, r)
+		} else if body := r.Message.GetNodeInventory(); body != nil {
+			tx.AfterCommit(s.InventoryArrived.Raise)
+			if err := inventory.AddPart(ctx, tx, r, body.GetPart(), body.GetVouched(), body.GetHostnames()); err != nil {
+				return err
+			}
+		}
+	}
+	return applyNodeReports(ctx, tx, nodeReports)
+}
+
+func applyNodeReports(ctx context.Context, tx *outbox.Tx, reports []report.Report) error {
+	if len(reports) == 0 {
+		return nil
+	}
+	if err := tx.Lock(ctx, xslices.Map(reports, func(r report.Report) string { return keyOf(r).String() })); err != nil {
+		return err
+	}
+	set := setForReports(reports)
+	if err := set.load(ctx, tx); err != nil {
+		return err
+	}
+	if err := set.loadAbsences(ctx, tx); err != nil {
+		return err
+	}
+	for _, r := range reports {
+		if err := set[keyOf(r)].applyReport(r); err != nil {
+			return err
+		}
+	}
+	return set.queueSave(ctx, tx, &tx.Last)
+}
+
+// setForReports returns the nodes that the reports are about, each marked with what must be loaded for it.
+func setForReports(reports []report.Report) nodeSet {
+	set := nodeSet{}
+	for _, r := range reports {
+		key := keyOf(r)
+		n := set[key]
+		if n == nil {
+			n = &node{Node: rule.Node{NodeKey: key}}
+			set[key] = n
+		}
+		n.oldestReport = times.Earliest(n.oldestReport, r.Time)
+		if r.Message.GetUpdateNode().GetDelete() {
+			n.wantDetails = true
+			n.deleteUUIDs = append(n.deleteUUIDs, uuidOf(r))
+		}
+	}
+	return set
+}
+
+func (n *node) applyReport(r report.Report) error {
+	body := r.Message.GetUpdateNode()
+	if body.GetDelete() {
+		removal := rule.Removal{Stamp: r.Stamp, Reason: fleet.RemovedByDelete, MessageUUID: uuidOf(r), Restamped: r.Restamped}
+		n.addChange(n.Delete(removal))
+		return nil
+	}
+	description, err := rule.Describe(body)
+	if err != nil {
+		return err
+	}
+	n.trackReport(r.Stamp, description)
+	n.addChange(n.Update(r.Stamp, description, n.absences))
+	return nil
+}
+
+func keyOf(r report.Report) fleet.NodeKey {
+	return fleet.NodeKey{Backend: r.Backend, Hostname: r.Message.GetUpdateNode().GetHostname()}
+}
+
+func uuidOf(r report.Report) string {
+	return safetext.Shorten(r.Message.GetUuid(), report.MaxNameBytes)
+}

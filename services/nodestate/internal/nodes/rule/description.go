@@ -1,0 +1,49 @@
+package rule
+
+import (
+	"crypto/sha256"
+
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/timeline"
+)
+
+// A Description is what one report says of a node.
+type Description struct {
+	Available bool
+	// Unready is for a node that may be dead. A cordoned one is unavailable but still Ready.
+	Unready bool
+	// Digest tells whether two descriptions differ without reading either.
+	Digest [16]byte
+	// Details is nil when it has not been loaded, or there has been no report.
+	Details *Details
+	// FactsDigest tells whether a report begins a new phase without reading the last one.
+	FactsDigest int64
+	// JSON is Details as they are stored. It and Facts are set by Describe, and not when a node is loaded.
+	JSON  []byte
+	Facts timeline.Facts
+}
+
+// Describe reads a report's body.
+func Describe(body *operatorpb.UpdateNodeBody) (Description, error) {
+	details := detailsOf(body)
+	encoded, err := details.Encode()
+	if err != nil {
+		return Description{}, err
+	}
+	hash := sha256.New()
+	hash.Write(encoded)
+	if body.GetAvailable() {
+		hash.Write([]byte("available"))
+	}
+	d := Description{
+		Available: body.GetAvailable(),
+		Unready:   fleet.IsUnready(body.GetAvailable(), body.GetConditions()),
+		Digest:    [16]byte(hash.Sum(nil)),
+		Details:   details,
+		JSON:      encoded,
+	}
+	d.Facts = factsOf(d)
+	d.FactsDigest = digestOf(d.Facts)
+	return d, nil
+}

@@ -1,0 +1,106 @@
+// Package server wires node-state's subjects to its consumer, its background loops and its gRPC services.
+package server
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/server/watch"
+	"example.com/muster/services/nodestate/internal/access"
+	"example.com/muster/services/nodestate/internal/liveness"
+	"example.com/muster/services/nodestate/internal/nodes"
+	"example.com/muster/services/nodestate/internal/pools"
+	"example.com/muster/services/registry"
+)
+
+// These names let one struct embed four types that are each called Server.
+type (
+	nodesServer    = nodes.Server
+	livenessServer = liveness.Server
+	poolsServer    = pools.Server
+	accessServer   = access.Server
+)
+
+// handlers implements NodeStateService, TimelineService, and the calls of FleetService that are node-state's.
+type handlers struct {
+	*nodesServer
+	*livenessServer
+	*poolsServer
+	*accessServer
+	unimplemented
+}
+
+// unimplemented puts gRPC's default methods one level deeper than the subjects' methods, which therefore win.
+type unimplemented struct {
+	musterv1.UnimplementedNodeStateServiceServer
+	musterv1.UnimplementedFleetServiceServer
+	musterv1.UnimplementedTimelineServiceServer
+}
+
+// Run runs node-state until ctx ends.
+func (s *Settings) Run(ctx context.Context, env *service.Env) error {
+	o, err := owner.New(env, s.Settings)
+	if err != nil {
+		return err
+	}
+	catchUp := func(ctx context.Context) error {
+		return o.Consumer.CatchUp(ctx, registry.NodesTopic, registry.BackendsTopic)
+	}
+	nodeHandlers := &nodes.Server{
+		Outbox:           o.Outbox,
+		Log:              env.Log,
+		Guard:            s.Guard,
+		Feed:             watch.NewFeed(ctx, env.Kafka, registry.NodeChangesTopic),
+		CatchUp:          catchUp,
+		InventoryArrived: loop.NewSignal(),
+	}
+	livenessHandlers := &liveness.Server{DB: env.DB, Log: env.Log, Clock: s.Clock, CatchUp: catchUp}
+	h := handlers{
+		nodesServer:    nodeHandlers,
+		livenessServer: livenessHandlers,
+		poolsServer:    &pools.Server{DB: env.DB},
+		accessServer:   &access.Server{DB: env.DB},
+	}
+	rpcs := env.NewGRPCServer(env.PeerGuard())
+	musterv1.RegisterNodeStateServiceServer(rpcs, h)
+	musterv1.RegisterFleetServiceServer(rpcs, h)
+	musterv1.RegisterTimelineServiceServer(rpcs, h)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
+	o.Run(ctx, ApplyFunc(nodeHandlers),
+		nodeHandlers.InventoryLoop(),
+		livenessHandlers.Loop(),
+		o.RepublishLoop(nodes.RepublishStep),
+		nodes.RestateRemovals.Loop(o.Outbox),
+		o.PruneLoop(slices.Concat(nodes.Sweeps(s.KeepHistory), liveness.Sweeps(s.KeepHistory))...))
+	return group.Wait()
+}
+
+// ApplyFunc gives each batch of reports to the subjects. They go in a fixed order, since each takes locks.
+func ApplyFunc(n *nodes.Server) consume.ApplyFunc {
+	return func(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+		lostNodeChanges, err := liveness.RecordGaps(ctx, tx, batch.Reports)
+		if err != nil {
+			return err
+		}
+		if lostNodeChanges {
+			if err := nodes.RestateAll(ctx, tx); err != nil {
+				return err
+			}
+		}
+		if err := n.Apply(ctx, tx, batch.Reports); err != nil {
+			return err
+		}
+		liveness.QueueContacts(&tx.Last, batch.Reports)
+		return nil
+	}
+}
