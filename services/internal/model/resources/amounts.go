@@ -2,33 +2,50 @@ package resources
 
 import (
 	"maps"
+	"math"
 	"slices"
 )
 
-// largest keeps sums over a fleet within 64 bits. It is a pebibyte.
-const largest = 1 << 50
+// maxAmount leaves room to add thousands of amounts within 64 bits. It is a pebibyte.
+const maxAmount = 1 << 50
 
 // Amounts holds CPUs and GPUs in thousandths, and other resources in whole units.
 type Amounts map[string]int64
 
+const thousandths = 1000
+
+// scaleOf is the amount of one core, byte or device.
 func scaleOf(resource string) int64 {
 	if resource == CPU || IsGPU(resource) {
-		return 1000
+		return thousandths
 	}
 	return 1
 }
 
-// Amount reads a quantity of a resource, rounding up.
-func Amount(resource, text string) (int64, bool) {
+// Amount reads a quantity of a resource, rounding up. It returns false for one that Parse refuses,
+// or whose amount is over 2^50.
+func Amount(resource, text string) (int64, bool) { return amountUpTo(maxAmount, resource, text) }
+
+// LargeAmount is Amount for anything that fits in 64 bits, such as a node's petabytes of network
+// storage. Add these up in a float64.
+func LargeAmount(resource, text string) (int64, bool) {
+	return amountUpTo(math.MaxInt64, resource, text)
+}
+
+func amountUpTo(limit int64, resource, text string) (int64, bool) {
+	scale := scaleOf(resource)
 	q, ok := Parse(text)
-	if !ok || q.CmpInt64(largest/scaleOf(resource)) > 0 {
+	if !ok || q.CmpInt64(limit/scale) > 0 {
 		return 0, false
 	}
-	if scaleOf(resource) > 1 {
+	if scale == thousandths {
 		return q.MilliValue(), true
 	}
 	return q.Value(), true
 }
+
+// InUnits turns an amount of a resource, or a sum of amounts, into cores, bytes or devices.
+func InUnits(resource string, amount float64) float64 { return amount / float64(scaleOf(resource)) }
 
 // AmountsOf leaves out the quantities that cannot be read.
 func AmountsOf(quantities map[string]string) Amounts {
@@ -55,7 +72,7 @@ func (a Amounts) Add(other Amounts, times int) {
 func (a Amounts) InUnits() map[string]float64 {
 	units := make(map[string]float64, len(a))
 	for resource, amount := range a {
-		units[resource] = float64(amount) / float64(scaleOf(resource))
+		units[resource] = InUnits(resource, float64(amount))
 	}
 	return units
 }

@@ -26,8 +26,8 @@ func IsMIGSlice(resource string) bool { return strings.HasPrefix(resource, "nvid
 
 // UsesGPU says whether asking for a resource takes a GPU or any part of one, as nvidia.com/gpu.shared does.
 func UsesGPU(resource string) bool {
-	startsIt := func(prefix string) bool { return strings.HasPrefix(resource, prefix) }
-	return slices.ContainsFunc(GPUs, startsIt) || IsMIGSlice(resource) || startsIt("gpu.intel.com/")
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(resource, prefix) }
+	return slices.ContainsFunc(GPUs, hasPrefix) || IsMIGSlice(resource) || hasPrefix("gpu.intel.com/")
 }
 
 // GPUResourceOf names the resource that counts a node's GPUs. It is NvidiaGPU for a node without any.
@@ -41,24 +41,38 @@ func GPUResourceOf(allocatable map[string]string) string {
 }
 
 // WholeGPU is one GPU in thousandths.
-const WholeGPU = 1000
+const WholeGPU = thousandths
 
 // MilliGPUs counts thousandths of a GPU.
 type MilliGPUs int64
 
-// mostGPUs keeps every sum over a fleet within 64 bits.
-const mostGPUs = 1_000_000
+// InUnits gives the number of GPUs, which may be fractional.
+func (m MilliGPUs) InUnits() float64 { return float64(m) / WholeGPU }
+
+// Devices is the fewest devices that hold this many thousandths.
+func (m MilliGPUs) Devices() int64 {
+	devices := int64(m / WholeGPU)
+	if m%WholeGPU > 0 {
+		devices++
+	}
+	return devices
+}
+
+// maxNodeGPUs keeps every sum over a fleet within 64 bits.
+const maxNodeGPUs = 1_000_000 * WholeGPU
 
 // GPUsIn counts the whole GPUs among quantities. Slices of one are other resources, and are left out.
 func GPUsIn(quantities map[string]string) (gpus MilliGPUs, readable bool) {
 	for _, name := range GPUs {
-		if text, listed := quantities[name]; listed {
-			q, ok := Parse(text)
-			if !ok || q.CmpInt64(mostGPUs) > 0 {
-				return 0, false
-			}
-			gpus += MilliGPUs(q.MilliValue())
+		text, listed := quantities[name]
+		if !listed {
+			continue
 		}
+		amount, ok := amountUpTo(maxNodeGPUs, name, text)
+		if !ok {
+			return 0, false
+		}
+		gpus += MilliGPUs(amount)
 	}
 	return gpus, true
 }
@@ -78,7 +92,8 @@ func WithheldGPUs(capacity, allocatable map[string]string) MilliGPUs {
 // A share is never split between devices, so a node of 8 GPUs holds 8 tasks of 0.6, not 13.
 type GPURequest struct{ Count, Share int32 }
 
-// GPURequestOf takes a request in thousandths, which is for whole GPUs or for a share of one.
+// GPURequestOf takes a request in thousandths, which must be for whole GPUs or for a share of one,
+// and more than zero.
 func GPURequestOf(amount int64) GPURequest {
 	return GPURequest{Count: int32(max(1, amount/WholeGPU)), Share: int32(min(amount, WholeGPU))}
 }

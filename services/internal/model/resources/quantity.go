@@ -12,12 +12,11 @@ import (
 // Kubernetes' parser works out any power of ten that it is given, however long that takes.
 var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2}`)
 
+const maxQuantityBytes = 64
+
 // Parse returns false for a quantity that is unreadable, negative, or 2^63-1 or more.
 func Parse(text string) (resource.Quantity, bool) {
-	const longest = 64
-	// The parser reads a bare suffix or sign as zero.
-	if len(text) > longest || !strings.ContainsAny(text[:numberEnd(text)], "0123456789") ||
-		(strings.ContainsAny(text, "eE") && hugeExponent.MatchString(text)) {
+	if len(text) > maxQuantityBytes || !startsWithNumber(text) || hasHugeExponent(text) {
 		return resource.Quantity{}, false
 	}
 	q, err := resource.ParseQuantity(text)
@@ -25,7 +24,16 @@ func Parse(text string) (resource.Quantity, bool) {
 	return q, err == nil && q.Sign() >= 0 && q.CmpInt64(math.MaxInt64) < 0
 }
 
-func numberEnd(text string) int { return len(text) - len(strings.TrimLeft(text, "+-.0123456789")) }
+// startsWithNumber is false for a bare suffix or sign, which Kubernetes' parser reads as zero.
+func startsWithNumber(text string) bool {
+	suffix := strings.TrimLeft(text, "+-.0123456789")
+	return strings.ContainsAny(text[:len(text)-len(suffix)], "0123456789")
+}
+
+func hasHugeExponent(text string) bool {
+	// The first test spares nearly every quantity the slower second.
+	return strings.ContainsAny(text, "eE") && hugeExponent.MatchString(text)
+}
 
 // Invalid lists, in order, the resources whose quantity Parse refuses in any of the maps.
 func Invalid(quantities ...map[string]string) []string {

@@ -12,7 +12,9 @@ func TestParse(t *testing.T) {
 			t.Errorf("%q was refused", text)
 		}
 	}
-	for _, text := range []string{"", " 1", "Ki", "m", "+", ".", "12GB", "-1", "NaN", "8Ei", "1e19", "9223372036854775808", "1e999999999", "1e-999999999"} {
+	for _, text := range []string{
+		"", " 1", "Ki", "m", "+", ".", "12GB", "-1", "NaN", "8Ei", "1e19", "9223372036854775808", "1e999999999", "1e-999999999",
+	} {
 		if q, ok := Parse(text); ok {
 			t.Errorf("%q was read as %s", text, q.String())
 		}
@@ -29,6 +31,11 @@ func TestFreeStopsAtZeroAndSkipsWhatIsInvalid(t *testing.T) {
 	if want := []string{"gpu", "mig"}; !slices.Equal(over, want) {
 		t.Errorf("overcommitted is %v, want %v", over, want)
 	}
+}
+
+func TestInvalidNamesEachResourceOnce(t *testing.T) {
+	got := Invalid(quantities{Memory: "12GB", CPU: "4", Pods: "-1"}, nil, quantities{Memory: "lots", CPU: ""})
+	expect(t, "invalid", got, []string{CPU, Memory, Pods})
 }
 
 func FuzzParse(f *testing.F) {
