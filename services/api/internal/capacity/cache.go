@@ -29,7 +29,8 @@ type read struct {
 
 // Nodes returns what load does, or what a recent load with the same key did. Do not change them.
 func (c *Cache) Nodes(ctx context.Context, key string, load func(context.Context) ([]Node, error)) ([]Node, error) {
-	for asked := time.Now(); ; {
+	asked := time.Now()
+	for {
 		r := c.join(ctx, key, load)
 		select {
 		case <-ctx.Done():
@@ -37,12 +38,14 @@ func (c *Cache) Nodes(ctx context.Context, key string, load func(context.Context
 		case <-r.done:
 		}
 		// A small read that began earlier may have missed a change that the caller has made.
-		if r.err != nil || !r.began.Before(asked) || !r.expires.IsZero() {
+		mayBeStale := r.expires.IsZero() && r.began.Before(asked)
+		if r.err != nil || !mayBeStale {
 			return r.nodes, r.err
 		}
 	}
 }
 
+// join returns the key's read that is under way or still valid, and starts one if there is none.
 func (c *Cache) join(ctx context.Context, key string, load func(context.Context) ([]Node, error)) *read {
 	c.mu.Lock()
 	defer c.mu.Unlock()

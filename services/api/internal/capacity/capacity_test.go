@@ -3,7 +3,7 @@ package capacity_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -14,10 +14,12 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/api/internal/capacity"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/resources"
 )
 
 const (
-	gpu   = "nvidia.com/gpu"
+	gpu   = resources.NvidiaGPU
 	slice = "nvidia.com/mig-1g.10gb"
 )
 
@@ -26,23 +28,33 @@ func amounts(text string) map[string]string {
 	m := map[string]string{}
 	for _, pair := range strings.Fields(text) {
 		name, value, _ := strings.Cut(pair, "=")
-		m[strings.NewReplacer("gpu", gpu, "slice", slice).Replace(name)] = value
+		m[strings.NewReplacer("gpu", gpu, "amd", resources.AMDGPU, "slice", slice).Replace(name)] = value
 	}
 	return m
 }
 
-// node has unknown usage if that is "?".
-func node(t *testing.T, state, allocatable, usage, nonWorkflow string, pools ...string) capacity.Node {
+func encode(t *testing.T, text string) []byte {
 	t.Helper()
-	parse := func(text string) capacity.Resources {
-		encoded, encodeErr := json.Marshal(amounts(strings.TrimPrefix(text, "?")))
-		parsed, err := capacity.Parser{}.Parse(encoded)
-		if err = errors.Join(encodeErr, err); err != nil {
-			t.Fatal(err)
-		}
-		return parsed
+	encoded, err := json.Marshal(amounts(text))
+	expect(t, "error", err, nil)
+	return encoded
+}
+
+func parse(t *testing.T, q capacity.Quantities) capacity.Resources {
+	t.Helper()
+	parsed, err := capacity.NewParser().Parse(q)
+	expect(t, "error", err, nil)
+	return parsed
+}
+
+// node has unknown usage if that is "?".
+func node(t *testing.T, state fleet.NodeState, allocatable, usage, nonWorkflow string, pools ...string) capacity.Node {
+	t.Helper()
+	q := capacity.Quantities{Allocatable: encode(t, allocatable), NonWorkflow: encode(t, nonWorkflow)}
+	if usage != "?" {
+		q.Usage = encode(t, usage)
 	}
-	n := capacity.Node{State: state, UsageKnown: usage != "?", Allocatable: parse(allocatable), Usage: parse(usage), NonWorkflow: parse(nonWorkflow)}
+	n := capacity.Node{State: state, Resources: parse(t, q)}
 	for _, place := range pools {
 		n.Pools = append(n.Pools, &musterv1.PoolPlatform{Pool: place[:1], Platform: place[1:]})
 	}
@@ -58,15 +70,15 @@ func expect[T any](t *testing.T, what string, got, want T) {
 
 func TestEveryGPUIsCountedOnce(t *testing.T) {
 	nodes := []capacity.Node{
-		node(t, capacity.Available, "gpu=8 cpu=100m", "gpu=3", "gpu=1", "a1", "a2", "b1"),
-		node(t, capacity.Available, "gpu=6 cpu=200m", "gpu=8", "", "a1"),
-		node(t, capacity.Available, "gpu=4", "?", ""),
-		node(t, capacity.Available, "gpu=1", "gpu=-1", ""),
-		node(t, capacity.Available, "gpu=lots", "", ""),
-		node(t, capacity.Available, "gpu=0 slice=7", "slice=2", ""),
-		node(t, capacity.Cordoned, "gpu=16", "gpu=2", ""),
-		node(t, capacity.Unavailable, "gpu=32", "", ""),
-		node(t, capacity.Stale, "gpu=64", "", ""),
+		node(t, fleet.NodeAvailable, "gpu=8 cpu=100m", "gpu=3", "gpu=1", "a1", "a2", "b1"),
+		node(t, fleet.NodeAvailable, "gpu=6 cpu=200m", "gpu=8", "", "a1"),
+		node(t, fleet.NodeAvailable, "gpu=4", "?", ""),
+		node(t, fleet.NodeAvailable, "gpu=1", "gpu=-1", ""),
+		node(t, fleet.NodeAvailable, "gpu=lots", "", ""),
+		node(t, fleet.NodeAvailable, "gpu=0 slice=7", "slice=2", ""),
+		node(t, fleet.NodeCordoned, "gpu=16", "gpu=2", ""),
+		node(t, fleet.NodeUnavailable, "gpu=32", "", ""),
+		node(t, fleet.NodeStale, "gpu=64", "", ""),
 	}
 	byPool, err := capacity.GroupBy([]string{"pool"})
 	expect(t, "error", err, nil)
@@ -91,6 +103,49 @@ func TestEveryGPUIsCountedOnce(t *testing.T) {
 	}})
 }
 
+func TestWithheldGPUsCountAsUnavailableUnlessTheirNodeIsStale(t *testing.T) {
+	sixOfEight := parse(t, capacity.Quantities{Capacity: encode(t, "gpu=8"), Allocatable: encode(t, "gpu=6"), Usage: encode(t, "")})
+	nodes := []capacity.Node{{State: fleet.NodeAvailable, Resources: sixOfEight}, {State: fleet.NodeStale, Resources: sixOfEight}}
+	total := capacity.Sum(nodes, capacity.Grouping{}).GetTotal()
+	expect(t, "GPUs", total.GetGpus(), &musterv1.Amounts{Allocatable: 16, Free: 6, Unavailable: 2, Stale: 8})
+	expect(t, "the resource", total.GetResources()[gpu], &musterv1.Amounts{Allocatable: 12, Free: 6, Stale: 6})
+}
+
+func TestSumsMayExceed64Bits(t *testing.T) {
+	huge := node(t, fleet.NodeAvailable, "storage=4Ei", "", "")
+	total := capacity.Sum([]capacity.Node{huge, huge, huge, huge}, capacity.Grouping{}).GetTotal()
+	expect(t, "free bytes", total.GetResources()["storage"].GetFree(), 1<<64)
+}
+
+func TestFitTakesEachShareFromItsDevice(t *testing.T) {
+	on := func(amount int32, devices ...int32) (shares []capacity.Share) {
+		for _, device := range devices {
+			shares = append(shares, capacity.Share{Device: device, Amount: amount})
+		}
+		return shares
+	}
+	for _, c := range []struct {
+		name, usage string
+		shares      []capacity.Share
+		tasks       map[string]int64
+	}{
+		{"five of 0.6", "gpu=3", on(600, 0, 1, 2, 3, 4), map[string]int64{"1": 3, "4": 0, "0.6": 3, "0.4": 11}},
+		{"quarters on one device", "gpu=1", on(250, 0, 0, 0, 0), map[string]int64{"1": 7, "0.25": 28}},
+		{"quarters on four devices", "gpu=1", on(250, 0, 2, 4, 6), map[string]int64{"1": 4, "0.25": 28, "0.8": 4}},
+		{"a share beside whole GPUs", "gpu=6500m", on(500, 7), map[string]int64{"1": 1, "0.5": 3}},
+		{"a share on a device that is gone", "gpu=500m", on(500, 8), map[string]int64{"1": 7, "0.5": 14}},
+		{"a share that the usage has yet to include", "", on(500, 0), map[string]int64{"1": 7, "0.5": 15}},
+	} {
+		n := node(t, fleet.NodeAvailable, "gpu=8", c.usage, "")
+		n.Shares = c.shares
+		for request, want := range c.tasks {
+			shape, err := capacity.ParseShape(amounts("gpu=" + request))
+			expect(t, "error", err, nil)
+			expect(t, fmt.Sprint("tasks of ", request, " after ", c.name), shape.Fit([]capacity.Node{n}).GetTasks(), want)
+		}
+	}
+}
+
 func TestFit(t *testing.T) {
 	for _, c := range []struct {
 		shape, allocatable, usage string
@@ -105,12 +160,20 @@ func TestFit(t *testing.T) {
 		{"gpu=1", "gpu=0 slice=7", "", 0, "insufficient " + gpu},
 		{"slice=1", "gpu=0 slice=7", "", 7, ""},
 		{"gpu=1", "gpu=lots", "", 0, "insufficient " + gpu},
+		{"gpu=0.6", "gpu=8", "", 8, ""},
+		{"gpu=0.25", "gpu=8", "gpu=3", 20, ""},
+		{"gpu=0.25", "gpu=8", "gpu=2500m", 20, ""},
+		{"gpu=0.25", "gpu=1", "gpu=100m", 0, "insufficient " + gpu},
+		{"gpu=9", "gpu=8", "?", 0, "insufficient " + gpu},
 		{"gpu=1", "gpu=8", "?", 0, "usage unknown"},
 		{"gpu=1", "gpu=8", "gpu=lots", 0, "usage unknown"},
 	} {
 		shape, err := capacity.ParseShape(amounts(c.shape))
 		expect(t, "error", err, nil)
-		fit := shape.Fit([]capacity.Node{node(t, capacity.Available, c.allocatable, c.usage, ""), node(t, capacity.Cordoned, c.allocatable, "", "")})
+		fit := shape.Fit([]capacity.Node{
+			node(t, fleet.NodeAvailable, c.allocatable, c.usage, ""),
+			node(t, fleet.NodeCordoned, c.allocatable, "", ""),
+		})
 		excluded := map[string]int32{"cordoned": 1}
 		if c.whyNone != "" {
 			excluded[c.whyNone] = 1
@@ -118,7 +181,7 @@ func TestFit(t *testing.T) {
 		expect(t, c.shape+" on "+c.allocatable, fit.GetTasks(), c.tasks)
 		expect(t, c.shape+" on "+c.allocatable, fit.GetExcluded(), excluded)
 	}
-	for _, shape := range []string{"", "gpu=0", "gpu=-1", "cpu=2 memory=64GB"} {
+	for _, shape := range []string{"", "gpu=0", "gpu=-1", "cpu=2 memory=64GB", "gpu=1.5", "gpu=1 amd=1", "gpu=1025"} {
 		if _, err := capacity.ParseShape(amounts(shape)); err == nil {
 			t.Errorf("the shape %q was accepted", shape)
 		}

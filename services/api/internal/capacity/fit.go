@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/jobs"
+	"example.com/muster/services/internal/model/resources"
 )
 
 const (
@@ -18,26 +20,40 @@ const (
 )
 
 // A Shape is what one task requests, in order of name.
-type Shape Resources
+type Shape amounts
 
-// ParseShape reads a task's requests.
-func ParseShape(requests map[string]string) (shape Shape, err error) {
+// ParseShape reads a task's requests. It refuses GPUs that no job could ask for, such as one and a half.
+func ParseShape(requests map[string]string) (Shape, error) {
 	if len(requests) > maxRequests {
 		return nil, fmt.Errorf("a task may request at most %d resources", maxRequests)
 	}
-	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		milli := milliOf(requests[name])
-		if math.IsNaN(milli) {
-			return nil, fmt.Errorf("%.100s: %.64q is not a quantity such as 8, 500m or 64Gi", name, requests[name])
+	var shape Shape
+	gpus := map[string]string{}
+	for _, resource := range slices.Sorted(maps.Keys(requests)) {
+		text := requests[resource]
+		value, ok := resources.LargeAmount(resource, text)
+		if !ok {
+			return nil, fmt.Errorf("%.100s: %.64q is not a quantity such as 8, 500m or 64Gi", resource, text)
 		}
-		if milli > 0 {
-			shape = append(shape, amount{name, milli})
+		if value > 0 {
+			shape = append(shape, amount{resource: resource, value: value})
+		}
+		if resources.IsGPU(resource) {
+			gpus[resource] = text
 		}
 	}
 	if len(shape) == 0 {
-		return nil, errors.New("say what one task requests, such as nvidia.com/gpu=8")
+		return nil, errors.New("say what one task requests, such as " + resources.NvidiaGPU + "=8")
+	}
+	if err := jobs.CheckRequest("requests", gpus); err != nil {
+		return nil, err
 	}
 	return shape, nil
+}
+
+// NeedsGPUs says whether Fit will look at the nodes' Shares.
+func (s Shape) NeedsGPUs() bool {
+	return slices.ContainsFunc(s, func(a amount) bool { return resources.IsGPU(a.resource) })
 }
 
 // Fit counts the tasks that would fit. A task is never split between nodes.
@@ -55,10 +71,13 @@ func (s Shape) Fit(nodes []Node) *musterv1.FitResponse {
 		place := places[key]
 		if place == nil {
 			place = &musterv1.FitPlace{Backend: n.Backend, GpuModel: n.GPUModel}
-			places[key], resp.Places = place, append(resp.Places, place)
+			places[key] = place
+			resp.Places = append(resp.Places, place)
 		}
-		place.Tasks, place.Nodes = place.GetTasks()+tasks, place.GetNodes()+1
-		resp.Tasks, resp.Nodes = resp.GetTasks()+tasks, resp.GetNodes()+1
+		place.Tasks += tasks
+		place.Nodes++
+		resp.Tasks += tasks
+		resp.Nodes++
 	}
 	slices.SortStableFunc(resp.GetPlaces(), func(a, b *musterv1.FitPlace) int { return cmp.Compare(b.GetTasks(), a.GetTasks()) })
 	return resp
@@ -66,26 +85,63 @@ func (s Shape) Fit(nodes []Node) *musterv1.FitResponse {
 
 func (s Shape) fitOn(n *Node) (tasks int64, whyNone string) {
 	switch {
-	case n.State != Available:
-		return 0, n.State
+	case n.State != fleet.NodeAvailable:
+		return 0, string(n.State)
 	case n.Tainted:
 		return 0, "tainted"
 	}
 	// Every task is a pod, of which a node may limit the number.
-	if _, limited := n.Allocatable.of("pods"); limited {
-		s = append(slices.Clip(s), amount{"pods", 1000})
+	if _, limited := n.allocatable.of(resources.Pods); limited {
+		s = append(slices.Clip(s), amount{resource: resources.Pods, value: 1})
 	}
-	most := float64(maxPerNode)
+	tasks = maxPerNode
 	for _, want := range s {
-		have, _ := n.Allocatable.of(want.name)
-		used, known := n.used(want.name)
-		switch {
-		case math.IsNaN(have) || have < want.milli, known && have-used < want.milli:
-			return 0, "insufficient " + want.name
-		case !known:
+		have, _ := n.allocatable.of(want.resource)
+		used, known := n.used(want.resource)
+		if !known && have.value >= want.value {
 			return 0, "usage unknown"
 		}
-		most = min(most, math.Floor((have-used)/want.milli))
+		room := (have.value - used) / want.value
+		if resources.IsGPU(want.resource) {
+			room = min(room, fitOnDevices(resources.GPURequestOf(want.value), have.value, used, n.Shares))
+		}
+		if room <= 0 {
+			return 0, "insufficient " + want.resource
+		}
+		tasks = min(tasks, room)
 	}
-	return int64(most), ""
+	return tasks, ""
+}
+
+// A Share is the part of one GPU that a job holds.
+type Share struct {
+	// Device is the GPU's index on its node, and Amount is in thousandths.
+	Device, Amount int32
+}
+
+// fitOnDevices counts the tasks that fit on a node's GPUs, as the scheduler does.
+//
+// The usage is only a sum, and 3 GPUs could be three tasks of 1 or five tasks of 0.6. So each share is
+// taken from the device that holds it. The rest of the usage is rounded up to whole devices, and
+// takes the emptiest.
+func fitOnDevices(request resources.GPURequest, allocatable, used int64, shares []Share) int64 {
+	count := min(allocatable/resources.WholeGPU, jobs.MaxGPUs)
+	// A constant capacity keeps this off the heap for all but the largest nodes.
+	free := make([]int32, 0, 16)
+	for range count {
+		free = append(free, resources.WholeGPU)
+	}
+	var taken int64
+	for _, share := range shares {
+		used -= int64(share.Amount)
+		if int64(share.Device) < count {
+			free[share.Device] -= share.Amount
+		} else {
+			// The node has lost a GPU since, so it is not known which device the task is on.
+			taken++
+		}
+	}
+	taken += resources.MilliGPUs(max(0, used)).Devices()
+	slices.Sort(free)
+	return request.Fit(free[:max(0, count-taken)])
 }

@@ -1,144 +1,148 @@
-// Package capacity works out what nodes have free: in sums, for a shape of task, and as a map.
+// Package capacity works out what nodes have free: in sums, for a shape of task, and as a map. The
+// arithmetic on one quantity is in model/resources. This package applies it to many nodes at once.
 package capacity
 
 import (
-	"cmp"
 	"encoding/json"
-	"math"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/resources"
 )
 
-// The states of a node that exists.
-const (
-	Available   = "available"
-	Cordoned    = "cordoned"
-	Unavailable = "unavailable"
-	Stale       = "stale"
-)
-
-// wholeGPUs are the resources that count as GPUs. Slices of one do not.
-var wholeGPUs = []string{"nvidia.com/gpu", "amd.com/gpu"}
-
-// A Node is as much of one as capacity depends on.
+// A Node holds the part of a node's description that capacity depends on.
 type Node struct {
-	Backend, Hostname, State, GPUModel string
-	Pools                              []*musterv1.PoolPlatform
+	fleet.NodeKey
+	Resources
+	State    fleet.NodeState
+	GPUModel string
+	Pools    []*musterv1.PoolPlatform
 	// Tainted says that a taint keeps away the task that is being fitted.
-	Tainted                                   bool
-	UsageKnown                                bool
-	Capacity, Allocatable, Usage, NonWorkflow Resources
+	Tainted bool
+	// Shares are the parts of GPUs that jobs hold. They are included in the usage. Only Fit needs them.
+	Shares []Share
 }
 
-// Resources holds amounts in thousandths, which a float64 adds and divides exactly up to 9 TB.
-type Resources []amount
-
-type amount struct {
-	name string
-	// milli is NaN for an invalid quantity.
-	milli float64
-}
-
-// of is zero for a resource that is not listed.
-func (r Resources) of(name string) (milli float64, listed bool) {
-	for _, a := range r {
-		if a.name == name {
-			return a.milli, true
-		}
-	}
-	return 0, false
-}
-
-func (r Resources) hasInvalid() bool {
-	return slices.ContainsFunc(r, func(a amount) bool { return math.IsNaN(a.milli) })
+// Resources are what a node offers, and what its pods request.
+type Resources struct {
+	allocatable, usage, nonWorkflow amounts
+	usageKnown                      bool
+	withheldGPUs                    resources.MilliGPUs
 }
 
 // used is what pods request of a resource, if that is known.
-func (n *Node) used(name string) (milli float64, known bool) {
-	milli, _ = n.Usage.of(name)
-	return milli, n.UsageKnown && !math.IsNaN(milli)
+func (r *Resources) used(resource string) (value int64, known bool) {
+	usage, _ := r.usage.of(resource)
+	return usage.value, r.usageKnown && !usage.invalid
 }
 
-// withheld is the GPUs that the node has but does not offer, as when its device plugin finds them unhealthy.
-func (n *Node) withheld() (milli float64) {
-	for _, name := range wholeGPUs {
-		installed, _ := n.Capacity.of(name)
-		if offered, _ := n.Allocatable.of(name); installed > offered {
-			milli += installed - offered
+// amounts is a slice, since a sum over 100,000 nodes would spend most of its time walking maps.
+type amounts []amount
+
+// An amount is in the units of resources.Amounts. Its value is zero if its quantity is invalid.
+type amount struct {
+	resource string
+	value    int64
+	invalid  bool
+}
+
+func amountsOf(quantities map[string]string) amounts {
+	parsed := make(amounts, 0, len(quantities))
+	for resource, text := range quantities {
+		value, ok := resources.LargeAmount(resource, text)
+		parsed = append(parsed, amount{resource: resource, value: value, invalid: !ok})
+	}
+	return parsed
+}
+
+// of is zero for a resource that is not listed.
+func (list amounts) of(resource string) (_ amount, listed bool) {
+	for _, a := range list {
+		if a.resource == resource {
+			return a, true
 		}
 	}
-	return milli
+	return amount{}, false
 }
 
-func milliOf(text string) float64 {
-	q, ok := resources.Parse(text)
-	switch {
-	case !ok:
-		return math.NaN()
-	case q.CmpInt64(resource.MaxMilliValue) > 0:
-		return q.AsApproximateFloat64() * 1000
+func (list amounts) hasInvalid() bool {
+	return slices.ContainsFunc(list, func(a amount) bool { return a.invalid })
+}
+
+// Quantities are a node's JSON objects of resource names and quantities. Usage is nil if it is unknown.
+type Quantities struct{ Capacity, Allocatable, Usage, NonWorkflow []byte }
+
+// A Parser reads the quantities of many nodes. Most nodes are alike, so it reads each distinct
+// object once.
+type Parser struct {
+	offers map[offerKey]offer
+	usages map[string]amounts
+}
+
+type offerKey struct{ capacity, allocatable string }
+
+type offer struct {
+	allocatable  amounts
+	withheldGPUs resources.MilliGPUs
+}
+
+// NewParser returns a parser for one read of the fleet.
+func NewParser() *Parser { return &Parser{offers: map[offerKey]offer{}, usages: map[string]amounts{}} }
+
+// Parse reads one node's quantities.
+func (p *Parser) Parse(q Quantities) (Resources, error) {
+	offered, err := p.parseOffer(q)
+	if err != nil {
+		return Resources{}, err
 	}
-	return float64(q.MilliValue())
+	usage, err := p.parseUsage(q.Usage)
+	if err != nil {
+		return Resources{}, err
+	}
+	nonWorkflow, err := p.parseUsage(q.NonWorkflow)
+	return Resources{
+		allocatable:  offered.allocatable,
+		withheldGPUs: offered.withheldGPUs,
+		usage:        usage,
+		nonWorkflow:  nonWorkflow,
+		usageKnown:   q.Usage != nil,
+	}, err
 }
 
-// A Parser reads the quantities of many nodes, most of which are alike.
-type Parser map[string]Resources
-
-// Parse reads a JSON object of resource names and quantities.
-func (p Parser) Parse(object []byte) (Resources, error) {
-	if known, ok := p[string(object)]; ok || object == nil {
+func (p *Parser) parseOffer(q Quantities) (offer, error) {
+	if known, ok := p.offers[offerKey{string(q.Capacity), string(q.Allocatable)}]; ok {
 		return known, nil
 	}
-	var quantities map[string]string
-	if err := json.Unmarshal(object, &quantities); err != nil {
-		return nil, err
+	installed, err := decode(q.Capacity)
+	if err != nil {
+		return offer{}, err
 	}
-	parsed := make(Resources, 0, len(quantities))
-	for name, text := range quantities {
-		parsed = append(parsed, amount{name, milliOf(text)})
+	allocatable, err := decode(q.Allocatable)
+	if err != nil {
+		return offer{}, err
 	}
-	p[string(object)] = parsed
+	parsed := offer{allocatable: amountsOf(allocatable), withheldGPUs: resources.WithheldGPUs(installed, allocatable)}
+	p.offers[offerKey{string(q.Capacity), string(q.Allocatable)}] = parsed
 	return parsed, nil
 }
 
-// Map lays out nodes that are in order of backend and hostname.
-func Map(nodes []Node) (maps []*musterv1.NodeMap) {
-	for len(nodes) > 0 {
-		m := &musterv1.NodeMap{Backend: nodes[0].Backend}
-		var states []byte
-		for ; len(nodes) > 0 && nodes[0].Backend == m.GetBackend(); nodes = nodes[1:] {
-			gpus, used := nodes[0].gpus()
-			states = append(states, nodes[0].State[0])
-			m.Hostnames, m.Gpus, m.GpusUsed = append(m.Hostnames, nodes[0].Hostname), append(m.Gpus, gpus), append(m.GpusUsed, used)
-		}
-		m.States = string(states)
-		maps = append(maps, m)
+func (p *Parser) parseUsage(object []byte) (amounts, error) {
+	if known, ok := p.usages[string(object)]; ok {
+		return known, nil
 	}
-	return maps
+	quantities, err := decode(object)
+	if err != nil {
+		return nil, err
+	}
+	parsed := amountsOf(quantities)
+	p.usages[string(object)] = parsed
+	return parsed, nil
 }
 
-// gpus gives -1 for use that is unknown.
-func (n *Node) gpus() (allocatable, used int32) {
-	var have, taken float64
-	known := true
-	for _, name := range wholeGPUs {
-		if milli, _ := n.Allocatable.of(name); !math.IsNaN(milli) {
-			have += milli
-		}
-		milli, ok := n.used(name)
-		taken, known = taken+milli, known && ok
+func decode(object []byte) (quantities map[string]string, err error) {
+	if object != nil {
+		err = json.Unmarshal(object, &quantities)
 	}
-	if !known {
-		taken = -1000
-	}
-	return int32(min(have/1000, math.MaxInt32)), int32(min(math.Ceil(taken/1000), math.MaxInt32))
-}
-
-// Compare orders nodes by backend, then hostname.
-func Compare(n, other Node) int {
-	return cmp.Or(cmp.Compare(n.Backend, other.Backend), cmp.Compare(n.Hostname, other.Hostname))
+	return quantities, err
 }

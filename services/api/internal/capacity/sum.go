@@ -1,78 +1,23 @@
 package capacity
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
+	"example.com/muster/services/internal/model/resources"
 )
-
-// A Grouping says what sums are kept apart.
-type Grouping struct {
-	backend, pool, platform, gpuModel bool
-	// OnlyPool and OnlyPlatform, if set, leave out the groups of a node's other pools and platforms.
-	OnlyPool, OnlyPlatform string
-}
-
-// GroupBy reads the names of a grouping.
-func GroupBy(names []string) (g Grouping, err error) {
-	for _, name := range names {
-		switch name {
-		case "backend":
-			g.backend = true
-		case "pool":
-			g.pool = true
-		case "platform":
-			g.pool, g.platform = true, true
-		case "gpu_model":
-			g.gpuModel = true
-		default:
-			return g, fmt.Errorf("cannot group by %.64q; use backend, pool, platform or gpu_model", name)
-		}
-	}
-	return g, nil
-}
-
-type groupKey struct{ backend, pool, platform, gpuModel string }
-
-func (k groupKey) compare(other groupKey) int {
-	return cmp.Or(cmp.Compare(k.backend, other.backend), cmp.Compare(k.pool, other.pool),
-		cmp.Compare(k.platform, other.platform), cmp.Compare(k.gpuModel, other.gpuModel))
-}
-
-func (g Grouping) keysOf(n *Node) (keys []groupKey) {
-	var key groupKey
-	if g.backend {
-		key.backend = n.Backend
-	}
-	if g.gpuModel {
-		key.gpuModel = n.GPUModel
-	}
-	if !g.pool || len(n.Pools) == 0 {
-		return []groupKey{key}
-	}
-	for _, p := range n.Pools {
-		if key.pool = p.GetPool(); g.platform {
-			key.platform = p.GetPlatform()
-		}
-		wanted := cmp.Or(g.OnlyPool, p.GetPool()) == p.GetPool() && cmp.Or(g.OnlyPlatform, p.GetPlatform()) == p.GetPlatform()
-		if wanted && !slices.Contains(keys, key) {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
 
 // Sum adds nodes up by group, and in all.
 func Sum(nodes []Node, g Grouping) *musterv1.GetCapacityResponse {
-	total, groups := newTally(), map[groupKey]*tally{}
+	total := newTally()
+	groups := map[groupKey]*tally{}
 	grouped := g.backend || g.pool || g.gpuModel
 	for i := range nodes {
 		n := &nodes[i]
-		if total.add(n); !grouped {
+		total.add(n)
+		if !grouped {
 			continue
 		}
 		for _, key := range g.keysOf(n) {
@@ -89,9 +34,11 @@ func Sum(nodes []Node, g Grouping) *musterv1.GetCapacityResponse {
 	return resp
 }
 
-// The parts into which a resource is divided.
+// A part is one of the fields of musterv1.Amounts.
+type part int
+
 const (
-	allocatable = iota
+	allocatable part = iota
 	workflow
 	other
 	free
@@ -100,111 +47,134 @@ const (
 	unavailable
 	stale
 	requested
-	parts
+	partCount
 )
 
-type shares [parts]float64
+// sums holds the parts of one resource. They are floats, since a fleet's bytes can overflow 64 bits.
+type sums [partCount]float64
 
 type tally struct {
 	nodes     *musterv1.NodeCounts
-	resources map[string]*shares
+	resources map[string]*sums
 	// withheld counts among the GPUs, but not among the resources, which are as reported.
-	withheld shares
+	withheld sums
 }
 
-func newTally() *tally { return &tally{nodes: &musterv1.NodeCounts{}, resources: map[string]*shares{}} }
+func newTally() *tally { return &tally{nodes: &musterv1.NodeCounts{}, resources: map[string]*sums{}} }
 
-func (t *tally) of(name string) *shares {
-	s := t.resources[name]
+func (t *tally) of(resource string) *sums {
+	s := t.resources[resource]
 	if s == nil {
-		s = &shares{}
-		t.resources[name] = s
+		s = &sums{}
+		t.resources[resource] = s
 	}
 	return s
 }
 
 func (t *tally) add(n *Node) {
 	t.nodes.Total++
-	// Where the whole of a node goes, unless it is available and its usage is known.
-	whole := unknown
+	// All of a resource goes to one part, unless its node is available and its usage is known.
+	undivided := unknown
+	withheldPart := unavailable
 	switch n.State {
-	case Cordoned:
-		t.nodes.Cordoned, whole = t.nodes.GetCordoned()+1, cordoned
-	case Unavailable:
-		t.nodes.Unavailable, whole = t.nodes.GetUnavailable()+1, unavailable
-	case Stale:
-		t.nodes.Stale, whole = t.nodes.GetStale()+1, stale
+	case fleet.NodeCordoned:
+		t.nodes.Cordoned++
+		undivided = cordoned
+	case fleet.NodeUnavailable:
+		t.nodes.Unavailable++
+		undivided = unavailable
+	case fleet.NodeStale:
+		t.nodes.Stale++
+		undivided = stale
+		withheldPart = stale
 	default:
 		t.nodes.Available++
 	}
-	withheld := n.withheld()
-	if t.withheld[allocatable] += withheld; n.State == Stale {
-		t.withheld[stale] += withheld
-	} else {
-		t.withheld[unavailable] += withheld
+	t.withheld[allocatable] += float64(n.withheldGPUs)
+	t.withheld[withheldPart] += float64(n.withheldGPUs)
+	t.addAllocatable(n, undivided)
+	t.addUsage(n)
+	if n.allocatable.hasInvalid() || n.usage.hasInvalid() || n.nonWorkflow.hasInvalid() {
+		t.nodes.WithInvalidQuantities++
 	}
-	for _, a := range n.Allocatable {
-		if math.IsNaN(a.milli) {
+}
+
+func (t *tally) addAllocatable(n *Node, undivided part) {
+	for _, have := range n.allocatable {
+		if have.invalid {
 			continue
 		}
-		s := t.of(a.name)
-		s[allocatable] += a.milli
-		used, known := n.used(a.name)
-		if n.State != Available || !known {
-			s[whole] += a.milli
+		s := t.of(have.resource)
+		s[allocatable] += float64(have.value)
+		used, known := n.used(have.resource)
+		if n.State != fleet.NodeAvailable || !known {
+			s[undivided] += float64(have.value)
 			continue
 		}
 		// One node's excess must not take away from what another has free.
-		used = min(used, a.milli)
-		others, _ := n.NonWorkflow.of(a.name)
-		if others = min(others, used); math.IsNaN(others) {
-			others = 0
-		}
-		s[workflow] += used - others
-		s[other] += others
-		s[free] += a.milli - used
+		used = min(used, have.value)
+		nonWorkflow, _ := n.nonWorkflow.of(have.resource)
+		byOthers := min(nonWorkflow.value, used)
+		s[workflow] += float64(used - byOthers)
+		s[other] += float64(byOthers)
+		s[free] += float64(have.value - used)
 	}
+}
+
+func (t *tally) addUsage(n *Node) {
 	overcommitted := false
-	for _, a := range n.Usage {
-		if a.milli > 0 {
-			t.of(a.name)[requested] += a.milli
-			have, _ := n.Allocatable.of(a.name)
-			overcommitted = overcommitted || a.milli > have
+	for _, used := range n.usage {
+		if used.value == 0 {
+			continue
+		}
+		t.of(used.resource)[requested] += float64(used.value)
+		have, _ := n.allocatable.of(used.resource)
+		if !have.invalid && used.value > have.value {
+			overcommitted = true
 		}
 	}
 	if overcommitted {
 		t.nodes.Overcommitted++
 	}
-	if !n.UsageKnown {
+	if !n.usageKnown {
 		t.nodes.UsageUnknown++
-	}
-	if n.Allocatable.hasInvalid() || n.Usage.hasInvalid() || n.NonWorkflow.hasInvalid() {
-		t.nodes.WithInvalidQuantities++
 	}
 }
 
 func (t *tally) capacity(key groupKey) *musterv1.Capacity {
-	c := &musterv1.Capacity{
-		Backend: key.backend, Pool: key.pool, Platform: key.platform, GpuModel: key.gpuModel,
-		Nodes: t.nodes, Resources: map[string]*musterv1.Amounts{},
-	}
 	gpus := t.withheld
-	for name, s := range t.resources {
-		c.Resources[name] = s.amounts()
-		if slices.Contains(wholeGPUs, name) {
-			for part := range gpus {
-				gpus[part] += s[part]
+	byResource := map[string]*musterv1.Amounts{}
+	for resource, s := range t.resources {
+		byResource[resource] = s.inUnits(resource)
+		if resources.IsGPU(resource) {
+			for p := range gpus {
+				gpus[p] += s[p]
 			}
 		}
 	}
-	c.Gpus = gpus.amounts()
-	return c
+	return &musterv1.Capacity{
+		Backend:   key.backend,
+		Pool:      key.pool,
+		Platform:  key.platform,
+		GpuModel:  key.gpuModel,
+		Nodes:     t.nodes,
+		Resources: byResource,
+		// Every make of GPU is counted in the same units.
+		Gpus: gpus.inUnits(resources.NvidiaGPU),
+	}
 }
 
-func (s *shares) amounts() *musterv1.Amounts {
+func (s *sums) inUnits(resource string) *musterv1.Amounts {
+	units := func(p part) float64 { return resources.InUnits(resource, s[p]) }
 	return &musterv1.Amounts{
-		Allocatable: s[allocatable] / 1000, Workflow: s[workflow] / 1000, Other: s[other] / 1000, Free: s[free] / 1000,
-		Unknown: s[unknown] / 1000, Cordoned: s[cordoned] / 1000, Unavailable: s[unavailable] / 1000, Stale: s[stale] / 1000,
-		Requested: s[requested] / 1000,
+		Allocatable: units(allocatable),
+		Workflow:    units(workflow),
+		Other:       units(other),
+		Free:        units(free),
+		Unknown:     units(unknown),
+		Cordoned:    units(cordoned),
+		Unavailable: units(unavailable),
+		Stale:       units(stale),
+		Requested:   units(requested),
 	}
 }

@@ -4,12 +4,16 @@ package fleetmetrics
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/storage/database"
 )
@@ -18,19 +22,18 @@ const (
 	cacheFor    = 5 * time.Second
 	readTimeout = 5 * time.Second
 	maxBackends = 1000
-	unavailable = "unavailable"
 )
 
 var (
-	states = []string{"available", "cordoned", unavailable, "stale"}
-
 	readable = describe("muster_fleet_readable", "Whether the fleet's state could be read. If not, its other metrics are left out.")
 	online   = describe("muster_backend_online", "Whether the backend's agent is being heard.", "backend")
 	held     = describe("muster_backend_inventory_held", "Whether an inventory is waiting for a person's decision.", "backend")
 	flagged  = describe("muster_flagged_nodes", "Nodes that keep dropping out, or fail several workflows.", "backend")
 	nodes    = describe("muster_nodes", "Nodes that exist.", "backend", "state")
-	gpus     = describe("muster_gpus", "Whole GPUs, by their node's state. One that is installed but not allocatable is unavailable.", "backend", "state")
-	webhooks = describe("muster_webhook_deliveries", "Messages that are being retried, or have failed for good in the last day.", "state")
+	gpus     = describe("muster_gpus",
+		"Whole GPUs, by their node's state. One that is installed but not allocatable is unavailable.", "backend", "state")
+	webhooks = describe("muster_webhook_deliveries",
+		"Messages that are being retried, or have failed for good in the last day.", "state")
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -65,8 +68,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		if err != nil {
 			c.Log.Warn("cannot read the fleet's metrics", "error", err)
 		}
-		fresh.add(readable, truth(err == nil))
-		c.cached, c.readAt = fresh, time.Now()
+		fresh.add(readable, oneIf(err == nil))
+		c.cached = fresh
+		c.readAt = time.Now()
 	}
 	for _, metric := range c.cached {
 		out <- metric
@@ -79,7 +83,7 @@ func (s *samples) add(desc *prometheus.Desc, value float64, labels ...string) {
 	*s = append(*s, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...))
 }
 
-func truth(b bool) float64 {
+func oneIf(b bool) float64 {
 	if b {
 		return 1
 	}
@@ -87,12 +91,14 @@ func truth(b bool) float64 {
 }
 
 func read(ctx context.Context, q database.Querier) (s samples, err error) {
-	backends, err := database.Collect[struct {
+	type backend struct {
 		Name         string
 		Online, Held bool
 		Flagged      float64
-	}](ctx, q, `
-		SELECT name, online, held_inventory_at IS NOT NULL, (SELECT count(*) FROM taskfailure.v1_flagged_nodes WHERE backend = b.name)
+	}
+	backends, err := database.Structs[backend](ctx, q, `
+		SELECT name, online, held_inventory_at IS NOT NULL AS held,
+			(SELECT count(*) FROM taskfailure.v1_flagged_nodes WHERE backend = b.name) AS flagged
 		FROM nodestate.v1_backends b WHERE retired_at IS NULL ORDER BY name LIMIT $1`, maxBackends)
 	if err != nil {
 		return nil, err
@@ -102,16 +108,17 @@ func read(ctx context.Context, q database.Querier) (s samples, err error) {
 		return nil, err
 	}
 	for _, b := range backends {
-		s.add(online, truth(b.Online), b.Name)
-		s.add(held, truth(b.Held), b.Name)
+		s.add(online, oneIf(b.Online), b.Name)
+		s.add(held, oneIf(b.Held), b.Name)
 		s.add(flagged, b.Flagged, b.Name)
-		for _, state := range states {
-			s.add(nodes, nodesIn[place{b.Name, state}], b.Name, state)
-			s.add(gpus, gpusIn[place{b.Name, state}], b.Name, state)
+		for _, state := range fleet.PresentStates {
+			s.add(nodes, nodesIn[group{b.Name, state}], b.Name, string(state))
+			s.add(gpus, gpusIn[group{b.Name, state}], b.Name, string(state))
 		}
 	}
 	var retrying, failed float64
-	if err := q.QueryRow(ctx, `SELECT coalesce(sum(retrying), 0), coalesce(sum(failed), 0) FROM taskfailure.v1_webhooks`).Scan(&retrying, &failed); err != nil {
+	columns := database.Columns{"coalesce(sum(retrying), 0)": &retrying, "coalesce(sum(failed), 0)": &failed}
+	if err := database.One(ctx, q, columns, `SELECT {columns} FROM taskfailure.v1_webhooks`); err != nil {
 		return nil, err
 	}
 	s.add(webhooks, retrying, "retrying")
@@ -119,33 +126,57 @@ func read(ctx context.Context, q database.Querier) (s samples, err error) {
 	return s, nil
 }
 
-type place struct{ backend, state string }
+type group struct {
+	backend string
+	state   fleet.NodeState
+}
 
-// countByState groups by the quantities as they were written, of which a fleet has only a few.
-func countByState(ctx context.Context, q database.Querier) (nodesIn, gpusIn map[place]float64, err error) {
-	nodesIn, gpusIn = map[place]float64{}, map[place]float64{}
+// countByState has PostgreSQL group nodes by their GPU quantities as they were written, of which a
+// fleet has only a few.
+func countByState(ctx context.Context, q database.Querier) (nodesIn, gpusIn map[group]float64, err error) {
+	nodesIn = map[group]float64{}
+	gpusIn = map[group]float64{}
 	var (
-		at                    place
+		key                   group
 		allocatable, capacity []string
 		count                 float64
 	)
-	return nodesIn, gpusIn, database.Each(ctx, q, `
-		SELECT backend, state,
-			ARRAY[coalesce(allocatable ->> 'nvidia.com/gpu', '0'), coalesce(allocatable ->> 'amd.com/gpu', '0')],
-			ARRAY[coalesce(capacity ->> 'nvidia.com/gpu', '0'), coalesce(capacity ->> 'amd.com/gpu', '0')], count(*)
-		FROM nodestate.v1_nodes WHERE present GROUP BY 1, 2, 3, 4`,
-		nil, []any{&at.backend, &at.state, &allocatable, &capacity, &count}, func() error {
-			nodesIn[at] += count
-			for i := range allocatable {
-				usable, ok := resources.Parse(allocatable[i])
-				if !ok {
-					continue
-				}
-				gpusIn[at] += count * usable.AsApproximateFloat64()
-				if installed, ok := resources.Parse(capacity[i]); ok {
-					gpusIn[place{at.backend, unavailable}] += count * max(0, installed.AsApproximateFloat64()-usable.AsApproximateFloat64())
-				}
-			}
-			return nil
-		})
+	columns := database.Columns{
+		"backend":          &key.backend,
+		"state":            &key.state,
+		"allocatable_gpus": &allocatable,
+		"capacity_gpus":    &capacity,
+		"count(*)":         &count,
+	}
+	sql := `
+		SELECT {columns} FROM (
+			SELECT backend, state, ` + gpuArray("allocatable") + ` AS allocatable_gpus, ` + gpuArray("capacity") + ` AS capacity_gpus
+			FROM nodestate.v1_nodes WHERE present
+		) n GROUP BY backend, state, allocatable_gpus, capacity_gpus`
+	err = database.ForEach(ctx, q, columns, sql, nil, func() error {
+		offered, _ := resources.GPUsIn(byResource(allocatable))
+		withheld := resources.WithheldGPUs(byResource(capacity), byResource(allocatable))
+		nodesIn[key] += count
+		gpusIn[key] += count * offered.InUnits()
+		gpusIn[group{key.backend, fleet.NodeUnavailable}] += count * withheld.InUnits()
+		return nil
+	})
+	return nodesIn, gpusIn, err
+}
+
+// gpuArray is the SQL for an array of a column's quantities, one for each of resources.GPUs.
+func gpuArray(column string) string {
+	quantities := xslices.Map(resources.GPUs, func(resource string) string {
+		return fmt.Sprintf("coalesce(%s ->> '%s', '0')", column, resource)
+	})
+	return "ARRAY[" + strings.Join(quantities, ", ") + "]"
+}
+
+// byResource names the quantities of a gpuArray.
+func byResource(array []string) map[string]string {
+	quantities := map[string]string{}
+	for i, resource := range resources.GPUs {
+		quantities[resource] = array[i]
+	}
+	return quantities
 }

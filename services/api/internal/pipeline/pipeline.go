@@ -1,4 +1,4 @@
-// Package pipeline implements PipelineService.
+// Package pipeline implements PipelineService, which asks Kafka for the services' lag and the newest dead letters.
 package pipeline
 
 import (
@@ -28,7 +28,7 @@ const (
 	recentLetters = 100
 )
 
-// Server must be closed.
+// Server implements PipelineService. It must be closed.
 type Server struct {
 	musterv1.UnimplementedPipelineServiceServer
 	cluster *kafka.Cluster
@@ -71,8 +71,11 @@ func (s *Server) GetLag(ctx context.Context, _ *musterv1.GetLagRequest) (*muster
 			}
 			for _, lag := range inspect.ByTopic(partitions) {
 				response.Lags = append(response.Lags, &musterv1.ConsumerLag{
-					Service: owner.Name, Topic: lag.Topic, Members: int32(lag.Members),
-					UnreadRecords: lag.Records, Age: durationpb.New(lag.Age()),
+					Service:       owner.Name,
+					Topic:         lag.Topic,
+					Members:       int32(lag.Members),
+					UnreadRecords: lag.Records,
+					Age:           durationpb.New(lag.Age()),
 				})
 			}
 		}
@@ -87,17 +90,25 @@ func (s *Server) ListRecentDeadLetters(ctx context.Context, _ *musterv1.ListRece
 		response := &musterv1.ListRecentDeadLettersResponse{Total: total}
 		for _, l := range letters {
 			response.DeadLetters = append(response.DeadLetters, &musterv1.DeadLetterSummary{
-				Id: l.ID, Time: l.GetTime(), Service: l.GetService(), Backend: l.GetBackend(), Key: l.Key, Reason: safetext.Clean(l.GetReason()),
+				Id:      l.ID,
+				Time:    l.GetTime(),
+				Service: l.GetService(),
+				Backend: l.GetBackend(),
+				Key:     l.Key,
+				Reason:  safetext.Clean(l.GetReason()),
 			})
 		}
 		return response, err
 	})
 }
 
-// ask puts a question to Kafka once for all who want the answer, whichever of them gives up.
-func ask[R any](ctx context.Context, s *Server, question string, fetch func(context.Context, *inspect.Inspector) (*R, error)) (*R, error) {
+// ask puts a question to Kafka once for all who want the answer. It goes on if the first of them gives up.
+func ask[R any](
+	ctx context.Context, s *Server, question string, fetch func(context.Context, *inspect.Inspector) (*R, error),
+) (*R, error) {
 	if s.cluster == nil {
-		return nil, status.Errorf(codes.FailedPrecondition, "to show lag and dead letters, the api service needs %s", settings.Name("kafka-brokers"))
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"to show lag and dead letters, the api service needs %s", settings.Name("kafka-brokers"))
 	}
 	done := s.asking.DoChan(question, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)

@@ -20,15 +20,16 @@ const goneAfter = 7 * timeline.Day
 type tally struct {
 	start, end time.Time
 
-	fleet counts
-	seen  int32
-	nodes []*musterv1.NodeReliability
-	edges []edge
+	fleet     counts
+	nodeCount int32
+	nodes     []*musterv1.NodeReliability
+	edges     []edge
 }
 
 type counts struct {
 	removals, notReady, gpuLosses, planned, spot int32
-	up, down                                     float64
+	// These are in hours.
+	up, down float64
 }
 
 // An edge is where the number of nodes that are down moves by one.
@@ -37,20 +38,22 @@ type edge struct {
 	by int32
 }
 
-// addNode takes all of a node's past, also what is outside the period.
+// addNode needs all of a node's past, since a fault may have begun before the period.
 func (t *tally) addNode(key fleet.NodeKey, past timeline.Past) {
 	var (
-		own   counts
-		node  = &musterv1.NodeReliability{Backend: key.Backend, Hostname: key.Hostname}
-		edges = len(t.edges)
+		own         counts
+		node        = &musterv1.NodeReliability{Backend: key.Backend, Hostname: key.Hostname}
+		edgesBefore = len(t.edges)
 	)
+	// The node counts until the period ends, or until it has been gone for good.
 	horizon := t.end
 	if gone := goneSince(past.Phases); !gone.IsZero() {
 		horizon = times.Earliest(horizon, gone.Add(goneAfter))
 	}
 	episodes, standings := timeline.Checkpoint{}.Follow(past)
 	for i, standing := range standings {
-		from, until := times.Latest(past.Phases[i].At, t.start), horizon
+		from := times.Latest(past.Phases[i].At, t.start)
+		until := horizon
 		if i+1 < len(standings) {
 			until = times.Earliest(until, past.Phases[i+1].At)
 		}
@@ -69,15 +72,19 @@ func (t *tally) addNode(key fleet.NodeKey, past timeline.Past) {
 		if e.Kind != timeline.Fault {
 			continue
 		}
-		node.LastFaultAt, node.Down = timestamppb.New(e.BeganAt), horizon.Equal(t.end) && (e.EndedAt.IsZero() || !e.EndedAt.Before(t.end))
-		if from, until := times.Latest(e.BeganAt, t.start), times.Earliest(e.EndedAt, horizon); inPeriod || until.After(t.start) {
+		lastsToEnd := e.EndedAt.IsZero() || !e.EndedAt.Before(t.end)
+		node.LastFaultAt = timestamppb.New(e.BeganAt)
+		node.Down = lastsToEnd && horizon.Equal(t.end)
+		from := times.Latest(e.BeganAt, t.start)
+		until := times.Earliest(e.EndedAt, horizon)
+		if inPeriod || until.After(t.start) {
 			own.down += max(0, until.Sub(from).Hours())
 			t.edges = append(t.edges, edge{from, 1}, edge{until, -1})
 		}
 	}
-	affected := len(t.edges) > edges
+	affected := len(t.edges) > edgesBefore
 	if affected || own.up > 0 {
-		t.seen++
+		t.nodeCount++
 	}
 	t.fleet.add(own)
 	if affected {
@@ -114,14 +121,25 @@ func (c *counts) count(e timeline.Episode) {
 }
 
 func (c *counts) add(other counts) {
-	c.up, c.down, c.planned, c.spot = c.up+other.up, c.down+other.down, c.planned+other.planned, c.spot+other.spot
-	c.removals, c.notReady, c.gpuLosses = c.removals+other.removals, c.notReady+other.notReady, c.gpuLosses+other.gpuLosses
+	c.removals += other.removals
+	c.notReady += other.notReady
+	c.gpuLosses += other.gpuLosses
+	c.planned += other.planned
+	c.spot += other.spot
+	c.up += other.up
+	c.down += other.down
 }
 
 func (c counts) reliability() *musterv1.Reliability {
 	r := &musterv1.Reliability{
-		Faults: c.removals + c.notReady + c.gpuLosses, Removals: c.removals, NotReady: c.notReady, GpuLosses: c.gpuLosses,
-		PlannedDepartures: c.planned, SpotReclaims: c.spot, DowntimeHours: round(c.down), UptimeHours: round(c.up),
+		Faults:            c.removals + c.notReady + c.gpuLosses,
+		Removals:          c.removals,
+		NotReady:          c.notReady,
+		GpuLosses:         c.gpuLosses,
+		PlannedDepartures: c.planned,
+		SpotReclaims:      c.spot,
+		DowntimeHours:     round(c.down),
+		UptimeHours:       round(c.up),
 	}
 	if r.GetFaults() > 0 {
 		r.HoursBetweenFailures = new(round(c.up / float64(r.GetFaults())))
@@ -133,15 +151,21 @@ func (c counts) reliability() *musterv1.Reliability {
 func (t *tally) report() *musterv1.GetReliabilityResponse {
 	slices.SortFunc(t.nodes, worstFirst)
 	resp := &musterv1.GetReliabilityResponse{
-		StartTime: timestamppb.New(t.start), EndTime: timestamppb.New(t.end), Fleet: t.fleet.reliability(),
-		NodeCount: t.seen, AffectedNodeCount: int32(len(t.nodes)), Nodes: t.nodes,
+		StartTime:         timestamppb.New(t.start),
+		EndTime:           timestamppb.New(t.end),
+		Fleet:             t.fleet.reliability(),
+		NodeCount:         t.nodeCount,
+		AffectedNodeCount: int32(len(t.nodes)),
+		Nodes:             t.nodes,
 	}
 	// A node that returns at the moment another fails was not down with it.
 	slices.SortFunc(t.edges, func(a, b edge) int { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.by, b.by)) })
 	var down int32
 	for _, e := range t.edges {
-		if down += e.by; down > resp.GetMostDownAtOnce() {
-			resp.MostDownAtOnce, resp.MostDownAt = down, timestamppb.New(e.at)
+		down += e.by
+		if down > resp.GetMostDownAtOnce() {
+			resp.MostDownAtOnce = down
+			resp.MostDownAt = timestamppb.New(e.at)
 		}
 	}
 	return resp

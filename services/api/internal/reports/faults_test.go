@@ -19,8 +19,8 @@ var kinds = map[rune]timeline.Facts{
 	'c': {Cordoned: true, Allocatable: 8000},
 	's': {ScalingDown: true, Allocatable: 8000},
 	'p': {Available: true, Reclaimed: true, Allocatable: 8000},
-	'x': {Removal: "deleted"},
-	'r': {Removal: "backend_retired"},
+	'x': {Removal: fleet.RemovedByDelete},
+	'r': {Removal: fleet.RemovedByRetiring},
 }
 
 func hour(n int) time.Time { return ownertest.At(3600 * n) }
@@ -79,7 +79,8 @@ func TestTheFleetsFiguresAndTheWorstFirst(t *testing.T) {
 		nodes = append(nodes, fmt.Sprint(n.GetHostname(), " ", n.GetReliability().GetHoursBetweenFailures(), n.GetDown()))
 	}
 	ownertest.Expect(t, "nodes", []string{"2 2 true", "1 3 false", "0 5 false"}, nodes)
-	ownertest.Expect(t, "nodes, affected, most at once", []int32{4, 3, 2}, []int32{r.GetNodeCount(), r.GetAffectedNodeCount(), r.GetMostDownAtOnce()})
+	ownertest.Expect(t, "nodes, affected, most at once", []int32{4, 3, 2},
+		[]int32{r.GetNodeCount(), r.GetAffectedNodeCount(), r.GetMostDownAtOnce()})
 	ownertest.Expect(t, "when", hour(3), r.GetMostDownAt().AsTime())
 	ownertest.Expect(t, "hours between failures", 18.0/4, r.GetFleet().GetHoursBetweenFailures())
 }

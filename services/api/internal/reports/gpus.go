@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/safetext"
-	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/storage/database"
 )
@@ -44,61 +44,68 @@ type window struct {
 }
 
 // A change sums the steps of one state within one period. Those before the window count at its start.
+// A step is a rise or fall in the number of GPUs in a state.
 type change struct {
 	Names  []string
 	State  string
 	Period time.Time
 	GPUs   float64
-	// Lag is in GPU-seconds.
+	// Lag corrects for steps that come after the period's start. If 8 GPUs arrive 10 s into the period,
+	// GPUs is 8 and Lag is 80 GPU-seconds, which are taken off 8 times the period's length.
 	Lag float64
 }
 
-// changes reads the ledger, first merging the steps that no period or gap divides. A gap then moves
-// every step before its end to the state offline, from the later of the two's starts until that end.
+// changes reads the steps, and merges those that no period or gap divides.
+//
+// A gap is a time in which a backend was offline, and all its GPUs count as offline during it. Say that
+// 8 GPUs became idle at 10:00, and there is a gap from 10:20 to 10:30. The query adds steps that move
+// them from idle to offline at 10:20, and back at 10:30. So every step before a gap's end is moved to
+// offline, from the later of the two starts until that end.
 func (w window) changes(ctx context.Context, q database.Querier, g grouping) ([]change, error) {
-	return database.Collect[change](ctx, q, `
+	return database.Structs[change](ctx, q, `
 		WITH gaps AS MATERIALIZED (
-			SELECT backend, greatest(began_at, $1) AS since, least(ended_at, $2) AS until FROM nodestate.v1_offline_periods
-			WHERE began_at < $2 AND coalesce(ended_at, $2) > $1
+			SELECT backend, greatest(began_at, @start) AS since, least(ended_at, @end) AS until
+			FROM nodestate.v1_offline_periods WHERE began_at < @end AND coalesce(ended_at, @end) > @start
 		), edges AS (
 			SELECT backend, array_agg(edge ORDER BY edge) AS times FROM gaps, unnest(ARRAY[since, until]) edge GROUP BY backend
 		), steps AS MATERIALIZED (
 			SELECT backend, `+g.names+` AS names, state, start AS began_at, sum(gpus) AS gpus,
-				coalesce(sum(lag_gpu_seconds + gpus * extract(epoch FROM began_at - start)) FILTER (WHERE began_at >= $1), 0) AS lag
+				coalesce(sum(lag_gpu_seconds + gpus * extract(epoch FROM began_at - start)) FILTER (WHERE began_at >= @start), 0) AS lag
 			FROM (
-				SELECT *, greatest($1, date_bin($3, began_at, $1), times[width_bucket(began_at, times)]) AS start
-				FROM `+g.source+` s LEFT JOIN edges USING (backend) WHERE began_at < $2 AND ($4 = '' OR backend = $4)
+				SELECT *, greatest(@start, date_bin(@width, began_at, @start), times[width_bucket(began_at, times)]) AS start
+				FROM `+g.source+` s LEFT JOIN edges USING (backend)
+				WHERE began_at < @end AND (@backend = '' OR backend = @backend)
 			) binned GROUP BY 1, 2, 3, 4
-		), unheard AS (
+		), in_gaps AS (
 			SELECT names, state, greatest(began_at, since) AS began_at, until, sum(gpus) AS gpus,
 				coalesce(sum(lag) FILTER (WHERE began_at >= since), 0) AS lag
 			FROM steps JOIN gaps USING (backend) WHERE began_at < until GROUP BY 1, 2, 3, 4
 		), moved AS (
 			SELECT names, state, began_at, gpus, lag FROM steps
 			UNION ALL
-			SELECT names, side.state, edge.began_at, side.sign * edge.gpus, side.sign * edge.lag FROM unheard u,
+			SELECT names, side.state, edge.began_at, side.sign * edge.gpus, side.sign * edge.lag FROM in_gaps u,
 				LATERAL (VALUES (u.state, -1), ('`+offline+`', 1)) side (state, sign),
 				LATERAL (VALUES (u.began_at, u.gpus, u.lag), (u.until, -u.gpus, 0)) edge (began_at, gpus, lag)
 		)
-		SELECT names, state, period, sum(gpus)::float8, sum(lag + gpus * extract(epoch FROM began_at - period))::float8
-		FROM moved, date_bin($3, began_at, $1) period WHERE began_at < $2 GROUP BY 1, 2, 3 ORDER BY period`,
-		w.start, w.end, w.width, safetext.Clean(w.backend))
+		SELECT names, state, period, sum(gpus)::float8 AS gpus,
+			sum(lag + gpus * extract(epoch FROM began_at - period))::float8 AS lag
+		FROM moved, date_bin(@width, began_at, @start) period WHERE began_at < @end GROUP BY 1, 2, 3 ORDER BY period`,
+		database.Args{"start": w.start, "end": w.end, "width": w.width, "backend": safetext.Clean(w.backend)})
 }
 
-func (w window) gaps(ctx context.Context, q database.Querier) (gaps []*musterv1.OfflinePeriod, err error) {
-	var (
-		backend      string
-		began, ended time.Time
-	)
-	err = database.Each(ctx, q, `
-		SELECT backend, began_at, ended_at FROM nodestate.v1_offline_periods
-		WHERE began_at < $2 AND coalesce(ended_at, $2) > $1 AND ($3 = '' OR backend = $3) ORDER BY began_at DESC, backend LIMIT 1000`,
-		[]any{w.start, w.end, safetext.Clean(w.backend)}, []any{&backend, &began, database.TimeInto(&ended)},
-		func() error {
-			gaps = append(gaps, &musterv1.OfflinePeriod{Backend: backend, StartTime: timestamppb.New(began), EndTime: times.ToProto(ended)})
-			return nil
-		})
-	return gaps, err
+func (w window) gaps(ctx context.Context, q database.Querier) ([]*musterv1.OfflinePeriod, error) {
+	columnsOf := func(gap *musterv1.OfflinePeriod) database.Columns {
+		return database.Columns{
+			"backend":  &gap.Backend,
+			"began_at": database.TimestampInto(&gap.StartTime),
+			"ended_at": database.TimestampInto(&gap.EndTime),
+		}
+	}
+	return database.All(ctx, q, columnsOf, `
+		SELECT {columns} FROM nodestate.v1_offline_periods
+		WHERE began_at < @end AND coalesce(ended_at, @end) > @start AND (@backend = '' OR backend = @backend)
+		ORDER BY began_at DESC, backend LIMIT 1000`,
+		database.Args{"start": w.start, "end": w.end, "backend": safetext.Clean(w.backend)})
 }
 
 // amounts are by state.
@@ -111,9 +118,13 @@ func (a amounts) figures(divisor float64) *musterv1.GPUFigures {
 	}
 	figure := func(amount float64) float64 { return max(0, round(amount/divisor)) }
 	return &musterv1.GPUFigures{
-		Installed: figure(all), Requested: figure(a[timeline.Requested]), Idle: figure(a[timeline.Idle]),
-		Cordoned: figure(a[timeline.Cordoned]), Unavailable: figure(a[timeline.Unavailable]),
-		Unknown: figure(a[timeline.Unknown]), Offline: figure(a[offline]),
+		Installed:   figure(all),
+		Requested:   figure(a[timeline.Requested]),
+		Idle:        figure(a[timeline.Idle]),
+		Cordoned:    figure(a[timeline.Cordoned]),
+		Unavailable: figure(a[timeline.Unavailable]),
+		Unknown:     figure(a[timeline.Unknown]),
+		Offline:     figure(a[offline]),
 	}
 }
 
@@ -147,13 +158,14 @@ func (s *Server) GetGPUHours(ctx context.Context, req *musterv1.GetGPUHoursReque
 		return nil, err
 	}
 	w.backend = req.GetBackend()
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, query.Timeout)
 	defer cancel()
 	changes, err := w.changes(ctx, s.db, g)
 	if err != nil {
-		return nil, queryError(err)
+		return nil, query.Error(err)
 	}
-	total, rows := amounts{}, map[string]amounts{}
+	total := amounts{}
+	rows := map[string]amounts{}
 	for _, c := range changes {
 		seconds := c.GPUs*w.end.Sub(w.start).Seconds() - c.Lag
 		total[c.State] += seconds
@@ -167,20 +179,25 @@ func (s *Server) GetGPUHours(ctx context.Context, req *musterv1.GetGPUHoursReque
 			rows[name][c.State] += seconds
 		}
 	}
-	resp := &musterv1.GetGPUHoursResponse{StartTime: timestamppb.New(w.start), EndTime: timestamppb.New(w.end), Total: total.figures(time.Hour.Seconds())}
+	resp := &musterv1.GetGPUHoursResponse{
+		StartTime: timestamppb.New(w.start),
+		EndTime:   timestamppb.New(w.end),
+		Total:     total.figures(time.Hour.Seconds()),
+	}
 	for _, name := range slices.Sorted(maps.Keys(rows)) {
 		if hours := rows[name].figures(time.Hour.Seconds()); hours.GetInstalled() > 0 {
 			resp.Rows = append(resp.Rows, &musterv1.GPUHoursRow{Name: name, GpuHours: hours})
 		}
 	}
 	if g.source == teamSteps {
+		// A team requests GPUs, but has none installed.
 		resp.Total.Installed = 0
 		for _, row := range resp.GetRows() {
 			row.GpuHours.Installed = 0
 		}
 	}
 	resp.Gaps, err = w.gaps(ctx, s.db)
-	return resp, queryError(err)
+	return resp, query.Error(err)
 }
 
 type seriesQuery struct {
@@ -198,7 +215,8 @@ func (s *Server) GetGPUSeries(ctx context.Context, req *musterv1.GetGPUSeriesReq
 }
 
 func (s *Server) readSeries(ctx context.Context, q seriesQuery) (*musterv1.GetGPUSeriesResponse, error) {
-	now, step := time.Now().Truncate(time.Second), timeline.StepFor(q.span)
+	now := time.Now().Truncate(time.Second)
+	step := timeline.StepFor(q.span)
 	w := window{start: now.Add(-q.span).Truncate(step), end: now, width: step, backend: q.backend}
 	changes, err := w.changes(ctx, s.db, grouping{nodeSteps, "NULL::text[]"})
 	if err != nil {
@@ -208,7 +226,7 @@ func (s *Server) readSeries(ctx context.Context, q seriesQuery) (*musterv1.GetGP
 	return &musterv1.GetGPUSeriesResponse{Step: durationpb.New(step), Points: w.points(changes), Gaps: gaps}, err
 }
 
-// points starts at the first change.
+// points gives the mean GPUs in each period, starting at that of the first change.
 func (w window) points(changes []change) (points []*musterv1.GPUPoint) {
 	if len(changes) == 0 {
 		return nil

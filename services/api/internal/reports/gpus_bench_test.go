@@ -23,11 +23,14 @@ func BenchmarkReports(b *testing.B) {
 			(VALUES (interval '10s', 780), ('5m', 560), ('1h', 140), ('6h', 110), ('24h', 400)) tiers (width, count),
 			generate_series(date_bin(width, now(), 'epoch') - count * width, now(), width) began_at;
 		CREATE UNLOGGED TABLE nodestate.v1_offline_periods AS
-		SELECT ('b' || b) COLLATE "C" AS backend, now() - b * interval '1h' AS began_at, now() - b * interval '59m' AS ended_at FROM generate_series(1, 200) b;
+		SELECT ('b' || b) COLLATE "C" AS backend, now() - b * interval '1h' AS began_at, now() - b * interval '59m' AS ended_at
+		FROM generate_series(1, 200) b;
 		CREATE UNLOGGED TABLE nodestate.v1_node_phases AS
-		SELECT ('b' || n % 200) COLLATE "C" AS backend, ('n' || n) COLLATE "C" AS hostname, now() - p * interval '1d' AS began_at, now() AS received_at,
+		SELECT ('b' || n % 200) COLLATE "C" AS backend, ('n' || n) COLLATE "C" AS hostname,
+			now() - p * interval '1d' AS began_at, now() AS received_at,
 			jsonb_build_object('unready', p % 2 = 0, 'allocatable', 8000) AS facts
 		FROM generate_series(1, 100000) n, generate_series(1, 5) p;
+		CREATE TABLE nodestate.v1_cordon_changes (backend text, hostname text, changed_at timestamptz, cordoned boolean);
 		ANALYZE`)
 	ownertest.Must(b, err)
 	s := New(db)

@@ -40,13 +40,16 @@ func TestOfflineTimeIsCutOutExactly(t *testing.T) {
 			gap    [2]float64
 		)
 		for second, level := range levels {
-			exec(t, `INSERT INTO usage.v1_gpu_steps VALUES ($1, 'idle', $2, $3::int, $3::int * 0.5)`, backend, ownertest.At(second), level-before)
-			if passed, _ := slices.BinarySearch(edges, second+1); second >= 2 && second < 9 {
-				length := map[int]float64{0: 5, 1: 2}[(second-2)/5]
-				if passed%2 == 1 {
-					gap[(second-2)/5] += float64(before+level) / 2 / length
+			exec(t, `INSERT INTO usage.v1_gpu_steps VALUES ($1, 'idle', $2, $3::int, $3::int * 0.5)`,
+				backend, ownertest.At(second), level-before)
+			// The window has a period from second 2 to 7, and a short one from 7 to 9.
+			if second >= 2 && second < 9 {
+				period := (second - 2) / 5
+				mean := float64(before+level) / 2 / []float64{5, 2}[period]
+				if edgesPassed, _ := slices.BinarySearch(edges, second+1); edgesPassed%2 == 1 {
+					gap[period] += mean
 				} else {
-					idle[(second-2)/5] += float64(before+level) / 2 / length
+					idle[period] += mean
 				}
 			}
 			before = level
@@ -68,7 +71,8 @@ func TestOfflineTimeIsCutOutExactly(t *testing.T) {
 		}
 		ownertest.Expect(t, "points", 2, len(points))
 		for i, p := range points {
-			ownertest.Expect(t, "idle, offline and installed", []float64{round(idle[i]), round(gap[i]), round(idle[i] + gap[i])}, figures(p))
+			want := []float64{round(idle[i]), round(gap[i]), round(idle[i] + gap[i])}
+			ownertest.Expect(t, "idle, offline and installed", want, figures(p))
 		}
 	})
 }

@@ -19,8 +19,6 @@ import (
 	"example.com/muster/services/internal/storage/database"
 )
 
-const reliabilityList = "reliability"
-
 type reliabilityQuery struct {
 	span time.Duration
 	// end is zero for now.
@@ -34,63 +32,88 @@ func (s *Server) GetReliability(ctx context.Context, req *musterv1.GetReliabilit
 	if err != nil {
 		return nil, err
 	}
-	size, err := paging.Size(req.GetPageSize())
+	page, err := paging.New[*musterv1.NodeReliability]("reliability", pageKeyParts, req)
 	if err != nil {
 		return nil, err
 	}
 	q := reliabilityQuery{span: span, backend: safetext.Clean(req.GetBackend()), hostname: safetext.Clean(req.GetHostname())}
 	if end := req.GetEndTime(); end != nil {
-		if q.end = end.AsTime(); !end.IsValid() || q.end.Unix() < 0 {
+		q.end = end.AsTime()
+		if !end.IsValid() || q.end.Unix() < 0 {
 			return nil, status.Error(codes.InvalidArgument, "end_time is not a valid time since 1970")
 		}
 	}
-	after, err := readToken(req.GetPageToken(), &q.end)
-	if err != nil {
-		return nil, err
+	var after *musterv1.NodeReliability
+	if page.After != nil {
+		q.end, after, err = parsePageKey(page.After)
+		if err != nil {
+			return nil, err
+		}
 	}
+	// The whole report is shared with other callers, so the page is a new message.
 	whole, err := s.reliability.get(ctx, q, s.readReliability)
 	if err != nil {
 		return nil, err
 	}
-	page := &musterv1.GetReliabilityResponse{
-		StartTime: whole.GetStartTime(), EndTime: whole.GetEndTime(), Fleet: whole.GetFleet(), NodeCount: whole.GetNodeCount(),
-		AffectedNodeCount: whole.GetAffectedNodeCount(), MostDownAtOnce: whole.GetMostDownAtOnce(), MostDownAt: whole.GetMostDownAt(),
-		Nodes: whole.GetNodes(),
-	}
-	if after != nil {
-		first, found := slices.BinarySearchFunc(page.GetNodes(), after, worstFirst)
-		if found {
-			first++
-		}
-		page.Nodes = page.GetNodes()[first:]
-	}
-	if len(page.GetNodes()) > size {
-		page.Nodes, page.NextPageToken = page.GetNodes()[:size], token(whole.GetEndTime().AsTime(), page.GetNodes()[size-1])
-	}
-	return page, nil
+	end := whole.GetEndTime().AsTime()
+	page.AddAll(nodesAfter(whole.GetNodes(), after), func(n *musterv1.NodeReliability) []string { return pageKey(end, n) })
+	return &musterv1.GetReliabilityResponse{
+		StartTime:         whole.GetStartTime(),
+		EndTime:           whole.GetEndTime(),
+		Fleet:             whole.GetFleet(),
+		NodeCount:         whole.GetNodeCount(),
+		AffectedNodeCount: whole.GetAffectedNodeCount(),
+		MostDownAtOnce:    whole.GetMostDownAtOnce(),
+		MostDownAt:        whole.GetMostDownAt(),
+		Nodes:             page.Items,
+		NextPageToken:     page.Next,
+	}, nil
 }
 
-// token holds the period's end too, or downtime would grow and reorder the nodes between pages.
-func token(end time.Time, last *musterv1.NodeReliability) string {
-	return paging.Token(reliabilityList, end.Format(time.RFC3339Nano), strconv.Itoa(int(last.GetReliability().GetFaults())),
-		strconv.FormatFloat(last.GetReliability().GetDowntimeHours(), 'g', -1, 64), last.GetBackend(), last.GetHostname())
+// nodesAfter returns the nodes that are ranked after last, or all of them if that is nil.
+func nodesAfter(nodes []*musterv1.NodeReliability, last *musterv1.NodeReliability) []*musterv1.NodeReliability {
+	if last == nil {
+		return nodes
+	}
+	first, found := slices.BinarySearchFunc(nodes, last, worstFirst)
+	if found {
+		first++
+	}
+	return nodes[first:]
 }
 
-func readToken(text string, end *time.Time) (*musterv1.NodeReliability, error) {
-	key, err := paging.Key(text, reliabilityList, 5)
-	if key == nil {
-		return nil, err
+const pageKeyParts = 5
+
+// pageKey holds the period's end too, or downtime would grow and reorder the nodes between pages.
+func pageKey(end time.Time, n *musterv1.NodeReliability) []string {
+	return []string{
+		end.Format(time.RFC3339Nano),
+		strconv.Itoa(int(n.GetReliability().GetFaults())),
+		strconv.FormatFloat(n.GetReliability().GetDowntimeHours(), 'g', -1, 64),
+		n.GetBackend(),
+		n.GetHostname(),
 	}
-	at, badEnd := time.Parse(time.RFC3339Nano, key[0])
+}
+
+func parsePageKey(key []string) (end time.Time, last *musterv1.NodeReliability, err error) {
+	end, badEnd := time.Parse(time.RFC3339Nano, key[0])
 	faults, badFaults := strconv.ParseInt(key[1], 10, 32)
 	downtime, badDowntime := strconv.ParseFloat(key[2], 64)
 	if errors.Join(badEnd, badFaults, badDowntime) != nil {
-		return nil, paging.ErrBadToken
+		return time.Time{}, nil, paging.ErrBadToken
 	}
-	*end = at
-	return &musterv1.NodeReliability{
-		Backend: key[3], Hostname: key[4], Reliability: &musterv1.Reliability{Faults: int32(faults), DowntimeHours: downtime},
+	return end, &musterv1.NodeReliability{
+		Backend:     key[3],
+		Hostname:    key[4],
+		Reliability: &musterv1.Reliability{Faults: int32(faults), DowntimeHours: downtime},
 	}, nil
+}
+
+// selectedNodes is the condition that takes reliabilityQuery.args.
+const selectedNodes = `(@backend = '' OR backend = @backend) AND (@hostname = '' OR hostname = @hostname)`
+
+func (q reliabilityQuery) args() database.Args {
+	return database.Args{"backend": q.backend, "hostname": q.hostname}
 }
 
 func (s *Server) readReliability(ctx context.Context, q reliabilityQuery) (*musterv1.GetReliabilityResponse, error) {
@@ -103,34 +126,39 @@ func (s *Server) readReliability(ctx context.Context, q reliabilityQuery) (*must
 		return nil, err
 	}
 	var (
-		sum         = tally{start: end.Add(-q.span), end: end}
-		key, holder fleet.NodeKey
-		phase       timeline.Phase
-		phases      []timeline.Phase
-		encoded     string
+		sum     = tally{start: end.Add(-q.span), end: end}
+		key     fleet.NodeKey
+		phase   timeline.Phase
+		encoded string
+		// phases are those of the current node, which is added to the sum when the rows reach the next.
+		current fleet.NodeKey
+		phases  []timeline.Phase
 		// A fleet has few distinct facts, and decoding them is most of the work.
 		decoded = map[string]timeline.Facts{}
 	)
-	err = database.Each(ctx, s.db, `
-		SELECT backend, hostname, began_at, facts::text FROM nodestate.v1_node_phases
-		WHERE ($1 = '' OR backend = $1) AND ($2 = '' OR hostname = $2) ORDER BY backend, hostname, began_at, received_at`,
-		[]any{q.backend, q.hostname}, []any{&key.Backend, &key.Hostname, &phase.At, &encoded},
-		func() error {
-			if key != holder {
-				sum.addNode(holder, timeline.Past{Phases: phases, Cordons: cordons[holder]})
-				holder, phases = key, phases[:0]
+	addCurrent := func() { sum.addNode(current, timeline.Past{Phases: phases, Cordons: cordons[current]}) }
+	columns := database.Columns{"backend": &key.Backend, "hostname": &key.Hostname, "began_at": &phase.At, "facts::text": &encoded}
+	const sql = `
+		SELECT {columns} FROM nodestate.v1_node_phases WHERE ` + selectedNodes + `
+		ORDER BY backend, hostname, began_at, received_at`
+	err = database.ForEach(ctx, s.db, columns, sql, q.args(), func() error {
+		if key != current {
+			addCurrent()
+			current = key
+			phases = phases[:0]
+		}
+		var known bool
+		phase.Facts, known = decoded[encoded]
+		if !known {
+			if err := json.Unmarshal([]byte(encoded), &phase.Facts); err != nil {
+				return err
 			}
-			var known bool
-			if phase.Facts, known = decoded[encoded]; !known {
-				if err := json.Unmarshal([]byte(encoded), &phase.Facts); err != nil {
-					return err
-				}
-				decoded[encoded] = phase.Facts
-			}
-			phases = append(phases, phase)
-			return nil
-		})
-	sum.addNode(holder, timeline.Past{Phases: phases, Cordons: cordons[holder]})
+			decoded[encoded] = phase.Facts
+		}
+		phases = append(phases, phase)
+		return nil
+	})
+	addCurrent()
 	return sum.report(), err
 }
 
@@ -140,12 +168,11 @@ func (s *Server) readCordons(ctx context.Context, q reliabilityQuery) (map[fleet
 		key     fleet.NodeKey
 		cordon  timeline.Cordon
 	)
-	return cordons, database.Each(ctx, s.db, `
-		SELECT backend, hostname, changed_at, cordoned FROM nodestate.v1_cordon_changes
-		WHERE ($1 = '' OR backend = $1) AND ($2 = '' OR hostname = $2) ORDER BY changed_at`,
-		[]any{q.backend, q.hostname}, []any{&key.Backend, &key.Hostname, &cordon.At, &cordon.On},
-		func() error {
-			cordons[key] = append(cordons[key], cordon)
-			return nil
-		})
+	columns := database.Columns{"backend": &key.Backend, "hostname": &key.Hostname, "changed_at": &cordon.At, "cordoned": &cordon.On}
+	const sql = `SELECT {columns} FROM nodestate.v1_cordon_changes WHERE ` + selectedNodes + ` ORDER BY changed_at`
+	err := database.ForEach(ctx, s.db, columns, sql, q.args(), func() error {
+		cordons[key] = append(cordons[key], cordon)
+		return nil
+	})
+	return cordons, err
 }

@@ -11,14 +11,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/model/timeline"
-	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
 )
 
 const (
-	queryTimeout = 30 * time.Second
 	longestRange = 400 * timeline.Day
 	// freshFor is how long one answer serves everyone who asks the same.
 	freshFor = time.Second
@@ -43,24 +42,17 @@ func parseRange(text, fallback string) (time.Duration, error) {
 	return span, nil
 }
 
-func queryError(err error) error {
-	if database.IsMissingSchema(err) {
-		return status.Errorf(codes.Unavailable, "a service has yet to create its tables: %v", err)
-	}
-	return service.Unavailable(err)
-}
-
 // shared works an answer out once for all who ask while it is under way or fresh.
 type shared[K comparable, V any] struct{ answers sync.Map }
 
 func (s *shared[K, V]) get(ctx context.Context, key K, work func(context.Context, K) (V, error)) (V, error) {
 	answer, _ := s.answers.LoadOrStore(key, sync.OnceValues(func() (V, error) {
 		// The first caller may leave while others wait.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), query.Timeout)
 		defer cancel()
 		value, err := work(ctx, key)
 		time.AfterFunc(freshFor, func() { s.answers.Delete(key) })
-		return value, queryError(err)
+		return value, query.Error(err)
 	}))
 	return answer.(func() (V, error))()
 }

@@ -25,16 +25,19 @@ func (s *Settings) authenticator(env *service.Env, tokens *auth.Tokens) (auth.Au
 		}
 		accepted = append(accepted, admins.As(auth.Admin, func(fingerprint string) string { return "admin-file:" + fingerprint }))
 	}
-	if provider, err := sso.New(s.OIDC); err != nil {
+	provider, err := sso.New(s.OIDC)
+	if err != nil {
 		return nil, err
-	} else if provider != nil {
+	}
+	if provider != nil {
 		accepted = append(accepted, provider.Authenticate)
 	}
 	switch {
 	case env.ServiceTokens != nil:
 		return auth.AnyOf(append(accepted, tokens.Authenticate)...), nil
 	case len(accepted) > 0:
-		return nil, fmt.Errorf("--admin-token-file and --oidc-issuer do nothing without %s, which turns authentication on", settings.Name("service-token-file"))
+		return nil, fmt.Errorf("--admin-token-file and --oidc-issuer do nothing without %s, which turns authentication on",
+			settings.Name("service-token-file"))
 	}
 	return nil, nil
 }
@@ -42,7 +45,12 @@ func (s *Settings) authenticator(env *service.Env, tokens *auth.Tokens) (auth.Au
 // GetCaller says who is calling.
 func (s *Server) GetCaller(ctx context.Context, _ *musterv1.GetCallerRequest) (*musterv1.GetCallerResponse, error) {
 	caller := auth.CallerOf(ctx)
-	return &musterv1.GetCallerResponse{Name: caller.Name, Role: string(caller.Role), Backend: caller.Backend, ExpiresAt: times.ToProto(caller.Expires)}, nil
+	return &musterv1.GetCallerResponse{
+		Name:      caller.Name,
+		Role:      string(caller.Role),
+		Backend:   caller.Backend,
+		ExpiresAt: times.ToProto(caller.Expires),
+	}, nil
 }
 
 func (s *Server) AddBackend(ctx context.Context, req *musterv1.AddBackendRequest) (*musterv1.AddBackendResponse, error) {

@@ -20,7 +20,7 @@ func TestALargeBodyIsRefused(t *testing.T) {
 	req := httptest.NewRequest(http.MethodPost, "/v1/republish", strings.NewReader(strings.Repeat(" ", maxRequestBytes+1)))
 	req.Header.Set("Content-Type", "application/json")
 	answer := httptest.NewRecorder()
-	(&shield{next: http.NotFoundHandler()}).ServeHTTP(answer, req)
+	(&browserGuard{next: http.NotFoundHandler()}).ServeHTTP(answer, req)
 	if answer.Code != http.StatusRequestEntityTooLarge {
 		t.Errorf("got %d %s", answer.Code, answer.Body)
 	}

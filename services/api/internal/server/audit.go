@@ -32,15 +32,18 @@ const (
 	closeEntryTimeout = 5 * time.Second
 )
 
-// An auditor writes ahead: a change whose entry cannot be opened is not tried.
+// An auditor opens an entry in the audit log before each change. If it cannot, the change is not tried.
 type auditor struct {
 	nodeState musterv1.NodeStateServiceClient
 	log       *slog.Logger
 }
 
+// open returns the function that closes the entry with the change's result.
 func (a auditor) open(ctx context.Context, caller auth.Caller, action string, request proto.Message) (func(error), error) {
 	entry := &musterv1.AuditEntry{
-		Caller: safetext.Clean(caller.Name), Role: string(caller.Role), Action: action,
+		Caller:  safetext.Clean(caller.Name),
+		Role:    string(caller.Role),
+		Action:  action,
 		Request: auditText(withoutSecrets(request), maxAuditedRequest),
 	}
 	if about, ok := request.(interface{ GetBackend() string }); ok {
@@ -48,22 +51,26 @@ func (a auditor) open(ctx context.Context, caller auth.Caller, action string, re
 	}
 	opened, err := forward(ctx, registry.NodeState, a.nodeState.OpenAuditEntry, &musterv1.OpenAuditEntryRequest{Entry: entry})
 	if err != nil {
-		return nil, status.Errorf(codes.Unavailable, "nothing was changed, as the audit log cannot be written: %s", status.Convert(err).Message())
+		return nil, status.Errorf(codes.Unavailable,
+			"nothing was changed, as the audit log cannot be written: %s", status.Convert(err).Message())
 	}
 	return func(result error) {
 		outcome := status.Convert(result)
 		closing := &musterv1.CloseAuditEntryRequest{
-			Id: opened.GetId(), Outcome: code.Code(outcome.Code()).String(), Error: auditText(outcome.Message(), maxAuditedError),
+			Id:      opened.GetId(),
+			Outcome: code.Code(outcome.Code()).String(),
+			Error:   auditText(outcome.Message(), maxAuditedError),
 		}
 		a.log.Info("a change was asked for", "entry", closing.GetId(), "caller", entry.GetCaller(), "action", action,
 			"backend", entry.GetBackend(), "outcome", closing.GetOutcome())
 		// The caller may have given up, and the outcome matters all the same.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeEntryTimeout)
 		defer cancel()
-		if retry.Forever(ctx, a.log, "close an audit entry", func() error {
+		err := retry.Forever(ctx, a.log, "close an audit entry", func() error {
 			_, err := a.nodeState.CloseAuditEntry(ctx, closing)
 			return err
-		}) != nil {
+		})
+		if err != nil {
 			a.log.Error("an audit entry stays pending", "entry", closing.GetId(), "outcome", closing.GetOutcome())
 		}
 	}, nil

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/storage/database"
 )
@@ -19,33 +20,85 @@ const (
 	restampWarningFor = time.Hour
 )
 
-// unknownNodes counts the names, selected by the query that follows it, of nodes never reported.
+// unknownNodes is a subquery. Of the hostnames that the query in names selects, it counts those that
+// backend b has never reported.
 func unknownNodes(names string) string {
 	return `(
 		SELECT count(*) AS count, (array_agg(DISTINCT named.hostname))[1:5] AS examples FROM (` + names + `) named (hostname)
 		WHERE NOT EXISTS (SELECT FROM nodestate.v1_nodes n WHERE (n.backend, n.hostname) = (b.name, named.hostname)))`
 }
 
-var backendList = list[*musterv1.Backend]{
-	name: "backends", key: []string{"b.name"}, types: []string{"text"}, scan: scanBackend,
-	columns: `b.name, b.online, nullif(b.last_heard_at, 'epoch'), b.agent_version, b.k8s_uid, b.k8s_namespace, b.refused_k8s_uid, b.clock_skew,
-		b.restamped_at, b.condition_rules, b.retired_at,
-		b.held_inventory_at, coalesce(b.held_inventory_listed, 0), coalesce(b.held_inventory_would_remove, 0),
-		nodes.count, nodes.available, used.count, used.examples, tasks.count, tasks.examples`,
-	from: `nodestate.v1_backends b,
-		LATERAL (SELECT count(*), count(*) FILTER (WHERE available) AS available FROM nodestate.v1_nodes WHERE backend = b.name AND present) nodes,
+var backendList = query.List[backendRow, *musterv1.Backend]{
+	Name: "backends",
+	From: `nodestate.v1_backends b,
+		LATERAL (
+			SELECT count(*), count(*) FILTER (WHERE available) AS available FROM nodestate.v1_nodes WHERE backend = b.name AND present
+		) nodes,
 		LATERAL ` + unknownNodes(`SELECT hostname FROM usage.v1_node_usage WHERE backend = b.name`) + ` used,
-		LATERAL ` + unknownNodes(`SELECT node FROM taskfailure.v1_tasks WHERE backend = b.name AND finished_at IS NULL AND node <> ''`) + ` tasks`,
+		LATERAL ` + unknownNodes(`
+			SELECT node FROM taskfailure.v1_tasks WHERE backend = b.name AND finished_at IS NULL AND node <> ''`) + ` tasks`,
+	Key:     []query.KeyColumn{query.Text("b.name")},
+	Columns: (*backendRow).columns,
+	Item:    (*backendRow).item,
+}
+
+type backendRow struct {
+	backend     musterv1.Backend
+	held        musterv1.HeldInventory
+	used, tasks musterv1.UnknownNodes
+	skew        *time.Duration
+}
+
+func (r *backendRow) columns() database.Columns {
+	b := &r.backend
+	return database.Columns{
+		"b.name":                               &b.Name,
+		"b.online":                             &b.Online,
+		"nullif(b.last_heard_at, 'epoch')":     database.TimestampInto(&b.LastHeardAt),
+		"b.agent_version":                      &b.AgentVersion,
+		"b.k8s_uid":                            &b.K8SUid,
+		"b.k8s_namespace":                      &b.K8SNamespace,
+		"b.refused_k8s_uid":                    &b.RefusedK8SUid,
+		"b.clock_skew":                         &r.skew,
+		"b.restamped_at":                       database.TimestampInto(&b.RestampedAt),
+		"b.condition_rules":                    &b.ConditionRules,
+		"b.retired_at":                         database.TimestampInto(&b.RetiredAt),
+		"b.held_inventory_at":                  database.TimestampInto(&r.held.Time),
+		"coalesce(b.held_inventory_listed, 0)": &r.held.Listed,
+		"coalesce(b.held_inventory_would_remove, 0)": &r.held.WouldRemove,
+		"nodes.count":     &b.Nodes,
+		"nodes.available": &b.AvailableNodes,
+		"used.count":      &r.used.Count,
+		"used.examples":   &r.used.Examples,
+		"tasks.count":     &r.tasks.Count,
+		"tasks.examples":  &r.tasks.Examples,
+	}
+}
+
+func (r *backendRow) item() (*musterv1.Backend, error) {
+	b := &r.backend
+	b.UsageOnUnknownNodes = &r.used
+	b.TasksOnUnknownNodes = &r.tasks
+	if r.skew != nil {
+		b.ClockSkew = durationpb.New(*r.skew)
+	}
+	if r.held.GetTime() != nil {
+		b.HeldInventory = &r.held
+	}
+	if b.GetRetiredAt() == nil {
+		b.Warnings = warningsOf(b)
+	}
+	return b, nil
 }
 
 // ListBackends returns a page of backends, each with what is wrong with it.
 func (s *Server) ListBackends(ctx context.Context, req *musterv1.ListBackendsRequest) (*musterv1.ListBackendsResponse, error) {
-	var f filter
-	f.equal("b.name", req.GetBackend())
+	f := &query.Filter{}
+	f.Equal("b.name", req.GetBackend())
 	if !req.GetIncludeRetired() {
-		f.add("b.retired_at IS NULL")
+		f.Add("b.retired_at IS NULL")
 	}
-	backends, next, err := backendList.page(ctx, s.db, f, req)
+	backends, next, err := backendList.Page(ctx, s.db, f, req)
 	if err != nil {
 		return nil, err
 	}
@@ -53,33 +106,11 @@ func (s *Server) ListBackends(ctx context.Context, req *musterv1.ListBackendsReq
 		SELECT format('Records of the %s topic were lost before they were read, most recently at %s UTC: %s.',
 			topic, to_char(noticed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI'), detail)
 		FROM (
-			SELECT DISTINCT ON (topic) * FROM (TABLE nodestate.v1_gaps UNION ALL TABLE usage.v1_gaps UNION ALL TABLE taskfailure.v1_gaps) gaps
+			SELECT DISTINCT ON (topic) *
+			FROM (TABLE nodestate.v1_gaps UNION ALL TABLE usage.v1_gaps UNION ALL TABLE taskfailure.v1_gaps) gaps
 			WHERE noticed_at > now() - interval '7 days' ORDER BY topic, noticed_at DESC
 		) latest`)
-	return &musterv1.ListBackendsResponse{Backends: backends, NextPageToken: next, Warnings: warnings}, queryError(err)
-}
-
-func scanBackend(scan scanFunc) (*musterv1.Backend, error) {
-	var (
-		held        musterv1.HeldInventory
-		used, tasks musterv1.UnknownNodes
-		skew        *time.Duration
-		b           = &musterv1.Backend{UsageOnUnknownNodes: &used, TasksOnUnknownNodes: &tasks}
-	)
-	err := scan(&b.Name, &b.Online, timestampInto(&b.LastHeardAt), &b.AgentVersion, &b.K8SUid, &b.K8SNamespace, &b.RefusedK8SUid, &skew,
-		timestampInto(&b.RestampedAt), &b.ConditionRules, timestampInto(&b.RetiredAt),
-		timestampInto(&held.Time), &held.Listed, &held.WouldRemove,
-		&b.Nodes, &b.AvailableNodes, &used.Count, &used.Examples, &tasks.Count, &tasks.Examples)
-	if skew != nil {
-		b.ClockSkew = durationpb.New(*skew)
-	}
-	if held.GetTime() != nil {
-		b.HeldInventory = &held
-	}
-	if b.GetRetiredAt() == nil {
-		b.Warnings = warningsOf(b)
-	}
-	return b, err
+	return &musterv1.ListBackendsResponse{Backends: backends, NextPageToken: next, Warnings: warnings}, query.Error(err)
 }
 
 func warningsOf(b *musterv1.Backend) (warnings []string) {
@@ -107,24 +138,31 @@ func warningsOf(b *musterv1.Backend) (warnings []string) {
 		warn("Usage names %d nodes that were never reported (%s). %s", u.GetCount(), strings.Join(u.GetExamples(), ", "), hint)
 	}
 	if u := b.GetTasksOnUnknownNodes(); u.GetCount() > 0 {
-		warn("%d tasks are on nodes that were never reported (%s), and will not fail with them. %s", u.GetCount(), strings.Join(u.GetExamples(), ", "), hint)
+		warn("%d tasks are on nodes that were never reported (%s), and will not fail with them. %s",
+			u.GetCount(), strings.Join(u.GetExamples(), ", "), hint)
 	}
 	return warnings
 }
 
-var agentLogList = list[*musterv1.AgentLog]{
-	name: "agent-logs", key: []string{"logged_at", "identity"}, types: []string{"timestamptz", "text"},
-	columns: "logged_at, level, text, workflow_uuid", from: "nodestate.v1_agent_logs",
-	scan: func(scan scanFunc) (*musterv1.AgentLog, error) {
-		var l musterv1.AgentLog
-		return &l, scan(timestampInto(&l.Time), &l.Level, &l.Text, &l.WorkflowUuid)
+var agentLogList = query.List[musterv1.AgentLog, *musterv1.AgentLog]{
+	Name: "agent-logs",
+	From: "nodestate.v1_agent_logs",
+	Key:  []query.KeyColumn{query.Time("logged_at"), query.Text("identity")},
+	Columns: func(l *musterv1.AgentLog) database.Columns {
+		return database.Columns{
+			"logged_at":     database.TimestampInto(&l.Time),
+			"level":         &l.Level,
+			"text":          &l.Text,
+			"workflow_uuid": &l.WorkflowUuid,
+		}
 	},
+	Item: query.Itself[musterv1.AgentLog],
 }
 
 // ListAgentLogs returns a page of a backend's log.
 func (s *Server) ListAgentLogs(ctx context.Context, req *musterv1.ListAgentLogsRequest) (*musterv1.ListAgentLogsResponse, error) {
-	var f filter
-	f.add("backend = %s", safetext.Clean(req.GetBackend()))
-	logs, next, err := agentLogList.page(ctx, s.db, f, req)
+	f := &query.Filter{}
+	f.Add("backend = %s", safetext.Clean(req.GetBackend()))
+	logs, next, err := agentLogList.Page(ctx, s.db, f, req)
 	return &musterv1.ListAgentLogsResponse{Logs: logs, NextPageToken: next}, err
 }

@@ -19,8 +19,8 @@ const (
 	bodyTimeout     = 30 * time.Second
 )
 
-// A shield keeps other sites from using the API through a visitor's browser.
-type shield struct {
+// A browserGuard keeps other sites from using the API through a visitor's browser.
+type browserGuard struct {
 	next    http.Handler
 	origins http.CrossOriginProtection
 	// checkHost stops DNS rebinding, by which another site becomes the same origin. Only a server
@@ -29,33 +29,36 @@ type shield struct {
 	hosts     []string
 }
 
-func (s *shield) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+func (g *browserGuard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	reads := req.Method == http.MethodGet || req.Method == http.MethodHead
 	kind, _, _ := mime.ParseMediaType(req.Header.Get("Content-Type"))
 	switch {
-	case s.checkHost && !s.isOwn(req.Host):
-		refuse(w, http.StatusForbidden, codes.PermissionDenied, "this server asks for no token, so it answers only to localhost, IP addresses and its --allowed-hosts")
-	case s.origins.Check(req) != nil:
+	case g.checkHost && !g.isOwn(req.Host):
+		refuse(w, http.StatusForbidden, codes.PermissionDenied,
+			"this server asks for no token, so it answers only to localhost, IP addresses and its --allowed-hosts")
+	case g.origins.Check(req) != nil:
 		refuse(w, http.StatusForbidden, codes.PermissionDenied, "a page of another site may not make changes")
 	case !reads && kind != "application/json":
 		refuse(w, http.StatusUnsupportedMediaType, codes.InvalidArgument, "a change needs the header Content-Type: application/json")
 	case req.ContentLength > maxRequestBytes:
-		refuse(w, http.StatusRequestEntityTooLarge, codes.InvalidArgument, fmt.Sprintf("the body is over the limit of %d MiB", maxRequestBytes>>20))
+		refuse(w, http.StatusRequestEntityTooLarge, codes.InvalidArgument,
+			fmt.Sprintf("the body is over the limit of %d MiB", maxRequestBytes>>20))
 	default:
 		if req.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // The server's own writer supports it.
+			// This fails only for a writer without deadlines, and the server's own has them.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 		}
 		req.Body = http.MaxBytesReader(w, req.Body, maxRequestBytes)
-		s.next.ServeHTTP(w, req)
+		g.next.ServeHTTP(w, req)
 	}
 }
 
-func (s *shield) isOwn(hostAndPort string) bool {
+func (g *browserGuard) isOwn(hostAndPort string) bool {
 	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: hostAndPort}).Hostname(), "."))
 	return net.ParseIP(host) != nil || host == "localhost" || strings.HasSuffix(host, ".localhost") ||
-		slices.ContainsFunc(s.hosts, func(allowed string) bool { return strings.EqualFold(strings.TrimSpace(allowed), host) })
+		slices.ContainsFunc(g.hosts, func(allowed string) bool { return strings.EqualFold(strings.TrimSpace(allowed), host) })
 }
 
 // refuse answers in the form of the API's other errors.

@@ -8,6 +8,8 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/api/internal/capacity"
+	"example.com/muster/services/api/internal/query"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
@@ -20,86 +22,134 @@ func (s *Server) GetCapacity(ctx context.Context, req *musterv1.GetCapacityReque
 	if err != nil {
 		return nil, service.Invalid(err)
 	}
-	grouping.OnlyPool, grouping.OnlyPlatform = req.GetPool(), req.GetPlatform()
+	grouping.OnlyPool = req.GetPool()
+	grouping.OnlyPlatform = req.GetPlatform()
 	f, _, err := s.selectNodes(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := s.capacityOf(ctx, f, "false")
+	nodes, err := s.readCapacity(ctx, capacityQuery{filter: f})
 	return capacity.Sum(nodes, grouping), err
 }
 
 // GetNodeMap lays out the selected nodes.
 func (s *Server) GetNodeMap(ctx context.Context, req *musterv1.GetNodeMapRequest) (*musterv1.GetNodeMapResponse, error) {
-	f, _, err := s.selectNodes(ctx, &musterv1.GetCapacityRequest{Backend: req.GetBackend(), Pool: req.GetPool(), Selector: req.GetSelector()})
+	selection := &musterv1.GetCapacityRequest{Backend: req.GetBackend(), Pool: req.GetPool(), Selector: req.GetSelector()}
+	f, _, err := s.selectNodes(ctx, selection)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := s.capacityOf(ctx, f, "false")
+	nodes, err := s.readCapacity(ctx, capacityQuery{filter: f})
 	return &musterv1.GetNodeMapResponse{Backends: capacity.Map(nodes)}, err
 }
 
 // Fit counts the tasks of one shape that the selected nodes have room for.
 func (s *Server) Fit(ctx context.Context, req *musterv1.FitRequest) (*musterv1.FitResponse, error) {
 	shape, err := capacity.ParseShape(req.GetRequests())
-	if err == nil {
-		err = pool.CheckTolerations("tolerations", req.GetTolerations())
-	}
 	if err != nil {
+		return nil, service.Invalid(err)
+	}
+	if err := pool.CheckTolerations("tolerations", req.GetTolerations()); err != nil {
 		return nil, service.Invalid(err)
 	}
 	f, platforms, err := s.selectNodes(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	tainted := func(tolerations []*musterv1.Toleration) string {
-		return "n.taints @? " + f.param(views.UntoleratedPath("$", slices.Concat(tolerations, req.GetTolerations()))) + "::text::jsonpath"
-	}
-	// In a pool, a task has the tolerations of whichever of the node's platforms suits it.
-	var barred []string
-	for _, p := range platforms {
-		barred = append(barred, fmt.Sprintf("(NOT %s = ANY (p.places) OR %s)", f.param(p.pool+"/"+p.GetName()), tainted(p.GetTolerations())))
-	}
-	if len(barred) == 0 {
-		barred = []string{tainted(nil)}
-	}
-	nodes, err := s.capacityOf(ctx, f, "coalesce("+strings.Join(barred, " AND ")+", true)")
+	nodes, err := s.readCapacity(ctx, capacityQuery{
+		filter:     f,
+		tainted:    taintedSQL(f, platforms, req.GetTolerations()),
+		withShares: shape.NeedsGPUs(),
+	})
 	return shape.Fit(nodes), err
 }
 
-// capacityOf reads the nodes that pass f. Their sums are left to Go, which has the one reader of quantities.
-func (s *Server) capacityOf(ctx context.Context, f filter, tainted string) ([]capacity.Node, error) {
-	f.add("n.present")
-	query := `
-		SELECT n.backend, n.hostname, n.state, n.gpu_model, p.places, ` + tainted + `, n.allocatable, u.usage, u.non_workflow_usage, n.capacity
-		FROM nodestate.v1_nodes n
+// taintedSQL is true of a node whose taints keep a task away. In a pool, a task also has the tolerations
+// of its platform, so the node must refuse it under each of the platforms that the node is in.
+func taintedSQL(f *query.Filter, platforms []poolPlatform, own []*musterv1.Toleration) string {
+	refuses := func(inherited []*musterv1.Toleration) string {
+		path := views.UntoleratedPath("$", slices.Concat(inherited, own))
+		return "n.taints @? " + f.Param(path) + "::text::jsonpath"
+	}
+	var terms []string
+	for _, p := range platforms {
+		inPlatform := f.Param(p.pool+"/"+p.GetName()) + " = ANY (p.places)"
+		terms = append(terms, "(NOT "+inPlatform+" OR "+refuses(p.GetTolerations())+")")
+	}
+	if len(terms) == 0 {
+		terms = []string{refuses(nil)}
+	}
+	return "coalesce(" + strings.Join(terms, " AND ") + ", true)"
+}
+
+type capacityQuery struct {
+	filter *query.Filter
+	// tainted is the SQL for capacity.Node's Tainted, or empty for false.
+	tainted    string
+	withShares bool
+}
+
+// readCapacity returns the nodes that pass the filter, in order. They may be shared with other callers.
+func (s *Server) readCapacity(ctx context.Context, q capacityQuery) ([]capacity.Node, error) {
+	q.filter.Add("n.present")
+	key := fmt.Sprintf("%s %s %t %q", q.filter.Where(), q.tainted, q.withShares, q.filter.Args())
+	nodes, err := s.capacities.Nodes(ctx, key, func(ctx context.Context) ([]capacity.Node, error) {
+		ctx, cancel := context.WithTimeout(ctx, query.Timeout)
+		defer cancel()
+		return q.load(ctx, s.db)
+	})
+	return nodes, query.Error(err)
+}
+
+// load reads every node and leaves the sums to Go, since PostgreSQL cannot read Kubernetes' quantities.
+func (q capacityQuery) load(ctx context.Context, db database.Querier) (nodes []capacity.Node, err error) {
+	var shares map[fleet.NodeKey][]capacity.Share
+	if q.withShares {
+		shares, err = readShares(ctx, db)
+		if err != nil {
+			return nil, err
+		}
+	}
+	var (
+		n          capacity.Node
+		state      string
+		places     []string
+		quantities capacity.Quantities
+	)
+	columns := database.Columns{
+		"n.backend":            &n.Backend,
+		"n.hostname":           &n.Hostname,
+		"n.state":              &state,
+		"n.gpu_model":          &n.GPUModel,
+		"n.capacity":           &quantities.Capacity,
+		"n.allocatable":        &quantities.Allocatable,
+		"u.usage":              &quantities.Usage,
+		"u.non_workflow_usage": &quantities.NonWorkflow,
+		"p.places":             &places,
+	}
+	if q.tainted != "" {
+		columns[q.tainted] = &n.Tainted
+	}
+	sql := `
+		SELECT {columns} FROM nodestate.v1_nodes n
 		LEFT JOIN usage.v1_node_usage u USING (backend, hostname)
 		LEFT JOIN (
-			SELECT backend, hostname, array_agg(pool || '/' || platform) AS places FROM nodestate.v1_node_pools GROUP BY backend, hostname
-		) p USING (backend, hostname)` + f.where()
-	nodes, err := s.fleet.Nodes(ctx, fmt.Sprintf("%s%q", query, f.args), func(ctx context.Context) (nodes []capacity.Node, err error) {
-		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-		defer cancel()
-		var (
-			n       capacity.Node
-			places  []string
-			objects [4][]byte
-			parser  = capacity.Parser{}
-		)
-		err = database.Each(ctx, s.db, query, f.args,
-			[]any{&n.Backend, &n.Hostname, &n.State, &n.GPUModel, &places, &n.Tainted, &objects[0], &objects[1], &objects[2], &objects[3]},
-			func() (err error) {
-				for i, into := range []*capacity.Resources{&n.Allocatable, &n.Usage, &n.NonWorkflow, &n.Capacity} {
-					if *into, err = parser.Parse(objects[i]); err != nil {
-						return err
-					}
-				}
-				n.UsageKnown, n.Pools = objects[1] != nil, poolPlatforms(places)
-				nodes = append(nodes, n)
-				return nil
-			})
-		slices.SortFunc(nodes, capacity.Compare)
-		return nodes, err
+			SELECT backend, hostname, array_agg(pool || '/' || platform) AS places
+			FROM nodestate.v1_node_pools GROUP BY backend, hostname
+		) p USING (backend, hostname)` + q.filter.Where()
+	parser := capacity.NewParser()
+	err = database.ForEach(ctx, db, columns, sql, q.filter.Args(), func() error {
+		parsed, err := parser.Parse(quantities)
+		if err != nil {
+			return err
+		}
+		n.Resources = parsed
+		n.State = fleet.NodeState(state)
+		n.Pools = poolPlatforms(places)
+		n.Shares = shares[n.NodeKey]
+		nodes = append(nodes, n)
+		return nil
 	})
-	return nodes, queryError(err)
+	slices.SortFunc(nodes, func(a, b capacity.Node) int { return a.Compare(b.NodeKey) })
+	return nodes, err
 }

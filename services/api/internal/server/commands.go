@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"math"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -12,14 +13,18 @@ import (
 	"example.com/muster/services/registry"
 )
 
+const forwardTimeout = 30 * time.Second
+
 // forward passes a command to the owner of the tables that it changes.
-func forward[Req, Resp any](ctx context.Context, owner string, call func(context.Context, Req, ...grpc.CallOption) (Resp, error), req Req) (Resp, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+func forward[Req, Resp any](
+	ctx context.Context, owner string, call func(context.Context, Req, ...grpc.CallOption) (Resp, error), req Req,
+) (Resp, error) {
+	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
 	defer cancel()
 	resp, err := call(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	switch s := status.Convert(err); s.Code() {
 	case codes.Unauthenticated:
-		// The caller's own token is good.
+		// The caller's own token is good, so the caller must not be told to sign in again.
 		err = status.Errorf(codes.Unavailable, "%s refuses api's service token; give both the same --service-token-file", owner)
 	case codes.Unavailable, codes.DeadlineExceeded:
 		err = status.Errorf(codes.Unavailable, "%s cannot carry this out now; try again: %s", owner, s.Message())

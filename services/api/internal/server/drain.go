@@ -14,14 +14,14 @@ import (
 
 // drainWaits lists what is left on a draining node: its unfinished tasks, and its other pods that hold GPUs.
 func drainWaits(n *musterv1.Node, tasks []*musterv1.Task, occupants []*operatorpb.Occupant) (waits []*musterv1.DrainWait) {
-	fate := "nothing is set to evict it: the backend's agent does not run with --enforce-cordons"
+	reason := "nothing is set to evict it: the backend's agent does not run with --enforce-cordons"
 	if n.GetStale() {
-		fate = "its backend is offline, so nothing is known of it"
+		reason = "its backend is offline, so nothing is known of it"
 	} else if n.GetCordonEnforced() {
-		fate = "it is being evicted"
+		reason = "it is being evicted"
 	}
 	for _, t := range tasks {
-		wait := &musterv1.DrainWait{Name: t.GetTaskUuid(), Reason: fate}
+		wait := &musterv1.DrainWait{Name: t.GetTaskUuid(), Reason: reason}
 		if t.GetPodName() != "" {
 			wait.Name = t.GetNamespace() + "/" + t.GetPodName()
 		}
@@ -37,12 +37,15 @@ func drainWaits(n *musterv1.Node, tasks []*musterv1.Task, occupants []*operatorp
 		if i := slices.IndexFunc(waits, func(w *musterv1.DrainWait) bool { return w.GetName() == name }); i >= 0 {
 			waits[i].Reason = cmp.Or(o.GetObstacle(), waits[i].GetReason())
 		} else {
-			waits = append(waits, &musterv1.DrainWait{Name: name, Reason: "it holds GPUs, and " + cmp.Or(o.GetObstacle(), fate)})
+			waits = append(waits, &musterv1.DrainWait{Name: name, Reason: "it holds GPUs, and " + cmp.Or(o.GetObstacle(), reason)})
 		}
 	}
 	// OSMO's operator sends only the sum of such pods' requests.
 	if gpus, _ := resources.GPUsIn(n.GetNonWorkflowUsage()); gpus > 0 && len(occupants) == 0 {
-		waits = append(waits, &musterv1.DrainWait{Name: "other pods", Reason: fmt.Sprintf("they hold %g GPUs, and the agent does not name them", float64(gpus)/1000)})
+		waits = append(waits, &musterv1.DrainWait{
+			Name:   "other pods",
+			Reason: fmt.Sprintf("they hold %g GPUs, and the agent does not name them", gpus.InUnits()),
+		})
 	}
 	return waits
 }

@@ -18,37 +18,62 @@ import (
 	"example.com/muster/services/internal/server/service"
 )
 
+const pipeBytes = 256 << 10
+
 // mountRoutes serves the HTTP form of the API. Requests become gRPC calls over a pipe in memory,
 // so they pass through the same interceptors as any other.
 func mountRoutes(ctx context.Context, env *service.Env, server *Server, opts ...grpc.ServerOption) (closeRoutes func(), err error) {
-	pipe, responses := bufconn.Listen(256<<10), &shortcut{}
+	register := func(rpcs *grpc.Server) { server.register(rpcs, env) }
+	conn, closePipe, err := openPipe(register, append(opts, tracing.ServerOption())...)
+	if err != nil {
+		return nil, err
+	}
+	// Replies from the pipe are read-only, so this must get no option that rewrites a response.
+	mux := runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, &runtime.JSONPb{
+		MarshalOptions: protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true},
+	}))
+	err = errors.Join(
+		routes.RegisterFleetServiceHandler(ctx, mux, conn),
+		routes.RegisterReportServiceHandler(ctx, mux, conn),
+		routes.RegisterIncidentServiceHandler(ctx, mux, conn),
+		routes.RegisterPipelineServiceHandler(ctx, mux, conn),
+		routes.RegisterJobServiceHandler(ctx, mux, conn),
+		routes.RegisterAppServiceHandler(ctx, mux, conn),
+	)
+	if err != nil {
+		closePipe()
+		return nil, err
+	}
+	hosts := server.settings.AllowedHosts
+	authenticationOff := env.ServiceTokens == nil
+	env.Routes.HandleFunc("GET /v1/openapi.json", openapi.Serve)
+	env.Routes.Handle("/v1/", &browserGuard{
+		next:      mux,
+		hosts:     hosts,
+		checkHost: authenticationOff && (env.RoutesOnLoopback || len(hosts) > 0),
+	})
+	return closePipe, nil
+}
+
+// openPipe starts a gRPC server in memory, and connects to it. The connection's replies may share
+// memory with the server's responses, so they must only be read. See shortcut.
+func openPipe(register func(*grpc.Server), opts ...grpc.ServerOption) (_ *grpc.ClientConn, closePipe func(), _ error) {
+	pipe := bufconn.Listen(pipeBytes)
+	responses := &shortcut{}
 	conn, err := grpc.NewClient("passthrough:///api",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithUnaryInterceptor(responses.call),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	mux := runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, &runtime.JSONPb{
-		MarshalOptions: protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true},
-	}))
-	if err := errors.Join(
-		routes.RegisterFleetServiceHandler(ctx, mux, conn), routes.RegisterReportServiceHandler(ctx, mux, conn),
-		routes.RegisterIncidentServiceHandler(ctx, mux, conn), routes.RegisterPipelineServiceHandler(ctx, mux, conn),
-		routes.RegisterJobServiceHandler(ctx, mux, conn), routes.RegisterAppServiceHandler(ctx, mux, conn),
-	); err != nil {
-		return nil, err
-	}
-	env.Routes.HandleFunc("GET /v1/openapi.json", openapi.Serve)
-	hosts := server.settings.AllowedHosts
-	env.Routes.Handle("/v1/", &shield{next: mux, hosts: hosts, checkHost: env.ServiceTokens == nil && (env.RoutesOnLoopback || len(hosts) > 0)})
-
-	inner := grpc.NewServer(append(opts, tracing.ServerOption(), grpc.UnaryInterceptor(responses.serve))...)
-	server.register(inner, env)
-	go func() { _ = inner.Serve(pipe) }() // A pipe fails only by being closed.
-	return func() {
-		service.Drain(inner)
+	// gRPC runs a UnaryInterceptor outside all the chained ones.
+	rpcs := grpc.NewServer(append(opts, grpc.UnaryInterceptor(responses.serve))...)
+	register(rpcs)
+	go func() { _ = rpcs.Serve(pipe) }() // A pipe fails only by being closed.
+	return conn, func() {
+		service.Drain(rpcs)
 		_ = conn.Close()
 	}, nil
 }

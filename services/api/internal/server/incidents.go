@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/server/service"
@@ -19,8 +20,8 @@ import (
 
 const (
 	maxTimelineSteps = 2000
-	// survivorOf is the incident that an id, given twice, stands for now.
-	survivorOf = "coalesce((SELECT incident_id FROM taskfailure.v1_incident_aliases WHERE alias = %s), %s)"
+	// currentIncidentID is the SQL for the incident that an id stands for, which may have been merged into another.
+	currentIncidentID = "coalesce((SELECT incident_id FROM taskfailure.v1_incident_aliases WHERE alias = %[1]s), %[1]s)"
 )
 
 // incidentServer implements IncidentService.
@@ -34,127 +35,170 @@ func newIncidentServer(env *service.Env) *incidentServer {
 	return &incidentServer{db: env.DB, taskFailure: musterv1.NewIncidentServiceClient(env.Peers[registry.TaskFailure])}
 }
 
-var incidentList = list[*musterv1.Incident]{
-	name: "incidents", key: []string{"started_at", "id"}, types: []string{"timestamptz", "text"}, descending: true,
-	columns: views.IncidentColumns, from: "taskfailure.v1_incidents",
-	scan: func(scan scanFunc) (*musterv1.Incident, error) { return views.ScanIncident(scan) },
+var incidentList = query.List[musterv1.Incident, *musterv1.Incident]{
+	Name:       "incidents",
+	From:       "taskfailure.v1_incidents",
+	Key:        []query.KeyColumn{query.Time("started_at"), query.Text("id")},
+	Descending: true,
+	Columns:    views.Incident,
+	Item: func(i *musterv1.Incident) (*musterv1.Incident, error) {
+		i.Summary = failure.Summary(i)
+		return i, nil
+	},
 }
 
 func (s *incidentServer) ListIncidents(ctx context.Context, req *musterv1.ListIncidentsRequest) (*musterv1.ListIncidentsResponse, error) {
-	var f filter
-	f.equal("backend", req.GetBackend())
-	for _, in := range [][2]string{{req.GetNode(), "nodes"}, {req.GetTeam(), "teams"}, {req.GetFailureClass(), "classes"}} {
-		if in[0] != "" {
-			f.add("%s = ANY("+in[1]+")", safetext.Clean(in[0]))
-		}
-	}
+	f := &query.Filter{}
+	f.Equal("backend", req.GetBackend())
+	f.Contains("nodes", req.GetNode())
+	f.Contains("teams", req.GetTeam())
+	f.Contains("classes", req.GetFailureClass())
 	if class := req.GetFailureClass(); class != "" {
 		if err := failure.CheckClasses(class); err != nil {
 			return nil, service.Invalid(err)
 		}
 	}
-	if since, until := req.GetSince(), req.GetUntil(); (since != nil && !since.IsValid()) || (until != nil && !until.IsValid()) {
+	since, until := req.GetSince(), req.GetUntil()
+	if (since != nil && !since.IsValid()) || (until != nil && !until.IsValid()) {
 		return nil, status.Error(codes.InvalidArgument, "since and until must be in the years 1 to 9999")
 	}
-	if req.GetSince() != nil {
-		f.add("ended_at >= %s", req.GetSince().AsTime())
+	if since != nil {
+		f.Add("ended_at >= %s", since.AsTime())
 	}
-	if req.GetUntil() != nil {
-		f.add("started_at < %s", req.GetUntil().AsTime())
+	if until != nil {
+		f.Add("started_at < %s", until.AsTime())
 	}
-	f.search(req.GetSearch(), "id", "backend", `array_to_string(nodes, E'\n')`, `array_to_string(teams, E'\n') COLLATE "C"`)
-	incidents, next, err := incidentList.page(ctx, s.db, f, req)
+	f.Search(req.GetSearch(), "id", "backend", `array_to_string(nodes, E'\n')`, `array_to_string(teams, E'\n') COLLATE "C"`)
+	incidents, next, err := incidentList.Page(ctx, s.db, f, req)
 	return &musterv1.ListIncidentsResponse{Incidents: incidents, NextPageToken: next}, err
 }
 
 func (s *incidentServer) GetIncident(ctx context.Context, req *musterv1.GetIncidentRequest) (*musterv1.GetIncidentResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, query.Timeout)
 	defer cancel()
-	var f filter
+	f := &query.Filter{}
 	id := safetext.Clean(req.GetId())
-	f.add("id = "+survivorOf, id, id)
-	found, err := views.ScanIncident(s.db.QueryRow(ctx, "SELECT "+views.IncidentColumns+" FROM taskfailure.v1_incidents"+f.where(), f.args...).Scan)
+	f.Add("id = "+currentIncidentID, id)
+	incident := &musterv1.Incident{}
+	err := database.One(ctx, s.db, views.Incident(incident), "SELECT {columns} FROM taskfailure.v1_incidents"+f.Where(), f.Args())
 	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, status.Errorf(codes.NotFound, "there is no incident %.64q, or a correction has withdrawn it; 'muster incidents' lists them", id)
-	} else if err != nil {
-		return nil, queryError(err)
+		return nil, status.Errorf(codes.NotFound,
+			"there is no incident %.64q, or a correction has withdrawn it; 'muster incidents' lists them", id)
 	}
-	rows, _ := s.db.Query(ctx, `
-		SELECT happened_at, kind, node, detail, coalesce(task_uuid, ''), coalesce(retry_id, 0), coalesce(workflow_uuid, ''), coalesce(team, ''),
-			coalesce(failure_class, ''), gpu_hours_lost, coalesce(node_event, ''), node_event_at, coalesce(workload, '')
-		FROM taskfailure.v1_incident_events WHERE incident_id = $1
-		ORDER BY happened_at, kind, node, task_uuid, retry_id, detail LIMIT $2`, found.GetId(), maxTimelineSteps+1)
-	steps, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*musterv1.IncidentEvent, error) {
-		var e musterv1.IncidentEvent
-		return &e, row.Scan(timestampInto(&e.Time), &e.Kind, &e.Node, &e.Detail, &e.TaskUuid, &e.RetryId, &e.WorkflowUuid, &e.Team,
-			&e.FailureClass, &e.GpuHoursLost, &e.NodeEvent, timestampInto(&e.NodeEventTime), &e.Workload)
-	})
+	if err != nil {
+		return nil, query.Error(err)
+	}
+	incident.Summary = failure.Summary(incident)
+	steps, err := database.All(ctx, s.db, incidentEventColumns, `
+		SELECT {columns} FROM taskfailure.v1_incident_events WHERE incident_id = $1
+		ORDER BY happened_at, kind, node, task_uuid, retry_id, detail LIMIT $2`, incident.GetId(), maxTimelineSteps+1)
 	return &musterv1.GetIncidentResponse{
-		Incident: found, Timeline: steps[:min(len(steps), maxTimelineSteps)], TimelineTruncated: len(steps) > maxTimelineSteps,
-	}, queryError(err)
+		Incident:          incident,
+		Timeline:          steps[:min(len(steps), maxTimelineSteps)],
+		TimelineTruncated: len(steps) > maxTimelineSteps,
+	}, query.Error(err)
 }
 
-// filterByFailure applies the fields of a request for tasks that are about their failure.
-func filterByFailure(f *filter, req *musterv1.ListTasksRequest) error {
-	if err := failure.CheckClasses(req.GetFailureClass()...); err != nil {
-		return service.Invalid(err)
+func incidentEventColumns(e *musterv1.IncidentEvent) database.Columns {
+	return database.Columns{
+		"happened_at":                 database.TimestampInto(&e.Time),
+		"kind":                        &e.Kind,
+		"node":                        &e.Node,
+		"detail":                      &e.Detail,
+		"coalesce(task_uuid, '')":     &e.TaskUuid,
+		"coalesce(retry_id, 0)":       &e.RetryId,
+		"coalesce(workflow_uuid, '')": &e.WorkflowUuid,
+		"coalesce(team, '')":          &e.Team,
+		"coalesce(workload, '')":      &e.Workload,
+		"coalesce(failure_class, '')": &e.FailureClass,
+		"gpu_hours_lost":              &e.GpuHoursLost,
+		"coalesce(node_event, '')":    &e.NodeEvent,
+		"node_event_at":               database.TimestampInto(&e.NodeEventTime),
 	}
-	if len(req.GetFailureClass()) > 0 {
-		f.add("failure_class = ANY(%s)", req.GetFailureClass())
-	}
-	if id := safetext.Clean(req.GetIncidentId()); id != "" {
-		f.add("incident_id = "+survivorOf, id, id)
-	}
-	return nil
 }
 
-var flaggedNodeList = list[*musterv1.FlaggedNode]{
-	name: "flagged-nodes", key: []string{"backend", "hostname"}, types: []string{"text", "text"},
-	columns: "backend, hostname, flagged_at, reason, quarantine", from: "taskfailure.v1_flagged_nodes",
-	scan: func(scan scanFunc) (*musterv1.FlaggedNode, error) {
-		var n musterv1.FlaggedNode
-		return &n, scan(&n.Backend, &n.Hostname, timestampInto(&n.FlaggedAt), &n.Reason, &n.Quarantine)
+var flaggedNodeList = query.List[musterv1.FlaggedNode, *musterv1.FlaggedNode]{
+	Name: "flagged-nodes",
+	From: "taskfailure.v1_flagged_nodes",
+	Key:  []query.KeyColumn{query.Text("backend"), query.Text("hostname")},
+	Columns: func(n *musterv1.FlaggedNode) database.Columns {
+		return database.Columns{
+			"backend":    &n.Backend,
+			"hostname":   &n.Hostname,
+			"flagged_at": database.TimestampInto(&n.FlaggedAt),
+			"reason":     &n.Reason,
+			"quarantine": &n.Quarantine,
+		}
 	},
+	Item: query.Itself[musterv1.FlaggedNode],
 }
 
 func (s *incidentServer) ListFlaggedNodes(ctx context.Context, req *musterv1.ListFlaggedNodesRequest) (*musterv1.ListFlaggedNodesResponse, error) {
-	var f filter
-	f.equal("backend", req.GetBackend())
-	f.equal("hostname", req.GetHostname())
-	nodes, next, err := flaggedNodeList.page(ctx, s.db, f, req)
+	f := &query.Filter{}
+	f.Equal("backend", req.GetBackend())
+	f.Equal("hostname", req.GetHostname())
+	nodes, next, err := flaggedNodeList.Page(ctx, s.db, f, req)
 	return &musterv1.ListFlaggedNodesResponse{Nodes: nodes, NextPageToken: next}, err
 }
 
-var webhookList = list[*musterv1.Webhook]{
-	name: "webhooks", key: []string{"name"}, types: []string{"text"}, from: "taskfailure.v1_webhooks",
-	columns: `name, origin, format, backends, teams, classes, min_nodes, min_tasks, created_at, created_by,
-		retrying, failed, last_attempt_at, last_error`,
-	scan: func(scan scanFunc) (*musterv1.Webhook, error) {
-		var f musterv1.WebhookFilter
-		w := &musterv1.Webhook{Filter: &f}
-		return w, scan(&w.Name, &w.Origin, &w.Format, &f.Backends, &f.Teams, &f.FailureClasses, &f.MinNodes, &f.MinTasks,
-			timestampInto(&w.CreatedAt), &w.CreatedBy, &w.Retrying, &w.Failed, timestampInto(&w.LastAttemptAt), &w.LastError)
-	},
+var webhookList = query.List[webhookRow, *musterv1.Webhook]{
+	Name:    "webhooks",
+	From:    "taskfailure.v1_webhooks",
+	Key:     []query.KeyColumn{query.Text("name")},
+	Columns: (*webhookRow).columns,
+	Item:    (*webhookRow).item,
+}
+
+type webhookRow struct {
+	webhook musterv1.Webhook
+	filter  musterv1.WebhookFilter
+}
+
+func (r *webhookRow) columns() database.Columns {
+	w := &r.webhook
+	return database.Columns{
+		"name":            &w.Name,
+		"origin":          &w.Origin,
+		"format":          &w.Format,
+		"backends":        &r.filter.Backends,
+		"teams":           &r.filter.Teams,
+		"classes":         &r.filter.FailureClasses,
+		"min_nodes":       &r.filter.MinNodes,
+		"min_tasks":       &r.filter.MinTasks,
+		"created_at":      database.TimestampInto(&w.CreatedAt),
+		"created_by":      &w.CreatedBy,
+		"retrying":        &w.Retrying,
+		"failed":          &w.Failed,
+		"last_attempt_at": database.TimestampInto(&w.LastAttemptAt),
+		"last_error":      &w.LastError,
+	}
+}
+
+func (r *webhookRow) item() (*musterv1.Webhook, error) {
+	r.webhook.Filter = &r.filter
+	return &r.webhook, nil
 }
 
 func (s *incidentServer) ListWebhooks(ctx context.Context, req *musterv1.ListWebhooksRequest) (*musterv1.ListWebhooksResponse, error) {
-	webhooks, next, err := webhookList.page(ctx, s.db, filter{}, req)
+	webhooks, next, err := webhookList.Page(ctx, s.db, &query.Filter{}, req)
 	return &musterv1.ListWebhooksResponse{Webhooks: webhooks, NextPageToken: next}, err
 }
 
-var silenceList = list[*musterv1.Silence]{
-	name: "silences", key: []string{"starts_at", "id"}, types: []string{"timestamptz", "text"},
-	columns: views.SilenceColumns, from: "taskfailure.v1_silences",
-	scan: func(scan scanFunc) (*musterv1.Silence, error) { return views.ScanSilence(scan) },
+var silenceList = query.List[musterv1.Silence, *musterv1.Silence]{
+	Name:    "silences",
+	From:    "taskfailure.v1_silences",
+	Key:     []query.KeyColumn{query.Time("starts_at"), query.Text("id")},
+	Columns: views.Silence,
+	Item:    query.Itself[musterv1.Silence],
 }
 
 func (s *incidentServer) ListSilences(ctx context.Context, req *musterv1.ListSilencesRequest) (*musterv1.ListSilencesResponse, error) {
-	var f filter
-	f.equal("backend", req.GetBackend())
+	f := &query.Filter{}
+	f.Equal("backend", req.GetBackend())
 	if !req.GetIncludeEnded() {
-		f.add("ends_at > now()")
+		f.Add("ends_at > now()")
 	}
-	silences, next, err := silenceList.page(ctx, s.db, f, req)
+	silences, next, err := silenceList.Page(ctx, s.db, f, req)
 	return &musterv1.ListSilencesResponse{Silences: silences, NextPageToken: next}, err
 }
 

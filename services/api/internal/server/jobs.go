@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/paging"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/registry"
 )
 
@@ -24,33 +23,51 @@ type jobServer struct {
 	scheduler musterv1.JobServiceClient
 }
 
-var jobList = list[*musterv1.Job]{
-	name: "jobs", key: []string{"sequence", "id"}, types: []string{"bigint", "text"}, descending: true,
-	columns: "id, submitted_by, groups, submitted_at, spec, status", from: "scheduler.v1_jobs",
-	scan: func(scan scanFunc) (*musterv1.Job, error) {
-		var spec, state []byte
-		j := &musterv1.Job{Spec: &musterv1.JobSpec{}, Status: &musterv1.JobStatus{}}
-		err := scan(&j.Id, &j.User, &j.Groups, timestampInto(&j.SubmittedAt), &spec, &state)
-		return j, cmp.Or(err, proto.Unmarshal(spec, j.Spec), proto.Unmarshal(state, j.Status))
-	},
+var jobList = query.List[jobRow, *musterv1.Job]{
+	Name:       "jobs",
+	From:       "scheduler.v1_jobs",
+	Key:        []query.KeyColumn{query.BigInt("sequence"), query.Text("id")},
+	Descending: true,
+	Columns:    (*jobRow).columns,
+	Item:       (*jobRow).item,
+}
+
+type jobRow struct {
+	job          musterv1.Job
+	spec, status []byte
+}
+
+func (r *jobRow) columns() database.Columns {
+	return database.Columns{
+		"id":           &r.job.Id,
+		"submitted_by": &r.job.User,
+		"groups":       &r.job.Groups,
+		"submitted_at": database.TimestampInto(&r.job.SubmittedAt),
+		"spec":         &r.spec,
+		"status":       &r.status,
+	}
+}
+
+func (r *jobRow) item() (*musterv1.Job, error) {
+	r.job.Spec = &musterv1.JobSpec{}
+	r.job.Status = &musterv1.JobStatus{}
+	return &r.job, cmp.Or(proto.Unmarshal(r.spec, r.job.GetSpec()), proto.Unmarshal(r.status, r.job.GetStatus()))
 }
 
 func (s *jobServer) ListJobs(ctx context.Context, req *musterv1.ListJobsRequest) (*musterv1.ListJobsResponse, error) {
-	var f filter
-	f.equal("queue", req.GetQueue())
-	f.equal("job_set", req.GetJobSet())
-	f.equal("submitted_by", req.GetUser())
-	f.search(req.GetSearch(), "id", "name", "job_set", "submitted_by")
-	states := commaSeparated(req.GetState())
-	for i, state := range states {
-		if states[i] = strings.ToLower(state); !slices.Contains(jobs.States, states[i]) {
-			return nil, status.Errorf(codes.InvalidArgument, "state %.64q is unknown; use %s", state, strings.Join(jobs.States, ", "))
-		}
+	f := &query.Filter{}
+	f.Equal("queue", req.GetQueue())
+	f.Equal("job_set", req.GetJobSet())
+	f.Equal("submitted_by", req.GetUser())
+	f.Search(req.GetSearch(), "id", "name", "job_set", "submitted_by")
+	states, err := parseStates(req.GetState(), jobs.States)
+	if err != nil {
+		return nil, err
 	}
 	if len(states) > 0 {
-		f.add("state = ANY (%s)", states)
+		f.Add("state = ANY (%s)", states)
 	}
-	found, next, err := jobList.page(ctx, s.api.db, f, req)
+	found, next, err := jobList.Page(ctx, s.api.db, f, req)
 	return &musterv1.ListJobsResponse{Jobs: found, NextPageToken: next}, err
 }
 
@@ -58,23 +75,20 @@ func (s *jobServer) WatchJobs(req *musterv1.WatchJobsRequest, stream musterv1.Jo
 	return relay(s.api.life, s.scheduler.WatchJobs, req, stream)
 }
 
+// ListExecutors cuts a page from the scheduler's answer, which is the whole list in order.
 func (s *jobServer) ListExecutors(ctx context.Context, req *musterv1.ListExecutorsRequest) (*musterv1.ListExecutorsResponse, error) {
-	const list = "executors"
-	size, badSize := paging.Size(req.GetPageSize())
-	after, badToken := paging.Key(req.GetPageToken(), list, 2)
-	if err := cmp.Or(badSize, badToken); err != nil {
+	page, err := paging.New[*musterv1.Executor]("executors", 2, req)
+	if err != nil {
 		return nil, err
 	}
-	resp, err := forward(ctx, registry.Scheduler, s.scheduler.ListExecutors, req)
+	all, err := forward(ctx, registry.Scheduler, s.scheduler.ListExecutors, req)
 	if err != nil {
 		return nil, err
 	}
 	keyOf := func(x *musterv1.Executor) []string { return []string{x.GetBackend(), x.GetName()} }
-	rest := slices.DeleteFunc(resp.GetExecutors(), func(x *musterv1.Executor) bool { return slices.Compare(keyOf(x), after) <= 0 })
-	if resp.Executors = rest[:min(size, len(rest))]; len(rest) > size {
-		resp.NextPageToken = paging.Token(list, keyOf(rest[size-1])...)
-	}
-	return resp, nil
+	onEarlierPage := func(x *musterv1.Executor) bool { return slices.Compare(keyOf(x), page.After) <= 0 }
+	page.AddAll(slices.DeleteFunc(all.GetExecutors(), onEarlierPage), keyOf)
+	return &musterv1.ListExecutorsResponse{Executors: page.Items, NextPageToken: page.Next}, nil
 }
 
 func (s *jobServer) SubmitJobs(ctx context.Context, req *musterv1.SubmitJobsRequest) (*musterv1.SubmitJobsResponse, error) {

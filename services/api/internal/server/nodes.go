@@ -3,39 +3,108 @@ package server
 import (
 	"context"
 	"slices"
-	"strings"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
-	"example.com/muster/services/api/internal/capacity"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/model/resources"
+	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/registry"
 )
 
-var nodeStates = []string{capacity.Available, capacity.Cordoned, capacity.Unavailable, capacity.Stale, "removed"}
+var nodeList = query.List[nodeRow, *musterv1.Node]{
+	Name: "nodes",
+	From: `nodestate.v1_nodes n
+		LEFT JOIN LATERAL (
+			SELECT * FROM usage.v1_node_usage u WHERE n.present AND (u.backend, u.hostname) = (n.backend, n.hostname) LIMIT 1
+		) u ON true
+		LEFT JOIN nodestate.v1_cordons c ON (c.backend, c.hostname) = (n.backend, n.hostname)`,
+	Key:     []query.KeyColumn{query.Text("n.backend"), query.Text("n.hostname")},
+	Columns: (*nodeRow).columns,
+	Item:    (*nodeRow).item,
+}
 
-var nodeList = list[*musterv1.Node]{
-	name: "nodes", key: []string{"n.backend", "n.hostname"}, types: []string{"text", "text"}, scan: scanNode,
-	columns: `n.backend, n.hostname, n.present, n.available, n.conditions, n.labels, n.taints, n.allocatable, n.capacity,
-		n.condition_details, n.provider_id, n.scaling_down, n.invalid_quantities, n.reported_at, n.removed_at,
-		coalesce(n.removal_reason, ''), u.usage, u.non_workflow_usage, u.reported_at,
-		n.state, c.cordoned_at, coalesce(c.actor, ''), coalesce(c.reason, ''), coalesce(c.drain, false), coalesce(c.enforced, false),
-		CASE WHEN c.drain THEN (
-			SELECT json_agg(t ORDER BY namespace, pod_name, task_uuid) FROM (
-				SELECT task_uuid, namespace, pod_name, reason FROM taskfailure.v1_tasks t
-				WHERE (t.backend, t.node) = (n.backend, n.hostname) AND t.finished_at IS NULL) t
-		) END, CASE WHEN c.drain THEN u.occupants END,
-		ARRAY(SELECT pool || '/' || platform FROM nodestate.v1_node_pools p WHERE (p.backend, p.hostname) = (n.backend, n.hostname) ORDER BY pool, platform)`,
-	from: `nodestate.v1_nodes n
-	LEFT JOIN LATERAL (
-		SELECT * FROM usage.v1_node_usage u WHERE n.present AND (u.backend, u.hostname) = (n.backend, n.hostname) LIMIT 1
-	) u ON true
-	LEFT JOIN nodestate.v1_cordons c ON (c.backend, c.hostname) = (n.backend, n.hostname)`,
+type nodeRow struct {
+	node    musterv1.Node
+	removal musterv1.Removal
+	cordon  musterv1.Cordon
+	pools   []string
+	// These two are read only while the node is being drained.
+	tasks     []*musterv1.Task
+	occupants []*operatorpb.Occupant
+}
+
+const (
+	tasksIfDraining = `CASE WHEN c.drain THEN (
+		SELECT json_agg(t ORDER BY namespace, pod_name, task_uuid) FROM (
+			SELECT task_uuid, namespace, pod_name, reason FROM taskfailure.v1_tasks t
+			WHERE (t.backend, t.node) = (n.backend, n.hostname) AND t.finished_at IS NULL) t
+		) END`
+	occupantsIfDraining = `CASE WHEN c.drain THEN u.occupants END`
+	poolsOfNode         = `ARRAY(
+		SELECT pool || '/' || platform FROM nodestate.v1_node_pools p
+		WHERE (p.backend, p.hostname) = (n.backend, n.hostname) ORDER BY pool, platform)`
+)
+
+func (r *nodeRow) columns() database.Columns {
+	n := &r.node
+	return database.Columns{
+		"n.backend":                      &n.Backend,
+		"n.hostname":                     &n.Hostname,
+		"n.state":                        &n.State,
+		"n.present":                      &n.Exists,
+		"n.available":                    &n.Available,
+		"n.conditions":                   &n.Conditions,
+		"n.labels":                       &n.Labels,
+		"n.taints":                       &n.Taints,
+		"n.allocatable":                  &n.Allocatable,
+		"n.capacity":                     &n.Capacity,
+		"n.condition_details":            &n.ConditionDetails,
+		"n.provider_id":                  &n.ProviderId,
+		"n.scaling_down":                 &n.ScalingDown,
+		"n.invalid_quantities":           &n.InvalidQuantities,
+		"n.reported_at":                  database.TimestampInto(&n.ReportedAt),
+		"n.removed_at":                   database.TimestampInto(&r.removal.Time),
+		"coalesce(n.removal_reason, '')": &r.removal.Reason,
+		"u.usage":                        &n.Usage,
+		"u.non_workflow_usage":           &n.NonWorkflowUsage,
+		"u.reported_at":                  database.TimestampInto(&n.UsageReportedAt),
+		"c.cordoned_at":                  database.TimestampInto(&r.cordon.Time),
+		"coalesce(c.actor, '')":          &r.cordon.By,
+		"coalesce(c.reason, '')":         &r.cordon.Reason,
+		"coalesce(c.drain, false)":       &r.cordon.Drain,
+		"coalesce(c.enforced, false)":    &n.CordonEnforced,
+		tasksIfDraining:                  &r.tasks,
+		occupantsIfDraining:              &r.occupants,
+		poolsOfNode:                      &r.pools,
+	}
+}
+
+func (r *nodeRow) item() (*musterv1.Node, error) {
+	n := &r.node
+	n.Stale = fleet.NodeState(n.GetState()) == fleet.NodeStale
+	n.Pools = poolPlatforms(r.pools)
+	if r.cordon.GetTime() != nil {
+		n.Cordon = &r.cordon
+	}
+	if r.cordon.GetDrain() {
+		waits := drainWaits(n, r.tasks, r.occupants)
+		n.DrainTasksLeft = new(int32(len(waits)))
+		n.DrainWaits = waits[:min(len(waits), report.MaxOccupants)]
+	}
+	if !n.GetExists() {
+		n.Removal = &r.removal
+	}
+	if n.GetUsageReportedAt() != nil {
+		n.Free, n.Overcommitted = resources.Free(n.GetAllocatable(), n.GetUsage())
+		n.InvalidQuantities = append(n.InvalidQuantities, resources.Invalid(n.GetUsage(), n.GetNonWorkflowUsage())...)
+		slices.Sort(n.InvalidQuantities)
+		n.InvalidQuantities = slices.Compact(n.InvalidQuantities)
+	}
+	return n, nil
 }
 
 // ListNodes returns a page of nodes, each with its usage.
@@ -44,76 +113,47 @@ func (s *Server) ListNodes(ctx context.Context, req *musterv1.ListNodesRequest) 
 	if err != nil {
 		return nil, err
 	}
-	f.equal("n.hostname", req.GetHostname())
-	f.search(req.GetSearch(), "n.hostname")
-	states := commaSeparated(req.GetState())
-	for i, state := range states {
-		if states[i] = strings.ToLower(state); !slices.Contains(nodeStates, states[i]) {
-			return nil, status.Errorf(codes.InvalidArgument, "state %.64q is unknown; use %s", state, strings.Join(nodeStates, ", "))
-		}
-	}
-	if len(states) > 0 {
-		f.add("n.state = ANY (%s)", states)
-	} else if !req.GetIncludeRemoved() {
-		f.add("n.present")
-	}
-	nodes, next, err := nodeList.page(ctx, s.db, f, req)
-	return &musterv1.ListNodesResponse{Nodes: nodes, NextPageToken: next}, err
-}
-
-func scanNode(scan scanFunc) (*musterv1.Node, error) {
-	var (
-		n         musterv1.Node
-		removal   musterv1.Removal
-		cordon    musterv1.Cordon
-		places    []string
-		tasks     []*musterv1.Task
-		occupants []*operatorpb.Occupant
-	)
-	err := scan(&n.Backend, &n.Hostname, &n.Exists, &n.Available, &n.Conditions, &n.Labels, &n.Taints, &n.Allocatable, &n.Capacity,
-		&n.ConditionDetails, &n.ProviderId, &n.ScalingDown, &n.InvalidQuantities, timestampInto(&n.ReportedAt), timestampInto(&removal.Time),
-		&removal.Reason, &n.Usage, &n.NonWorkflowUsage, timestampInto(&n.UsageReportedAt), &n.State,
-		timestampInto(&cordon.Time), &cordon.By, &cordon.Reason, &cordon.Drain, &n.CordonEnforced, &tasks, &occupants, &places)
+	f.Equal("n.hostname", req.GetHostname())
+	f.Search(req.GetSearch(), "n.hostname")
+	states, err := parseStates(req.GetState(), fleet.NodeStates)
 	if err != nil {
 		return nil, err
 	}
-	n.Stale, n.Pools = n.GetState() == capacity.Stale, poolPlatforms(places)
-	if cordon.GetTime() != nil {
-		n.Cordon = &cordon
+	if len(states) > 0 {
+		f.Add("n.state = ANY (%s)", states)
+	} else if !req.GetIncludeRemoved() {
+		f.Add("n.present")
 	}
-	if cordon.GetDrain() {
-		waits := drainWaits(&n, tasks, occupants)
-		n.DrainTasksLeft, n.DrainWaits = new(int32(len(waits))), waits[:min(len(waits), report.MaxOccupants)]
-	}
-	if !n.GetExists() {
-		n.Removal = &removal
-	}
-	if n.GetUsageReportedAt() != nil {
-		n.Free, n.Overcommitted = resources.Free(n.GetAllocatable(), n.GetUsage())
-		n.InvalidQuantities = append(n.InvalidQuantities, resources.Invalid(n.GetUsage(), n.GetNonWorkflowUsage())...)
-		slices.Sort(n.InvalidQuantities)
-		n.InvalidQuantities = slices.Compact(n.InvalidQuantities)
-	}
-	return &n, nil
+	nodes, next, err := nodeList.Page(ctx, s.db, f, req)
+	return &musterv1.ListNodesResponse{Nodes: nodes, NextPageToken: next}, err
 }
 
-var nodeHistory = list[*musterv1.NodeEvent]{
-	name: "node-history", key: []string{"changed_at", "revision"}, types: []string{"timestamptz", "bigint"}, descending: true,
-	columns: `changed_at, kind, coalesce(removal_reason, reason, ''), coalesce(actor, ''), available, conditions, condition_details,
-		allocatable, scaling_down`,
-	from: "nodestate.v1_node_history",
-	scan: func(scan scanFunc) (*musterv1.NodeEvent, error) {
-		var e musterv1.NodeEvent
-		return &e, scan(timestampInto(&e.Time), &e.Kind, &e.Reason, &e.By, &e.Available, &e.Conditions, &e.ConditionDetails,
-			&e.Allocatable, &e.ScalingDown)
+var nodeHistory = query.List[musterv1.NodeEvent, *musterv1.NodeEvent]{
+	Name:       "node-history",
+	From:       "nodestate.v1_node_history",
+	Key:        []query.KeyColumn{query.Time("changed_at"), query.BigInt("revision")},
+	Descending: true,
+	Columns: func(e *musterv1.NodeEvent) database.Columns {
+		return database.Columns{
+			"changed_at":                           database.TimestampInto(&e.Time),
+			"kind":                                 &e.Kind,
+			"coalesce(removal_reason, reason, '')": &e.Reason,
+			"coalesce(actor, '')":                  &e.By,
+			"available":                            &e.Available,
+			"conditions":                           &e.Conditions,
+			"condition_details":                    &e.ConditionDetails,
+			"allocatable":                          &e.Allocatable,
+			"scaling_down":                         &e.ScalingDown,
+		}
 	},
+	Item: query.Itself[musterv1.NodeEvent],
 }
 
 // ListNodeHistory returns a page of a node's changes.
 func (s *Server) ListNodeHistory(ctx context.Context, req *musterv1.ListNodeHistoryRequest) (*musterv1.ListNodeHistoryResponse, error) {
-	var f filter
-	f.add("(backend, hostname) = (%s, %s)", safetext.Clean(req.GetBackend()), safetext.Clean(req.GetHostname()))
-	events, next, err := nodeHistory.page(ctx, s.db, f, req)
+	f := &query.Filter{}
+	f.Add("(backend, hostname) = (%s, %s)", safetext.Clean(req.GetBackend()), safetext.Clean(req.GetHostname()))
+	events, next, err := nodeHistory.Page(ctx, s.db, f, req)
 	return &musterv1.ListNodeHistoryResponse{Events: events, NextPageToken: next}, err
 }
 

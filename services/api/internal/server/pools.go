@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/storage/views"
@@ -17,10 +18,10 @@ import (
 
 // ListPools returns every pool's definition.
 func (s *Server) ListPools(ctx context.Context, _ *musterv1.ListPoolsRequest) (*musterv1.ListPoolsResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, query.Timeout)
 	defer cancel()
 	pools, err := views.Pools(ctx, s.db)
-	return &musterv1.ListPoolsResponse{Pools: pools}, queryError(err)
+	return &musterv1.ListPoolsResponse{Pools: pools}, query.Error(err)
 }
 
 func (s *Server) ApplyPools(ctx context.Context, req *musterv1.ApplyPoolsRequest) (*musterv1.ApplyPoolsResponse, error) {
@@ -46,29 +47,33 @@ type poolPlatform struct {
 }
 
 // selectNodes filters the view of nodes, named n. It also returns the platforms that were asked for.
-func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (f filter, platforms []poolPlatform, err error) {
-	f.equal("n.backend", req.GetBackend())
-	f.equal("n.gpu_model", req.GetGpuModel())
+func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (*query.Filter, []poolPlatform, error) {
+	f := &query.Filter{}
+	f.Equal("n.backend", req.GetBackend())
+	f.Equal("n.gpu_model", req.GetGpuModel())
 	selector, err := pool.ParseSelector(req.GetSelector())
 	if err != nil {
-		return f, nil, status.Errorf(codes.InvalidArgument, "selector: %v", err)
+		return nil, nil, status.Errorf(codes.InvalidArgument, "selector: %v", err)
 	}
 	if !selector.Empty() {
-		f.add("n.labels @@ %s::text::jsonpath", views.SelectorPath("$", selector))
+		f.Add("n.labels @@ %s::text::jsonpath", views.SelectorPath("$", selector))
 	}
 	if req.GetPool() == "" && req.GetPlatform() == "" {
 		return f, nil, nil
 	}
-	if platforms, err = s.platformsNamed(ctx, req.GetPool(), req.GetPlatform()); err != nil {
-		return f, nil, err
+	platforms, err := s.platformsNamed(ctx, req.GetPool(), req.GetPlatform())
+	if err != nil {
+		return nil, nil, err
 	}
-	f.add(`EXISTS (SELECT FROM nodestate.v1_node_pools m
+	poolNames := xslices.Map(platforms, func(p poolPlatform) string { return p.pool })
+	platformNames := xslices.Map(platforms, poolPlatform.GetName)
+	f.Add(`EXISTS (SELECT FROM nodestate.v1_node_pools m
 		WHERE (m.backend, m.hostname) = (n.backend, n.hostname) AND m.pool = ANY (%s) AND m.platform = ANY (%s))`,
-		xslices.Map(platforms, func(p poolPlatform) string { return p.pool }), xslices.Map(platforms, poolPlatform.GetName))
+		poolNames, platformNames)
 	return f, platforms, nil
 }
 
-// platformsNamed refuses a name that nothing has, lest a typo read as "nothing is free".
+// platformsNamed refuses a name that nothing has, so that a typo does not read as "nothing is free".
 func (s *Server) platformsNamed(ctx context.Context, poolName, platformName string) (platforms []poolPlatform, err error) {
 	all, err := s.ListPools(ctx, nil)
 	if err != nil {
@@ -97,9 +102,4 @@ func poolPlatforms(places []string) []*musterv1.PoolPlatform {
 		poolName, platform, _ := strings.Cut(place, "/")
 		return &musterv1.PoolPlatform{Pool: poolName, Platform: platform}
 	})
-}
-
-// commaSeparated lets a repeated query parameter also be given once, as a,b.
-func commaSeparated(values []string) []string {
-	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' })
 }

@@ -1,4 +1,5 @@
-// Package server implements FleetService, once for both gRPC and HTTP.
+// Package server implements the API, once for both gRPC and HTTP. It answers questions from the
+// owners' views, and forwards each command to the owner of the tables that it changes.
 package server
 
 import (
@@ -31,9 +32,12 @@ type Settings struct {
 
 // Bind declares the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
-	flags.StringVar(&s.GatewayURL, "gateway-url", "", "where agents reach the gateway, as http(s)://HOST:PORT; the CLI is told this")
-	flags.StringVar(&s.AdminTokenFile, "admin-token-file", "", "file of admins' tokens, one to a line, with which to issue the first others")
-	flags.StringSliceVar(&s.AllowedHosts, "allowed-hosts", nil, "while authentication is off, answer only to these host names, localhost and IP addresses")
+	flags.StringVar(&s.GatewayURL, "gateway-url", "",
+		"where agents reach the gateway, as http(s)://HOST:PORT; the CLI is told this")
+	flags.StringVar(&s.AdminTokenFile, "admin-token-file", "",
+		"file of admins' tokens, one to a line, with which to issue the first others")
+	flags.StringSliceVar(&s.AllowedHosts, "allowed-hosts", nil,
+		"while authentication is off, answer only to these host names, localhost and IP addresses")
 	s.OIDC.Bind(flags)
 }
 
@@ -44,9 +48,9 @@ type Server struct {
 	db       *database.DB
 	reports  *reports.Server
 	// life ends when the service stops, and every watch with it.
-	life     context.Context
-	fleet    capacity.Cache
-	pipeline *pipeline.Server
+	life       context.Context
+	capacities capacity.Cache
+	pipeline   *pipeline.Server
 	// The owners, to which commands are forwarded.
 	nodeState, taskFailure musterv1.FleetServiceClient
 }
@@ -54,11 +58,14 @@ type Server struct {
 // Run serves until ctx ends.
 func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	server := &Server{
-		settings: s, db: env.DB, reports: reports.New(env.DB), life: ctx,
+		settings:    s,
+		db:          env.DB,
+		reports:     reports.New(env.DB),
+		pipeline:    pipeline.New(env.Kafka),
+		life:        ctx,
 		nodeState:   musterv1.NewFleetServiceClient(env.Peers[registry.NodeState]),
 		taskFailure: musterv1.NewFleetServiceClient(env.Peers[registry.TaskFailure]),
 	}
-	server.pipeline = pipeline.New(env.Kafka)
 	defer server.pipeline.Close()
 	nodeState := musterv1.NewNodeStateServiceClient(env.Peers[registry.NodeState])
 	tokens := auth.NewTokens(nodeState)
@@ -98,8 +105,10 @@ func (s *Server) register(rpcs *grpc.Server, env *service.Env) {
 	musterv1.RegisterIncidentServiceServer(rpcs, newIncidentServer(env))
 	musterv1.RegisterReportServiceServer(rpcs, s.reports)
 	musterv1.RegisterPipelineServiceServer(rpcs, s.pipeline)
-	musterv1.RegisterJobServiceServer(rpcs, &jobServer{api: s, scheduler: musterv1.NewJobServiceClient(env.Peers[registry.Scheduler])})
-	musterv1.RegisterAppServiceServer(rpcs, &appServer{api: s, apps: musterv1.NewAppServiceClient(env.Peers[registry.Apps])})
+	scheduler := musterv1.NewJobServiceClient(env.Peers[registry.Scheduler])
+	musterv1.RegisterJobServiceServer(rpcs, &jobServer{api: s, scheduler: scheduler})
+	apps := musterv1.NewAppServiceClient(env.Peers[registry.Apps])
+	musterv1.RegisterAppServiceServer(rpcs, &appServer{api: s, apps: apps})
 }
 
 // GetInfo describes the installation.

@@ -9,17 +9,54 @@ import (
 	"google.golang.org/grpc/status"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/service"
+	"example.com/muster/services/internal/storage/database"
 )
 
-var taskList = list[*musterv1.Task]{
-	name: "tasks", key: []string{"backend", "task_uuid", "retry_id"}, types: []string{"text", "text", "int"}, scan: scanTask,
-	columns: `backend, workflow_uuid, task_uuid, retry_id, node, status, exit_code, message, cause, container, pod_ip,
-		namespace, pod_name, owner_kind, owner_name, team, requests, first_reported_at, started_at, finished_at,
-		coalesce(failure_class, ''), coalesce(incident_id, ''), coalesce(node_event, ''), node_event_at,
-		placed_at, deletion_began_at, restarts, reason, image`,
-	from: "taskfailure.v1_tasks",
+var taskList = query.List[musterv1.Task, *musterv1.Task]{
+	Name:    "tasks",
+	From:    "taskfailure.v1_tasks",
+	Key:     []query.KeyColumn{query.Text("backend"), query.Text("task_uuid"), query.Int("retry_id")},
+	Columns: taskColumns,
+	Item:    query.Itself[musterv1.Task],
+}
+
+func taskColumns(t *musterv1.Task) database.Columns {
+	return database.Columns{
+		"backend":                     &t.Backend,
+		"workflow_uuid":               &t.WorkflowUuid,
+		"task_uuid":                   &t.TaskUuid,
+		"retry_id":                    &t.RetryId,
+		"node":                        &t.Node,
+		"status":                      &t.Status,
+		"exit_code":                   &t.ExitCode,
+		"message":                     &t.Message,
+		"cause":                       &t.Cause,
+		"container":                   &t.Container,
+		"pod_ip":                      &t.PodIp,
+		"namespace":                   &t.Namespace,
+		"pod_name":                    &t.PodName,
+		"owner_kind":                  &t.OwnerKind,
+		"owner_name":                  &t.OwnerName,
+		"team":                        &t.Team,
+		"requests":                    &t.Requests,
+		"restarts":                    &t.Restarts,
+		"reason":                      &t.Reason,
+		"image":                       &t.Image,
+		"first_reported_at":           database.TimestampInto(&t.FirstReportedAt),
+		"placed_at":                   database.TimestampInto(&t.PlacedAt),
+		"started_at":                  database.TimestampInto(&t.StartedAt),
+		"deletion_began_at":           database.TimestampInto(&t.DeletionBeganAt),
+		"finished_at":                 database.TimestampInto(&t.FinishedAt),
+		"coalesce(failure_class, '')": &t.FailureClass,
+		"coalesce(incident_id, '')":   &t.IncidentId,
+		"coalesce(node_event, '')":    &t.NodeEvent,
+		"node_event_at":               database.TimestampInto(&t.NodeEventTime),
+	}
 }
 
 // ListTasks returns a page of attempts.
@@ -28,72 +65,83 @@ func (s *Server) ListTasks(ctx context.Context, req *musterv1.ListTasksRequest) 
 	if err != nil {
 		return nil, err
 	}
-	ordered := taskList
+	list := taskList
 	if req.GetNewestFirst() {
-		ordered.name, ordered.descending = "tasks-newest-first", true
-		ordered.key, ordered.types = append([]string{"first_reported_at"}, taskList.key...), append([]string{"timestamptz"}, taskList.types...)
+		list.Name = "tasks-newest-first"
+		list.Key = append([]query.KeyColumn{query.Time("first_reported_at")}, taskList.Key...)
+		list.Descending = true
 	}
-	tasks, next, err := ordered.page(ctx, s.db, f, req)
+	tasks, next, err := list.Page(ctx, s.db, f, req)
 	return &musterv1.ListTasksResponse{Tasks: tasks, NextPageToken: next}, err
 }
 
-func taskFilter(req *musterv1.ListTasksRequest) (f filter, err error) {
-	f.equal("backend", req.GetBackend())
-	f.equal("node", req.GetNode())
-	f.equal("workflow_uuid", req.GetWorkflowUuid())
-	f.equal("task_uuid", req.GetTaskUuid())
-	f.equal("team", req.GetTeam())
-	f.search(req.GetSearch(), "task_uuid", "workflow_uuid", "pod_name", "node", `concat_ws('/', namespace, owner_kind, owner_name)`, "team", "reason", "message")
+func taskFilter(req *musterv1.ListTasksRequest) (*query.Filter, error) {
+	f := &query.Filter{}
+	f.Equal("backend", req.GetBackend())
+	f.Equal("node", req.GetNode())
+	f.Equal("workflow_uuid", req.GetWorkflowUuid())
+	f.Equal("task_uuid", req.GetTaskUuid())
+	f.Equal("team", req.GetTeam())
+	f.Search(req.GetSearch(), "task_uuid", "workflow_uuid", "pod_name", "node",
+		`concat_ws('/', namespace, owner_kind, owner_name)`, "team", "reason", "message")
 	if since := req.GetSince(); since.IsValid() {
-		f.add("finished_at IS NULL OR finished_at >= %s", since.AsTime())
+		f.Add("finished_at IS NULL OR finished_at >= %s", since.AsTime())
 	} else if since != nil {
-		return f, status.Error(codes.InvalidArgument, "since must be in the years 1 to 9999")
+		return nil, status.Error(codes.InvalidArgument, "since must be in the years 1 to 9999")
 	}
 
 	var statuses []string
 	for _, s := range req.GetStatus() {
-		if s = strings.ToUpper(safetext.Clean(s)); report.Rank(s) == 0 {
-			return f, status.Errorf(codes.InvalidArgument,
+		s = strings.ToUpper(safetext.Clean(s))
+		if report.Rank(s) == 0 {
+			return nil, status.Errorf(codes.InvalidArgument,
 				"status %.64q is unknown; use SCHEDULING, INITIALIZING, RUNNING, COMPLETED or one that starts with FAILED", s)
 		}
 		statuses = append(statuses, s)
 	}
 	if len(statuses) > 0 {
-		f.add("status = ANY(%s) OR (%s AND starts_with(status, 'FAILED'))", statuses, slices.Contains(statuses, report.Failed))
+		f.Add("status = ANY(%s) OR (%s AND starts_with(status, 'FAILED'))", statuses, slices.Contains(statuses, report.Failed))
 		if !slices.ContainsFunc(statuses, report.IsFinished) {
 			// This selects nothing more, but lets PostgreSQL use the index of unfinished attempts.
-			f.add("finished_at IS NULL")
+			f.Add("finished_at IS NULL")
 		}
 	}
-	err = filterByFailure(&f, req)
-	return f, err
+
+	if err := failure.CheckClasses(req.GetFailureClass()...); err != nil {
+		return nil, service.Invalid(err)
+	}
+	if len(req.GetFailureClass()) > 0 {
+		f.Add("failure_class = ANY(%s)", req.GetFailureClass())
+	}
+	if id := safetext.Clean(req.GetIncidentId()); id != "" {
+		f.Add("incident_id = "+currentIncidentID, id)
+	}
+	return f, nil
 }
 
-func scanTask(scan scanFunc) (*musterv1.Task, error) {
-	var t musterv1.Task
-	return &t, scan(&t.Backend, &t.WorkflowUuid, &t.TaskUuid, &t.RetryId, &t.Node, &t.Status, &t.ExitCode, &t.Message, &t.Cause,
-		&t.Container, &t.PodIp, &t.Namespace, &t.PodName, &t.OwnerKind, &t.OwnerName, &t.Team, &t.Requests,
-		timestampInto(&t.FirstReportedAt), timestampInto(&t.StartedAt), timestampInto(&t.FinishedAt),
-		&t.FailureClass, &t.IncidentId, &t.NodeEvent, timestampInto(&t.NodeEventTime),
-		timestampInto(&t.PlacedAt), timestampInto(&t.DeletionBeganAt), &t.Restarts, &t.Reason, &t.Image)
-}
-
-var taskEventList = list[*musterv1.TaskEvent]{
-	name: "task-events", key: []string{"happened_at", "retry_id", "identity"}, types: []string{"timestamptz", "int", "text"},
-	columns: "retry_id, happened_at, condition, reason, message", from: "taskfailure.v1_task_events",
-	scan: func(scan scanFunc) (*musterv1.TaskEvent, error) {
-		var e musterv1.TaskEvent
-		return &e, scan(&e.RetryId, timestampInto(&e.Time), &e.Condition, &e.Reason, &e.Message)
+var taskEventList = query.List[musterv1.TaskEvent, *musterv1.TaskEvent]{
+	Name: "task-events",
+	From: "taskfailure.v1_task_events",
+	Key:  []query.KeyColumn{query.Time("happened_at"), query.Int("retry_id"), query.Text("identity")},
+	Columns: func(e *musterv1.TaskEvent) database.Columns {
+		return database.Columns{
+			"retry_id":    &e.RetryId,
+			"happened_at": database.TimestampInto(&e.Time),
+			"condition":   &e.Condition,
+			"reason":      &e.Reason,
+			"message":     &e.Message,
+		}
 	},
+	Item: query.Itself[musterv1.TaskEvent],
 }
 
 // ListTaskEvents returns a page of a task's pod events and conditions.
 func (s *Server) ListTaskEvents(ctx context.Context, req *musterv1.ListTaskEventsRequest) (*musterv1.ListTaskEventsResponse, error) {
-	var f filter
-	f.add("(backend, task_uuid) = (%s, %s)", safetext.Clean(req.GetBackend()), safetext.Clean(req.GetTaskUuid()))
+	f := &query.Filter{}
+	f.Add("(backend, task_uuid) = (%s, %s)", safetext.Clean(req.GetBackend()), safetext.Clean(req.GetTaskUuid()))
 	if req.RetryId != nil {
-		f.add("retry_id = %s", req.GetRetryId())
+		f.Add("retry_id = %s", req.GetRetryId())
 	}
-	events, next, err := taskEventList.page(ctx, s.db, f, req)
+	events, next, err := taskEventList.Page(ctx, s.db, f, req)
 	return &musterv1.ListTaskEventsResponse{Events: events, NextPageToken: next}, err
 }

@@ -28,7 +28,8 @@ func relay[Req, Resp any](
 	from, err := open(ctx, req)
 	for err == nil {
 		var resp *Resp
-		if resp, err = from.Recv(); err == nil {
+		resp, err = from.Recv()
+		if err == nil {
 			err = to.Send(resp)
 		}
 	}

@@ -64,7 +64,8 @@ func New(s Settings) (*Provider, error) {
 	case s.Audience == "":
 		return nil, fmt.Errorf("%s needs %s", settings.Name("oidc-issuer"), settings.Name("oidc-audience"))
 	case !hasGroups:
-		return nil, fmt.Errorf("%s needs --oidc-viewer-groups, --oidc-operator-groups or --oidc-admin-groups", settings.Name("oidc-issuer"))
+		return nil, fmt.Errorf("%s needs --oidc-viewer-groups, --oidc-operator-groups or --oidc-admin-groups",
+			settings.Name("oidc-issuer"))
 	}
 	return &Provider{settings: s}, nil
 }
@@ -78,7 +79,8 @@ func (p *Provider) discover() (*oidc.IDTokenVerifier, error) {
 		return verifier, nil
 	}
 	_, err, _ := p.discovery.Do("", func() (any, error) {
-		provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), &http.Client{Timeout: providerTimeout}), p.settings.Issuer)
+		ctx := oidc.ClientContext(context.Background(), &http.Client{Timeout: providerTimeout})
+		provider, err := oidc.NewProvider(ctx, p.settings.Issuer)
 		if err == nil {
 			p.verifier.Store(provider.Verifier(&oidc.Config{ClientID: p.settings.Audience}))
 		}
@@ -100,7 +102,8 @@ func (p *Provider) Authenticate(ctx context.Context, secret string) (auth.Caller
 		return auth.Caller{}, status.Errorf(codes.Unavailable, "the token cannot be checked, as OIDC discovery failed: %.300v", err)
 	}
 	token, err := verifier.Verify(ctx, secret)
-	switch _, expired := errors.AsType[*oidc.TokenExpiredError](err); {
+	_, expired := errors.AsType[*oidc.TokenExpiredError](err)
+	switch {
 	case expired:
 		return auth.Caller{}, errExpired
 	// The library keeps only the text of this error.
@@ -115,7 +118,7 @@ func (p *Provider) Authenticate(ctx context.Context, secret string) (auth.Caller
 	}
 	email, _ := verified["email"].(string)
 	if verified["email_verified"] != true {
-		// Anyone could have typed it.
+		// Anyone could have typed an address that is not verified.
 		email = ""
 	}
 	claimed := groupsIn(verified, p.settings.GroupsClaim)
@@ -126,7 +129,10 @@ func (p *Provider) Authenticate(ctx context.Context, secret string) (auth.Caller
 		}
 	}
 	return auth.Caller{
-		Name: "oidc:" + cmp.Or(email, token.Subject), Role: p.roleOf(claimed), Groups: groups, Expires: token.Expiry,
+		Name:    "oidc:" + cmp.Or(email, token.Subject),
+		Role:    p.roleOf(claimed),
+		Groups:  groups,
+		Expires: token.Expiry,
 		Recheck: func() error {
 			if time.Now().After(token.Expiry) {
 				return errExpired

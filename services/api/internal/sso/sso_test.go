@@ -65,7 +65,11 @@ func TestPeopleGetARoleByTheirGroups(t *testing.T) {
 		broken.Store(c.broken)
 		claims := jwt.MapClaims{"iss": server.URL, "aud": "muster", "sub": "id", "exp": time.Now().Add(time.Hour).Unix()}
 		maps.Copy(claims, c.claims)
-		signed, _ := jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(map[bool]*rsa.PrivateKey{false: key, true: otherKey}[c.forged])
+		signer := key
+		if c.forged {
+			signer = otherKey
+		}
+		signed, _ := jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(signer)
 		caller, err := provider.Authenticate(t.Context(), signed)
 		// The library may share a failed fetch of the keys with the call just after it.
 		for tries := 0; c.broken == "" && status.Code(err) == codes.Unavailable && tries < 1000; tries++ {

@@ -1,0 +1,62 @@
+package query
+
+import (
+	"fmt"
+	"strings"
+
+	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/storage/database"
+)
+
+// A Filter builds a WHERE clause. Values only ever travel as parameters. The zero value passes every row.
+type Filter struct {
+	conditions []string
+	args       database.Args
+}
+
+// Add appends a condition, in which each %s stands for one of the values.
+func (f *Filter) Add(condition string, values ...any) {
+	placeholders := xslices.Map(values, func(value any) any { return f.Param(value) })
+	f.conditions = append(f.conditions, "("+fmt.Sprintf(condition, placeholders...)+")")
+}
+
+// Param adds a value, and returns its placeholder. The statement must use it.
+func (f *Filter) Param(value any) string {
+	if f.args == nil {
+		f.args = database.Args{}
+	}
+	name := fmt.Sprint("p", len(f.args))
+	f.args[name] = value
+	return "@" + name
+}
+
+// Search requires one of the columns to contain the text, in either case, unless that is empty.
+func (f *Filter) Search(text string, columns ...string) {
+	text = strings.TrimSpace(safetext.Clean(text))
+	if text != "" {
+		f.Add(`strpos(lower(concat_ws(E'\n', `+strings.Join(columns, ", ")+`) COLLATE "default"), lower(%s)) > 0`, text)
+	}
+}
+
+// Equal requires a column to have the value, unless that is empty.
+func (f *Filter) Equal(column, value string) {
+	if value != "" {
+		f.Add(column+" = %s", safetext.Clean(value))
+	}
+}
+
+// Contains requires an array column to have the value among its elements, unless that is empty.
+func (f *Filter) Contains(column, value string) {
+	if value != "" {
+		f.Add("%s = ANY("+column+")", safetext.Clean(value))
+	}
+}
+
+// Where is the clause, with a space before it.
+func (f *Filter) Where() string {
+	return " WHERE " + strings.Join(append([]string{"true"}, f.conditions...), " AND ")
+}
+
+// Args are the values of the placeholders.
+func (f *Filter) Args() database.Args { return f.args }
