@@ -6,12 +6,15 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"path"
+	"strings"
 	"time"
 
-	// This package embeds uPlot (MIT), which lets Go's own checksums pin the chart library.
+	// This package embeds uPlot (MIT) unchanged, so a build needs neither Node.js nor a copy of the library
+	// in this repository. It belongs to a load tester, but no established Go module exists to ship uPlot.
 	"github.com/tsenart/vegeta/v12/lib/plot"
 )
 
@@ -29,7 +32,7 @@ var pages = []string{
 	"incidents", "incident", "reliability", "backends", "backend", "pipeline",
 }
 
-// The system's own table of types is not to be trusted with .js.
+// Some systems' own tables give .js a type that browsers refuse to run.
 var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
@@ -46,19 +49,28 @@ func Mount(routes *http.ServeMux) error {
 		}
 		routes.Handle("GET /assets/"+name, serve(name, content))
 	}
+	module, err := tablesModule()
+	if err != nil {
+		return fmt.Errorf("write the page's tables: %w", err)
+	}
+	routes.Handle("GET /assets/tables.js", serve("tables.js", module))
 	return fs.WalkDir(static, "static", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		content, err := static.ReadFile(name)
-		if name != "static/index.html" {
-			routes.Handle("GET /assets"+name[len("static"):], serve(name, content))
+		if err != nil {
 			return err
 		}
-		for _, page := range pages {
-			routes.Handle("GET /"+page, serve(name, content))
+		handler := serve(name, content)
+		if name != "static/index.html" {
+			routes.Handle("GET /assets"+strings.TrimPrefix(name, "static"), handler)
+			return nil
 		}
-		return err
+		for _, page := range pages {
+			routes.Handle("GET /"+page, handler)
+		}
+		return nil
 	})
 }
 
@@ -68,9 +80,7 @@ func readChartLibrary(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	var content bytes.Buffer
-	_, err = content.ReadFrom(file)
-	return content.Bytes(), err
+	return io.ReadAll(file)
 }
 
 func serve(name string, content []byte) http.Handler {

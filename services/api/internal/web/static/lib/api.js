@@ -3,6 +3,9 @@
 const tokenKey = "muster-token";
 const timeoutMs = 30_000;
 
+/** The most rows that the API puts on a page. */
+export const maxPageSize = 5000;
+
 export class ApiError extends Error {
   /**
    * @param {number} status The HTTP status, or 0 for no answer.
@@ -14,7 +17,7 @@ export class ApiError extends Error {
   }
 
   /** Whether asking again later may help. */
-  get passing() {
+  get retryable() {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
 }
@@ -34,7 +37,9 @@ export const token = {
 export function withQuery(path, query) {
   const parameters = new URLSearchParams();
   for (const [name, value] of Object.entries(query)) {
-    for (const each of [value].flat()) if (each !== undefined && each !== "") parameters.append(name, String(each));
+    for (const each of [value].flat()) {
+      if (each !== undefined && each !== "") parameters.append(name, String(each));
+    }
   }
   return parameters.size ? `${path}?${parameters}` : path;
 }
@@ -57,7 +62,10 @@ export function route(parts, ...names) {
  */
 async function call(path, body) {
   const secret = token.get();
-  const headers = { ...(secret && { Authorization: `Bearer ${secret}` }), ...(body && { "Content-Type": "application/json" }) };
+  /** @type {Record<string, string>} */
+  const headers = {};
+  if (secret) headers.Authorization = `Bearer ${secret}`;
+  if (body) headers["Content-Type"] = "application/json";
   const response = await fetch(`v1/${path}`, {
     method: body ? "POST" : "GET",
     headers,
@@ -74,19 +82,19 @@ async function call(path, body) {
 }
 
 /**
- * @template {keyof Answers} Path
+ * @template {keyof Responses} Path
  * @param {Path} path
  * @param {Query} [query]
- * @returns {Promise<Answers[Path]>}
+ * @returns {Promise<Responses[Path]>}
  */
 export const get = (path, query = {}) => call(withQuery(path, query));
 
 /**
  * Like get, for a path from route.
- * @template Answer
+ * @template Body
  * @param {string} path
  * @param {Query} [query]
- * @returns {Promise<Answer>}
+ * @returns {Promise<Body>}
  */
 export const getAt = (path, query = {}) => call(withQuery(path, query));
 

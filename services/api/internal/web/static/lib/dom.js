@@ -34,16 +34,16 @@ export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(
  * @param {Child} content
  */
 export function update(parent, content) {
-  const present = [...parent.childNodes];
+  const current = [...parent.childNodes];
   const wanted = flatten(content);
   wanted.forEach((next, i) => {
-    const old = present[i];
+    const old = current[i];
     if (!old) parent.append(next);
     else if (old.nodeName !== next.nodeName) old.replaceWith(next);
     else if (old instanceof HTMLElement && next instanceof HTMLElement) updateElement(old, next);
     else if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
   });
-  for (const surplus of present.slice(wanted.length)) surplus.remove();
+  for (const surplus of current.slice(wanted.length)) surplus.remove();
 }
 
 /**

@@ -11,8 +11,11 @@ const moments = new Intl.DateTimeFormat(undefined, {
 });
 
 /** @param {number | string} value The API writes 64-bit integers as strings. */
-export const count = (value) =>
-  Number(value) > 0 && Number(value) < 0.05 ? `<${numbers.format(0.1)}` : numbers.format(Number(value));
+export function count(value) {
+  const number = Number(value);
+  const wouldRoundToZero = number > 0 && number < 0.05;
+  return wouldRoundToZero ? `<${numbers.format(0.1)}` : numbers.format(number);
+}
 
 /** @param {number | string} value @param {string} noun */
 export const plural = (value, noun) => `${count(value)} ${noun}${Number(value) === 1 ? "" : "s"}`;
@@ -24,11 +27,13 @@ export const moment = (time) => moments.format(new Date(time));
 export function tick(unixSeconds, stepSeconds) {
   const time = new Date(unixSeconds * 1000);
   if (stepSeconds >= 86_400) return time.toLocaleDateString(undefined, { month: "short", day: "numeric" });
-  const [second, weekday] = /** @type {const} */ ([
-    stepSeconds < 60 ? "2-digit" : undefined,
-    stepSeconds >= 21_600 ? "short" : undefined,
-  ]);
-  return time.toLocaleTimeString(undefined, { weekday, hour: "2-digit", minute: "2-digit", second, hourCycle: "h23" });
+  return time.toLocaleTimeString(undefined, {
+    weekday: stepSeconds >= 21_600 ? "short" : undefined,
+    hour: "2-digit",
+    minute: "2-digit",
+    second: stepSeconds < 60 ? "2-digit" : undefined,
+    hourCycle: "h23",
+  });
 }
 
 /** @param {number} ms */

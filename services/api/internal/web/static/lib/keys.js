@@ -11,17 +11,20 @@ import { toggleTheme } from "./theme.js";
 function moveThroughRows(step) {
   const rows = [...document.querySelectorAll("main tbody tr:has(a), main .feed li")];
   const at = rows.findIndex((row) => row.contains(document.activeElement));
-  rows[Math.max(0, Math.min(rows.length - 1, at + step))]?.querySelector("a")?.focus();
+  const next = Math.max(0, Math.min(rows.length - 1, at + step));
+  rows[next]?.querySelector("a")?.focus();
+}
+
+function focusSearch() {
+  const box = document.querySelector("main input[type=search]");
+  if (box instanceof HTMLElement) box.focus();
 }
 
 /** @param {Section[]} sections */
 export function startKeys(sections) {
   /** @type {Record<string, [string, () => void]>} */
   const shortcuts = {
-    "/": [
-      "Search this list",
-      () => /** @type {HTMLElement | null} */ (document.querySelector("main input[type=search]"))?.focus(),
-    ],
+    "/": ["Search this list", focusSearch],
     j: ["Next row", () => moveThroughRows(1)],
     k: ["Previous row", () => moveThroughRows(-1)],
     r: ["Refresh now", refreshNow],

@@ -1,14 +1,14 @@
-// Keeps what is on the screen up to date, and knows what it has failed to.
+// Keeps what is on the screen up to date, and records what it cannot update.
 
 import { ApiError, messageOf } from "./api.js";
 import { h, update } from "./dom.js";
 
 const defaultPeriodMs = 3000;
 // A slow question is asked less often, so that open pages cannot overload a large installation.
-const restPerWork = 5;
-const longestRestMs = 30_000;
+const pausePerLoadTime = 5;
+const longestPauseMs = 30_000;
 
-/** Emits "refresh" to hurry every loop, "change" when failures has changed, and "refused" when a token is needed. */
+/** Emits "refresh" to wake every loop, "change" when failures has changed, and "refused" when a token is needed. */
 export const liveEvents = new EventTarget();
 
 /** @type {Map<object, {reason: string, asOf: Date | undefined}>} */
@@ -19,42 +19,45 @@ export const refreshNow = () => liveEvents.dispatchEvent(new Event("refresh"));
 document.addEventListener("visibilitychange", refreshNow);
 
 /**
- * Calls load until the signal ends, resting in between and while the tab is hidden.
+ * Calls load until the signal ends, pausing in between and while the tab is hidden.
  * @param {AbortSignal} signal
  * @param {() => Promise<void>} load
  * @param {{periodMs?: number, onError?: (error: unknown) => void}} [options]
  */
 export async function repeat(signal, load, { periodMs = defaultPeriodMs, onError } = {}) {
+  // This object is the loop's key in failures.
   const loop = {};
   /** @type {Date | undefined} */
   let asOf;
-  const forgive = () => failures.delete(loop) && liveEvents.dispatchEvent(new Event("change"));
-  signal.addEventListener("abort", forgive);
+  function clearFailure() {
+    if (failures.delete(loop)) liveEvents.dispatchEvent(new Event("change"));
+  }
+  signal.addEventListener("abort", clearFailure);
 
   while (!signal.aborted) {
     const started = performance.now();
     // Listen first: a change that is made during the load needs another.
-    const turn = new AbortController();
-    const hurried = new Promise((wake) => liveEvents.addEventListener("refresh", wake, { signal: turn.signal }));
+    const listening = new AbortController();
+    const refreshed = new Promise((resolve) => liveEvents.addEventListener("refresh", resolve, { signal: listening.signal }));
     try {
       if (!document.hidden || !asOf) {
         await load();
         asOf = new Date();
-        forgive();
+        clearFailure();
       }
     } catch (error) {
       if (signal.aborted) break;
       if (!(error instanceof ApiError)) reportError(error);
       else if (error.status === 401) liveEvents.dispatchEvent(new Event("refused"));
-      else if (error.passing) {
+      else if (error.retryable) {
         failures.set(loop, { reason: error.message, asOf });
         liveEvents.dispatchEvent(new Event("change"));
-      } else forgive();
+      } else clearFailure();
       onError?.(error);
     }
-    const restMs = Math.max(periodMs, Math.min(longestRestMs, (performance.now() - started) * restPerWork));
-    await Promise.race([hurried, new Promise((wake) => setTimeout(wake, restMs))]);
-    turn.abort();
+    const pauseMs = Math.max(periodMs, Math.min(longestPauseMs, (performance.now() - started) * pausePerLoadTime));
+    await Promise.race([refreshed, new Promise((resolve) => setTimeout(resolve, pauseMs))]);
+    listening.abort();
   }
 }
 
@@ -76,7 +79,7 @@ export function liveElement(signal, draw, periodMs) {
   /** @param {unknown} error */
   const onError = (error) => {
     element.removeAttribute("aria-busy");
-    if (drawn && error instanceof ApiError && error.passing) element.classList.add("failing");
+    if (drawn && error instanceof ApiError && error.retryable) element.classList.add("failing");
     else element.replaceChildren(h("p", { class: "empty bad", role: "alert" }, messageOf(error)));
   };
   repeat(signal, load, { periodMs, onError });

@@ -1,7 +1,7 @@
 // Says, above every page, why what it shows may be out of date.
 
 import { badge, link } from "../ui/parts.js";
-import { ApiError, get, messageOf } from "./api.js";
+import { ApiError, get, maxPageSize, messageOf } from "./api.js";
 import { byId, h, update } from "./dom.js";
 import { count, moment, secondsOf, span } from "./format.js";
 import { failures, liveEvents, repeat } from "./live.js";
@@ -27,7 +27,13 @@ function draw() {
     held && h("p", { class: "warn" }, held),
     lagging && h("p", { class: "warn" }, lagging, " ", link(address("pipeline"), "See the pipeline")),
   ]);
-  update(byId("pulse"), oldest ? badge("Stale", "bad") : lagging ? badge("Behind", "warn") : badge("● Live", "good"));
+  update(byId("pulse"), statusBadge());
+}
+
+function statusBadge() {
+  if (failures.size > 0) return badge("Stale", "bad");
+  if (lagging) return badge("Behind", "warn");
+  return badge("● Live", "good");
 }
 
 /** @param {string} trouble @param {Backend[]} backends @param {string} consequence */
@@ -46,8 +52,8 @@ function aboutBackends(trouble, backends, consequence) {
 }
 
 async function checkBackends() {
-  const { backends } = await get("backends", { page_size: 5000 });
-  // One that has never reported has no nodes to be stale.
+  const { backends } = await get("backends", { page_size: maxPageSize });
+  // A backend that has never reported has no nodes to be stale.
   offline = aboutBackends(
     "Offline",
     backends.filter(({ online, nodes }) => !online && nodes > 0),

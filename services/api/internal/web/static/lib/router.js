@@ -17,7 +17,7 @@ export const currentParams = () => Object.fromEntries(new URLSearchParams(locati
  * The present address with some parameters changed, on the list's first page unless they name another.
  * @param {Query} changes
  */
-export const amended = (changes) => address(currentPage(), { ...currentParams(), page_token: "", ...changes });
+export const addressWith = (changes) => address(currentPage(), { ...currentParams(), page_token: "", ...changes });
 
 /** @param {string} href */
 export function navigate(href) {

@@ -4,10 +4,10 @@ import { button } from "../ui/parts.js";
 import { ApiError, get, messageOf, token } from "./api.js";
 import { byId, h, update } from "./dom.js";
 
-/** @type {Caller | undefined} */
+/** @type {Responses["whoami"] | undefined} */
 let caller;
 
-/** Only decides what is offered. The API decides what is allowed. */
+/** This decides only which buttons are shown. The API decides what is allowed. */
 export const mayOperate = () => caller?.role === "operator" || caller?.role === "admin";
 
 export function signOut() {
@@ -30,7 +30,7 @@ export async function signIn() {
         await askForToken(token.get() ? `That token was refused: ${error.message}` : "");
       else {
         update(byId("main"), h("p", { class: "empty bad", role: "alert" }, `Cannot start: ${messageOf(error)}. Trying again.`));
-        await new Promise((wake) => setTimeout(wake, 3000));
+        await new Promise((resolve) => setTimeout(resolve, 3000));
       }
     }
   }
@@ -43,7 +43,7 @@ export async function signIn() {
  */
 function askForToken(problem) {
   token.forget();
-  // Anything else cannot be sent in a header.
+  // The pattern allows only what can be sent in a header.
   const input = h("input", { type: "password", name: "token", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*" });
   const form = h(
     "form",

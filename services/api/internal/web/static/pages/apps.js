@@ -92,7 +92,7 @@ const versionColumns = [
 export const appPage = (signal, { name = "" }) => {
   if (!name) return card("", empty("No such application", link(address("apps"), "See all applications")));
   return region(signal, async () => {
-    /** @type {{state: ApplicationState, versions: ApplicationVersion[], plans: PlanState[]}} */
+    /** @type {Responses["applications/{name}"]} */
     const { state, versions, plans } = await getAt(route`applications/${name}`);
     const { copies, next_page_token } = await get("copies", { application: name, page_size: pageSize });
     const remove = changeButton({

@@ -1,6 +1,6 @@
 // The backends, and one backend with its warnings and its agent's log.
 
-import { get, getAt, post, route } from "../lib/api.js";
+import { get, getAt, maxPageSize, post, route } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, moment, plural, secondsOf } from "../lib/format.js";
 import { region } from "../lib/live.js";
@@ -57,7 +57,8 @@ function heldInventory({ name, held_inventory: held }) {
       run: () => post(route`backends/${name}/drop-inventory`, {}),
     }),
   ];
-  const text = ` sent an inventory at ${moment(held.time)} that lists ${plural(held.listed, "node")} and would remove ${count(held.would_remove)}. It is held for an operator to decide.`;
+  const contents = `lists ${plural(held.listed, "node")} and would remove ${count(held.would_remove)}`;
+  const text = ` sent an inventory at ${moment(held.time)} that ${contents}. It is held for an operator to decide.`;
   return callout("warn", [h("strong", {}, name), text], actions);
 }
 
@@ -80,7 +81,7 @@ const backendColumns = [
 export const backendsPage = (signal) => [
   heading("Backends", "The clusters that report to Muster."),
   region(signal, async () => {
-    const { backends, warnings } = await get("backends", { page_size: 5000 });
+    const { backends, warnings } = await get("backends", { page_size: maxPageSize });
     const troubledFirst = backends.toSorted((a, b) => Math.sign(b.warnings.length) - Math.sign(a.warnings.length));
     return stack(
       warnings.map((text) => callout("bad", text)),
@@ -101,8 +102,8 @@ async function agentLog(name) {
   let lines = [];
   let token = "";
   do {
-    /** @type {{logs: AgentLog[], next_page_token: string}} */
-    const page = await getAt(route`backends/${name}/logs`, { page_size: 5000, page_token: token });
+    /** @type {Responses["backends/{backend}/logs"]} */
+    const page = await getAt(route`backends/${name}/logs`, { page_size: maxPageSize, page_token: token });
     lines = [...lines, ...page.logs].slice(-logLinesShown);
     token = page.next_page_token;
   } while (token);

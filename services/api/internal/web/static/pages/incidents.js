@@ -5,14 +5,14 @@ import { h } from "../lib/dom.js";
 import { count, moment, plural, secondsBetween, span, words } from "../lib/format.js";
 import { region } from "../lib/live.js";
 import { address } from "../lib/router.js";
-import { backendLink, className, failureClasses, incidentLink, nodeLink, taskColumnsWithout, taskLink } from "../ui/cells.js";
+import { backendLink, classLabel, classOptions, incidentLink, nodeLink, taskColumnsWithout, taskLink } from "../ui/cells.js";
 import { ago, badge, badges, card, clamped, columns, empty, heading, link, padded, stack, stats, timeline } from "../ui/parts.js";
 import { backendChoice, choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
 
 /** @param {Incident} incident */
 const causes = ({ classes, silenced, resolved_at }) =>
   badges(
-    classes.map((name) => badge(className(name), "bad")),
+    classes.map((name) => badge(classLabel(name), "bad")),
     resolved_at && badge("Nodes back", "good"),
     silenced && badge("Silenced"),
   );
@@ -33,11 +33,7 @@ const incidentColumns = [
 export const incidentsPage = (signal) => [
   heading("Incidents"),
   filteredList(signal, {
-    filters: [
-      searchBox("search", "Search nodes and teams"),
-      backendChoice(),
-      choice("failure_class", "Any cause", failureClasses),
-    ],
+    filters: [searchBox("search", "Search nodes and teams"), backendChoice(), choice("failure_class", "Any cause", classOptions)],
     async load(params) {
       const page = await get("incidents", { ...params, page_size: pageSize });
       return [page.incidents, page.next_page_token];
@@ -80,13 +76,20 @@ const figures = ({
     { label: "First to last failure", value: span(secondsBetween(started_at, ended_at)), note: `from ${moment(started_at)}` },
   ]);
 
+/** @param {Incident} incident */
+function nodesCard({ backend, nodes, node_count }) {
+  const links = nodes.map((name) => nodeLink(backend, name));
+  const note = node_count > nodes.length && `The first ${nodes.length}`;
+  return card("Nodes", padded(h("div", { class: "row shortcuts" }, links)), note);
+}
+
 /** @type {Page} */
 export const incidentPage = (signal, { id }) =>
   region(signal, async () => {
     if (!id) return card("", empty("No such incident", link(address("incidents"), "See all incidents")));
-    /** @type {{incident: Incident, timeline: IncidentEvent[], timeline_truncated: boolean}} */
+    /** @type {Responses["incidents/{id}"]} */
     const { incident, timeline: events, timeline_truncated } = await getAt(route`incidents/${id}`);
-    const { backend, nodes, node_count } = incident;
+    const { backend } = incident;
     const { tasks } = await get("tasks", { backend, incident_id: incident.id, page_size: pageSize });
     const failed = tasks.length > 0 ? table(taskColumnsWithout("Backend", "Created", "Message"), tasks) : empty("No task failed");
     return stack(
@@ -95,18 +98,7 @@ export const incidentPage = (signal, { id }) =>
       columns(
         stack(
           card("Tasks", failed, link(address("tasks", { backend, incident_id: incident.id }), "As a list")),
-          nodes.length > 0 &&
-            card(
-              "Nodes",
-              padded(
-                h(
-                  "div",
-                  { class: "row shortcuts" },
-                  nodes.map((name) => nodeLink(backend, name)),
-                ),
-              ),
-              node_count > nodes.length && `The first ${nodes.length}`,
-            ),
+          incident.nodes.length > 0 && nodesCard(incident),
         ),
         card(
           "Timeline",

@@ -4,10 +4,11 @@ import { get, getAt, post, route } from "../lib/api.js";
 import { amount, count, words } from "../lib/format.js";
 import { region } from "../lib/live.js";
 import { address } from "../lib/router.js";
-import { nodeLink, reported, taskLink } from "../ui/cells.js";
+import { jobStates } from "../tables.js";
+import { nodeLink, quantities, taskLink } from "../ui/cells.js";
 import { changeButton } from "../ui/dialog.js";
 import { ago, badge, callout, card, clamped, code, columns, empty, facts, heading, link, padded, stack } from "../ui/parts.js";
-import { choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
+import { choice, filteredList, nameOptions, pageSize, searchBox, table, wordOptions } from "../ui/table.js";
 
 /** @type {Record<string, Tone>} */
 const tones = {
@@ -30,11 +31,10 @@ const nodesOf = (attempt) =>
     attempt.tasks.length > 1 && ` +${attempt.tasks.length - 1}`,
   ];
 
-/** @param {Record<string, string>} resources */
-export const quantities = (resources) =>
-  Object.entries(resources)
-    .map(([name, text]) => `${name}: ${reported(name, text)}`)
-    .join("\n");
+function queueChoice() {
+  const options = get("queues").then(({ queues }) => nameOptions(queues.map(({ queue }) => queue)));
+  return choice("queue", "All queues", options);
+}
 
 /** @type {Page} */
 export const jobsPage = (signal) => [
@@ -42,16 +42,8 @@ export const jobsPage = (signal) => [
   filteredList(signal, {
     filters: [
       searchBox("search", "Search names, sets and users"),
-      choice(
-        "queue",
-        "All queues",
-        get("queues").then(({ queues }) => queues.map(({ queue }) => [queue.name, queue.name])),
-      ),
-      choice(
-        "state",
-        "Any state",
-        Object.keys(tones).map((state) => [state, words(state)]),
-      ),
+      queueChoice(),
+      choice("state", "Any state", wordOptions(jobStates)),
     ],
     async load(params) {
       const page = await get("jobs", { ...params, page_size: pageSize });
@@ -103,23 +95,24 @@ const attemptColumns = [
 
 /** @param {string} id */
 async function whyItWaits(id) {
-  /** @type {JobExplanation} */
+  /** @type {Responses["jobs/{id}/explanation"]} */
   const { summary, needs, most_free, excluded } = await getAt(route`jobs/${id}/explanation`);
+  /** @type {(name: string, text: string) => [Child, Child]} */
+  const line = (name, text) => [name, text];
   const lines = [
-    ...Object.entries(needs).map(([name, needed]) => [
-      name,
-      `needs ${amount(name, needed)}; the most free on one node is ${amount(name, most_free[name] ?? 0)}`,
-    ]),
-    ...Object.entries(excluded).map(([reason, nodes]) => [`Nodes: ${count(nodes)}`, reason]),
+    ...Object.entries(needs).map(([name, needed]) =>
+      line(name, `needs ${amount(name, needed)}; the most free on one node is ${amount(name, most_free[name] ?? 0)}`),
+    ),
+    ...Object.entries(excluded).map(([reason, nodes]) => line(`Nodes: ${count(nodes)}`, reason)),
   ];
-  return card("Why it waits", [padded(summary), padded(facts(lines.map(([name, text]) => [name, text])))]);
+  return card("Why it waits", [padded(summary), padded(facts(lines))]);
 }
 
 /** @type {Page} */
 export const jobPage = (signal, { id = "" }) =>
   region(signal, async () => {
     if (!id) return card("", empty("No such job", link(address("jobs"), "See all jobs")));
-    /** @type {{job: Job}} */
+    /** @type {Responses["jobs/{id}"]} */
     const { job } = await getAt(route`jobs/${id}`);
     const { state, reason, finished_at, attempts } = job.status;
     const cancel = changeButton({

@@ -6,7 +6,8 @@ import { moment, plural, span, words } from "../lib/format.js";
 import { region } from "../lib/live.js";
 import { address } from "../lib/router.js";
 import { mayOperate } from "../lib/session.js";
-import { backendLink, gpuModelLabel, meter, nodeState, reported, taskColumnsWithout } from "../ui/cells.js";
+import { gpuModelLabel } from "../tables.js";
+import { backendLink, meter, nodeState, reported, taskColumnsWithout } from "../ui/cells.js";
 import { changeButton } from "../ui/dialog.js";
 import { ago, badges, callout, card, code, columns, empty, facts, heading, link, padded, stack, timeline } from "../ui/parts.js";
 import { table } from "../ui/table.js";
@@ -17,7 +18,7 @@ const eventsShown = 100;
 
 /** @param {FleetNode} node */
 function actions({ backend, hostname, cordon, exists }) {
-  const reach = "It binds only Muster, unless the backend's agent may carry it out in Kubernetes.";
+  const scope = "It binds only Muster, unless the backend's agent may carry it out in Kubernetes.";
   /** @param {boolean} drain @returns {(reason: string) => Promise<unknown>} */
   const cordonWith = (drain) => (reason) => post(route`backends/${backend}/nodes/${hostname}/cordon`, { reason, drain });
   return [
@@ -34,7 +35,7 @@ function actions({ backend, hostname, cordon, exists }) {
         label: "Cordon",
         title: `Cordon ${hostname}?`,
         needsReason: true,
-        effect: `New work stays off the node, and its tasks run on. ${reach}`,
+        effect: `New work stays off the node, and its tasks run on. ${scope}`,
         run: cordonWith(false),
       }),
     exists &&
@@ -44,7 +45,7 @@ function actions({ backend, hostname, cordon, exists }) {
         title: `Drain ${hostname}?`,
         needsReason: true,
         dangerous: true,
-        effect: `New work stays off the node, and its tasks and other GPU pods are to be evicted. ${reach}`,
+        effect: `New work stays off the node, and its tasks and other GPU pods are to be evicted. ${scope}`,
         run: cordonWith(true),
       }),
   ];
@@ -53,7 +54,7 @@ function actions({ backend, hostname, cordon, exists }) {
 /** @param {FleetNode} node */
 function warnings(node) {
   const { cordon, cordon_enforced, drain_tasks_left, drain_waits, removal, state, overcommitted, invalid_quantities } = node;
-  const reach = cordon_enforced
+  const scope = cordon_enforced
     ? "The agent carries this out in Kubernetes."
     : "This binds only Muster: Kubernetes can still place pods here.";
   const left = cordon?.drain && ` ${plural(drain_tasks_left ?? 0, "task")} left.`;
@@ -64,7 +65,7 @@ function warnings(node) {
     cordon &&
       callout("warn", [
         h("strong", {}, `${cordon.drain ? "Drain ordered" : "Cordoned"} by ${cordon.by} `, ago(cordon.time), ": "),
-        `“${cordon.reason}”. ${reach}`,
+        `“${cordon.reason}”. ${scope}`,
         left,
         drain_waits.map(({ name, reason }) => h("div", {}, `${name}: ${reason}.`)),
       ]),
@@ -88,20 +89,24 @@ function resources(node) {
   return table(resourceColumns, names);
 }
 
+/** @param {Reliability} reliability */
+function reliabilityText({ faults, downtime_hours, hours_between_failures: between }) {
+  const text = `${plural(faults, "fault")}, down for ${span(downtime_hours * 3600)}`;
+  return between ? `${text}, ${span(between * 3600)} between failures` : text;
+}
+
 /** @param {FleetNode} node @param {Reliability} reliability */
-function details(node, { faults, downtime_hours, hours_between_failures: between }) {
+function details(node, reliability) {
   /** @param {string[]} texts */
   const codes = (texts) => texts.length > 0 && badges(texts.map(code));
+  // Ready is healthy when it is true, and every other condition when it is not.
   const troubles = node.condition_details.filter(({ type, status }) => (type === "Ready") !== (status === "True"));
   return padded(
     facts([
       ["Backend", backendLink(node.backend)],
       ["GPU model", node.labels[gpuModelLabel]],
       ["Pools", node.pools.map(({ pool, platform }) => `${pool}/${platform}`).join(", ") || "None"],
-      [
-        "Last 30 days",
-        `${plural(faults, "fault")}, down for ${span(downtime_hours * 3600)}${between ? `, ${span(between * 3600)} between failures` : ""}`,
-      ],
+      ["Last 30 days", reliabilityText(reliability)],
       ["Reported", ago(node.reported_at)],
       ["Usage reported", node.usage_reported_at ? ago(node.usage_reported_at) : "No, so it is unknown"],
       ["Conditions", node.conditions.join(", ") || "None is true"],
@@ -125,14 +130,14 @@ function step({ time, kind, reason, by, available, conditions, allocatable }, ea
   if (kind !== "changed")
     return { time, what: `${words(kind)} by ${by}`, detail: reason, tone: kind === "uncordoned" ? "good" : "warn" };
   const was = earlier ?? { available, conditions, allocatable };
+  /** @param {Record<string, string>} quantities @param {string} name */
+  const shown = (quantities, name) => reported(name, quantities[name]) ?? "none";
   const differences = [
     ...conditions.filter((name) => !was.conditions.includes(name)).map((name) => `now ${name}`),
     ...was.conditions.filter((name) => !conditions.includes(name)).map((name) => `no longer ${name}`),
     ...Object.keys({ ...was.allocatable, ...allocatable })
       .filter((name) => was.allocatable[name] !== allocatable[name])
-      .map(
-        (name) => `${name} ${reported(name, was.allocatable[name]) ?? "none"} → ${reported(name, allocatable[name]) ?? "none"}`,
-      ),
+      .map((name) => `${name} ${shown(was.allocatable, name)} → ${shown(allocatable, name)}`),
   ];
   const detail = differences.join(", ");
   if (was.available === available) return { time, what: "Changed", detail };
@@ -143,23 +148,16 @@ function step({ time, kind, reason, by, available, conditions, allocatable }, ea
 async function content(backend, hostname) {
   const missing = card("", empty("No such node", link(address("nodes"), "See all nodes")));
   if (!backend || !hostname) return missing;
-  /** @type {Promise<{events: NodeEvent[]}>} */
+  /** @type {Promise<Responses["backends/{backend}/nodes/{hostname}/history"]>} */
   const history = getAt(route`backends/${backend}/nodes/${hostname}/history`, { page_size: eventsShown });
-  const [
-    {
-      nodes: [node],
-    },
-    { events },
-    { tasks },
-    flags,
-    { fleet },
-  ] = await Promise.all([
+  const [{ nodes }, { events }, { tasks }, flags, { fleet }] = await Promise.all([
     get("nodes", { backend, hostname, include_removed: true }),
     history,
     get("tasks", { backend, node: hostname, newest_first: true, page_size: tasksShown }),
     get("flagged-nodes", { backend, hostname }),
     get("reports/reliability", { backend, hostname }),
   ]);
+  const [node] = nodes;
   const steps = events.length > 0 ? timeline(events.map((event, i) => step(event, events[i + 1]))) : empty("No history");
   const past = card("Timeline", steps, link(address("incidents", { backend, node: hostname }), "Its incidents"));
   // History outlives the node.

@@ -1,12 +1,15 @@
 // The list of nodes.
 
 import { get } from "../lib/api.js";
-import { words } from "../lib/format.js";
-import { gpuModelLabel, gpuResource, meter, nodeLink, nodeState, reported } from "../ui/cells.js";
+import { gpuModelLabel, nodeStates } from "../tables.js";
+import { gpuResource, meter, nodeLink, nodeState, reported } from "../ui/cells.js";
 import { heading, noNodesYet } from "../ui/parts.js";
-import { backendChoice, choice, filteredList, pageSize, searchBox } from "../ui/table.js";
+import { backendChoice, choice, filteredList, nameOptions, pageSize, searchBox, wordOptions } from "../ui/table.js";
 
-const states = ["available", "cordoned", "unavailable", "stale", "removed"];
+function poolChoice() {
+  const options = get("pools").then(({ pools }) => nameOptions(pools));
+  return choice("pool", "All pools", options);
+}
 
 /** @type {Column<FleetNode>[]} */
 const columns = [
@@ -28,16 +31,8 @@ export const nodesPage = (signal) => [
     filters: [
       searchBox("search", "Search hostnames"),
       backendChoice(),
-      choice(
-        "state",
-        "Any state",
-        states.map((state) => [state, words(state)]),
-      ),
-      choice(
-        "pool",
-        "All pools",
-        get("pools").then(({ pools }) => pools.map(({ name }) => [name, name])),
-      ),
+      choice("state", "Any state", wordOptions(nodeStates)),
+      poolChoice(),
       searchBox("selector", "Labels, such as zone=a,rack!=7"),
     ],
     async load(params) {

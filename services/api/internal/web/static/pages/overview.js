@@ -4,11 +4,12 @@ import { get } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { before, count, plural } from "../lib/format.js";
 import { region } from "../lib/live.js";
-import { address, amended } from "../lib/router.js";
+import { address, addressWith } from "../lib/router.js";
+import { gpuResources } from "../tables.js";
 import { incidentLink, nodeLink } from "../ui/cells.js";
 import { gpuChart } from "../ui/chart.js";
 import { nodeMap } from "../ui/map.js";
-import { ago, badge, bar, card, columns, empty, link, muted, noNodesYet, stats, tabs } from "../ui/parts.js";
+import { ago, badge, bar, card, columns, empty, link, muted, noNodesYet, rangeTabs, stats, tabs } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 const dayMs = 86_400_000;
@@ -21,6 +22,7 @@ const groupings = {
   pool: { name: "Pool", fields: ["pool", "gpu_model"] },
   model: { name: "Model", fields: ["gpu_model"] },
 };
+const groupingOptions = Object.entries(groupings).map(([value, { name }]) => [value, name]);
 
 /** @param {Capacity} total */
 function headline({ gpus, nodes }) {
@@ -63,11 +65,23 @@ function headline({ gpus, nodes }) {
   ]);
 }
 
+/** @param {Capacity} group */
+function gpuBar({ gpus }) {
+  const shares = {
+    used: gpus.workflow + gpus.other,
+    free: gpus.free,
+    cordoned: gpus.cordoned,
+    down: gpus.unavailable,
+    unknown: gpus.unknown + gpus.stale,
+  };
+  return bar(shares, "wide");
+}
+
 /** @param {Capacity[]} groups @param {string} by @param {boolean} all */
 function freeGPUs(groups, by, all) {
   const rows = groups.filter(({ gpus }) => gpus.allocatable > 0).sort((a, b) => b.gpus.free - a.gpus.free);
   if (groups.length === 0) return noNodesYet();
-  if (rows.length === 0) return empty("No GPUs", "No node has nvidia.com/gpu or amd.com/gpu to allocate.");
+  if (rows.length === 0) return empty("No GPUs", `No node has ${gpuResources.join(" or ")} to allocate.`);
   /** @param {Capacity} group @param {string} text */
   const nodesOf = ({ backend, pool, gpu_model }, text) => link(address("nodes", { backend, pool, gpu_model }), text);
   /** @type {Column<Capacity>[]} */
@@ -80,14 +94,7 @@ function freeGPUs(groups, by, all) {
         ];
   /** @type {Column<Capacity>[]} */
   const figures = [
-    [
-      "Use",
-      ({ gpus: g }) =>
-        bar(
-          { used: g.workflow + g.other, free: g.free, cordoned: g.cordoned, down: g.unavailable, unknown: g.unknown + g.stale },
-          "wide",
-        ),
-    ],
+    ["Use", gpuBar],
     ["Free", ({ gpus }) => h("strong", { class: gpus.free > 0 ? "good" : "muted" }, count(gpus.free)), "number"],
     ["Requested", ({ gpus }) => count(gpus.workflow + gpus.other), "number"],
     ["Total", ({ gpus }) => count(gpus.allocatable), "number"],
@@ -95,7 +102,7 @@ function freeGPUs(groups, by, all) {
   const more =
     !all &&
     rows.length > groupsShown &&
-    h("p", { class: "pager" }, link(amended({ all: "1" }), `Show all ${count(rows.length)}`));
+    h("p", { class: "pager" }, link(addressWith({ all: "1" }), `Show all ${count(rows.length)}`));
   return [table([...names, ...figures], all ? rows : rows.slice(0, groupsShown)), more];
 }
 
@@ -107,18 +114,16 @@ const feed = (items) =>
     items.map(([title, aside, detail]) => h("li", {}, h("div", { class: "row spread" }, title, muted(aside)), muted(detail))),
   );
 
-async function whatBroke() {
+async function recentIncidents() {
   const { incidents } = await get("incidents", { since: before(dayMs), page_size: feedLength });
   if (incidents.length === 0)
     return empty("Nothing broke in the last 24 hours", "Failures that come together appear here as an incident.");
   return feed(
     incidents.map(({ id, summary, started_at, backend, nodes, node_count, gpu_hours_lost: lost }) => {
       const where = node_count === 1 ? nodes[0] : plural(node_count, "node");
-      return [
-        incidentLink(id, summary),
-        ago(started_at),
-        [backend, node_count > 0 && where, lost && lost >= 0.05 && `${count(lost)} GPU-hours lost`].filter(Boolean).join(" · "),
-      ];
+      const cost = lost && lost >= 0.05 && `${count(lost)} GPU-hours lost`;
+      const detail = [backend, node_count > 0 && where, cost].filter(Boolean).join(" · ");
+      return [incidentLink(id, summary), ago(started_at), detail];
     }),
   );
 }
@@ -150,28 +155,12 @@ export function overviewPage(signal, { by: wanted = "", range = "1h", all }) {
     h("h1", { class: "unseen" }, "Overview"),
     totals,
     columns(
-      card(
-        "Free GPUs",
-        free,
-        tabs(
-          "by",
-          by,
-          Object.entries(groupings).map(([value, { name }]) => [value, name]),
-        ),
-      ),
-      card("What broke", region(signal, whatBroke), link(address("incidents"), "All incidents")),
+      card("Free GPUs", free, tabs("by", by, groupingOptions)),
+      card("What broke", region(signal, recentIncidents), link(address("incidents"), "All incidents")),
     ),
     card("Nodes", nodeMap(signal), link(address("nodes"), "As a list")),
     columns(
-      card(
-        "GPUs over time",
-        gpuChart(signal, { range }),
-        tabs(
-          "range",
-          range,
-          ["15m", "1h", "24h", "7d", "30d"].map((text) => [text, text]),
-        ),
-      ),
+      card("GPUs over time", gpuChart(signal, { range }), rangeTabs(range, ["15m", "1h", "24h", "7d", "30d"])),
       card("Nodes that keep failing", region(signal, worstNodes, 10_000), link(address("reliability"), "Reliability")),
     ),
   ];

@@ -4,10 +4,9 @@ import { get } from "../lib/api.js";
 import { amount, count, words } from "../lib/format.js";
 import { region } from "../lib/live.js";
 import { address } from "../lib/router.js";
-import { backendLink, nodeLink } from "../ui/cells.js";
+import { backendLink, nodeLink, quantities } from "../ui/cells.js";
 import { ago, badge, card, clamped, code, empty, heading, link } from "../ui/parts.js";
 import { backendChoice, filteredList, pageSize, table } from "../ui/table.js";
-import { quantities } from "./jobs.js";
 
 /** @param {QueueState} state */
 const inUse = ({ used }) =>

@@ -7,7 +7,7 @@ import { region } from "../lib/live.js";
 import { mayOperate } from "../lib/session.js";
 import { nodeLink } from "../ui/cells.js";
 import { changeButton } from "../ui/dialog.js";
-import { ago, badge, card, empty, heading, stack, stats, tabs } from "../ui/parts.js";
+import { ago, badge, card, empty, heading, rangeTabs, stack, stats } from "../ui/parts.js";
 import { pager, pageSize, table } from "../ui/table.js";
 
 const periodMs = 10_000;
@@ -52,11 +52,7 @@ export const reliabilityPage = (signal, { range = "30d", page_token }) => [
   heading(
     "Reliability",
     "The nodes that keep failing. Planned work and reclaimed spot nodes are not faults.",
-    tabs(
-      "range",
-      range,
-      ["24h", "7d", "30d", "90d"].map((text) => [text, text]),
-    ),
+    rangeTabs(range, ["24h", "7d", "30d", "90d"]),
   ),
   region(
     signal,

@@ -4,13 +4,14 @@ import { get, getAt, route } from "../lib/api.js";
 import { words } from "../lib/format.js";
 import { region } from "../lib/live.js";
 import { address } from "../lib/router.js";
+import { failureClasses, taskStatuses } from "../tables.js";
 import {
   backendLink,
-  failureClasses,
+  classOptions,
   incidentLink,
   nodeLink,
+  quantities,
   ranFor,
-  reported,
   taskColumns,
   taskColumnsWithout,
   taskState,
@@ -18,10 +19,10 @@ import {
   taskTone,
 } from "../ui/cells.js";
 import { callout, card, code, columns, empty, facts, heading, link, padded, stack, timeline } from "../ui/parts.js";
-import { backendChoice, choice, filteredList, pageSize, searchBox, table } from "../ui/table.js";
+import { backendChoice, choice, filteredList, pageSize, searchBox, table, wordOptions } from "../ui/table.js";
 
-const statuses = ["SCHEDULING", "INITIALIZING", "RUNNING", "COMPLETED", "FAILED"];
-const realFailures = failureClasses.map(([name]) => name).filter((name) => name !== "stopped");
+// A stopped task's status starts with FAILED too, but it is no failure.
+const realFailures = failureClasses.filter((name) => name !== "stopped");
 
 /** @type {Page} */
 export const tasksPage = (signal) => [
@@ -30,16 +31,11 @@ export const tasksPage = (signal) => [
     filters: [
       searchBox("search", "Search names and messages"),
       backendChoice(),
-      choice(
-        "status",
-        "Any status",
-        statuses.map((status) => [status, words(status)]),
-      ),
-      choice("failure_class", "Any cause of failure", failureClasses),
+      choice("status", "Any status", wordOptions(taskStatuses)),
+      choice("failure_class", "Any cause of failure", classOptions),
       searchBox("team", "Team"),
     ],
     async load(params) {
-      // A stopped task's status starts with FAILED too, but it is no failure.
       const failure_class = params.failure_class || (params.status === "FAILED" ? realFailures : undefined);
       const page = await get("tasks", { ...params, failure_class, newest_first: true, page_size: pageSize });
       return [page.tasks, page.next_page_token];
@@ -87,12 +83,7 @@ const details = (task) =>
       ["Image", task.image],
       ["Team", task.team],
       ["Namespace", task.namespace],
-      [
-        "Requests",
-        Object.entries(task.requests)
-          .map(([name, text]) => `${name}: ${reported(name, text)}`)
-          .join("\n"),
-      ],
+      ["Requests", quantities(task.requests)],
     ]),
   );
 
@@ -102,7 +93,7 @@ export const taskPage = (signal, { backend = "", task_uuid = "", retry_id }) =>
     const attempts = backend && task_uuid ? (await get("tasks", { backend, task_uuid })).tasks : [];
     const task = retry_id ? attempts.find((attempt) => attempt.retry_id === Number(retry_id)) : attempts.at(-1);
     if (!task) return card("", empty("No such task", link(address("tasks"), "See all tasks")));
-    /** @type {{events: TaskEvent[]}} */
+    /** @type {Responses["backends/{backend}/tasks/{task_uuid}/events"]} */
     const { events } = await getAt(route`backends/${backend}/tasks/${task_uuid}/events`, { retry_id: task.retry_id });
     return stack(
       heading(task.pod_name || task_uuid, taskStatus(task)),

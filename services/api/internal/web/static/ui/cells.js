@@ -3,27 +3,16 @@
 import { h } from "../lib/dom.js";
 import { amount, plural, quantity, secondsBetween, span, words } from "../lib/format.js";
 import { address, nodeAddress } from "../lib/router.js";
+import { failureClasses, gpuResources } from "../tables.js";
 import { ago, badge, badges, bar, clamped, link, muted } from "./parts.js";
 
-export const gpuModelLabel = "nvidia.com/gpu.product";
-
-/** @type {Dictionary} */
-const classNames = {
-  node_lost: "Node lost",
-  gpu_fault: "GPU fault",
-  evicted: "Evicted",
-  out_of_memory: "Out of memory",
-  preempted: "Preempted",
-  image: "Image",
-  backend: "Backend",
-  task: "The task itself",
-  stopped: "Stopped",
-};
-
-export const failureClasses = Object.entries(classNames);
+/** The classes whose own names would read badly. @type {Record<string, string>} */
+const classLabels = { gpu_fault: "GPU fault", task: "The task itself" };
 
 /** @param {string} name */
-export const className = (name) => classNames[name] ?? words(name);
+export const classLabel = (name) => classLabels[name] ?? words(name);
+
+export const classOptions = failureClasses.map((name) => [name, classLabel(name)]);
 
 /** @param {string} name */
 export const backendLink = (name) => link(address("backend", { name }), name);
@@ -38,18 +27,17 @@ export const incidentLink = (id, text) => link(address("incident", { id }), text
 export const taskLink = (backend, { task_uuid, retry_id, pod_name }) =>
   link(address("task", { backend, task_uuid, retry_id }), (pod_name || task_uuid) + (retry_id > 0 ? ` #${retry_id}` : ""));
 
-const gpuResources = ["nvidia.com/gpu", "amd.com/gpu"];
+/** The resource that counts a node's whole GPUs, as in resources.GPUResourceOf. @param {FleetNode} node */
+export const gpuResource = (node) => gpuResources.find((name) => (node.allocatable[name] || "0") !== "0") ?? gpuResources[0];
 
-/** Whole GPUs only: slices are resources of their own, and labels count for nothing. @param {FleetNode} node */
-export const gpuResource = (node) =>
-  gpuResources.find((name) => name in node.allocatable && node.allocatable[name] !== "0") ?? "nvidia.com/gpu";
+/** This is NaN if a quantity cannot be read. @param {Record<string, string>} quantities */
+const gpusIn = (quantities) => gpuResources.reduce((sum, name) => sum + (quantity(quantities[name] ?? "0") ?? Number.NaN), 0);
 
-/** Those that are installed but not allocatable. @param {FleetNode} node */
-const withheldGPUs = ({ capacity, allocatable }) =>
-  gpuResources.reduce(
-    (sum, name) => sum + Math.max(0, (quantity(capacity[name]) ?? 0) - (quantity(allocatable[name] ?? "0") ?? Infinity)),
-    0,
-  );
+/** GPUs that are installed but not allocatable, as in resources.WithheldGPUs. @param {FleetNode} node */
+function withheldGPUs({ capacity, allocatable }) {
+  const withheld = gpusIn(capacity) - gpusIn(allocatable);
+  return Number.isNaN(withheld) ? 0 : Math.max(0, withheld);
+}
 
 /** @type {Record<string, Tone>} */
 const stateTones = { available: "good", cordoned: "warn", unavailable: "bad" };
@@ -74,7 +62,13 @@ export function reported(resource, text) {
   return value === undefined ? text : amount(resource, value);
 }
 
-/** Requested of allocatable. @param {FleetNode} node @param {string} resource */
+/** A line for each resource. @param {Record<string, string>} resources */
+export const quantities = (resources) =>
+  Object.entries(resources)
+    .map(([name, text]) => `${name}: ${reported(name, text)}`)
+    .join("\n");
+
+/** Shows how much of what is allocatable is requested. @param {FleetNode} node @param {string} resource */
 export function meter(node, resource) {
   const whole = quantity(node.allocatable[resource]);
   const used = node.usage_reported_at ? quantity(node.usage[resource] ?? "0") : undefined;
@@ -93,15 +87,17 @@ export function meter(node, resource) {
 /** @param {Task} task @returns {Tone} */
 export function taskTone({ status, failure_class }) {
   if (status.startsWith("FAILED")) return failure_class === "stopped" ? "muted" : "bad";
-  return status === "COMPLETED" ? "good" : status === "RUNNING" ? "busy" : "muted";
+  if (status === "COMPLETED") return "good";
+  return status === "RUNNING" ? "busy" : "muted";
 }
 
 /** @param {Task} task */
 export function taskState({ status, failure_class }) {
   if (failure_class === "stopped") return "Stopped";
-  return failure_class
-    ? `Failed: ${className(failure_class).replace(/^.(?=[a-z])/, (first) => first.toLowerCase())}`
-    : words(status);
+  if (!failure_class) return words(status);
+  // "Node lost" becomes "node lost", but "GPU fault" keeps its capitals.
+  const cause = classLabel(failure_class).replace(/^.(?=[a-z])/, (first) => first.toLowerCase());
+  return `Failed: ${cause}`;
 }
 
 /** @param {Task} task */

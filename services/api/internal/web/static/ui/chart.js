@@ -10,7 +10,10 @@ import { empty, padded } from "./parts.js";
 const height = 250;
 const periodMs = 10_000;
 
-/** From the bottom up. What is left between them and the installed line is a gap in the record. @type {[keyof GPUFigures, string, string][]} */
+/**
+ * The layers from the bottom up. Any space between them and the installed line is GPUs of offline backends.
+ * @type {[figure: keyof GPUFigures, label: string, colourName: string][]}
+ */
 const layers = [
   ["requested", "Requested", "used"],
   ["idle", "Free", "free"],
@@ -19,27 +22,30 @@ const layers = [
   ["unknown", "Unknown", "unknown"],
 ];
 
-/** @typedef {Answers["reports/gpu-series"]["points"]} Points */
+/** The steps that the axis of GPUs may use: 1, 2, 5, 10, 20 and so on. */
+const gpuSteps = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
+
+/** The height of a layer's top, or null while every backend is offline. @param {GPUFigures} gpus @param {number} layer */
+function topOf(gpus, layer) {
+  if (gpus.offline > 0 && gpus.offline >= gpus.installed) return null;
+  return layers.slice(0, layer + 1).reduce((sum, [figure]) => sum + gpus[figure], 0);
+}
 
 /**
  * Stacks the layers, tallest first, so that each is painted over the one above it.
- * @param {Points} points
+ * @param {GPUPoint[]} points
  * @returns {import("uplot").AlignedData}
  */
 function stacked(points) {
-  const tops = layers.map((_, top) =>
-    points.map(({ gpus }) =>
-      gpus.offline > 0 && gpus.offline >= gpus.installed
-        ? null
-        : layers.slice(0, top + 1).reduce((sum, [figure]) => sum + gpus[figure], 0),
-    ),
-  );
-  return [points.map(({ time }) => Date.parse(time) / 1000), ...tops.reverse(), points.map(({ gpus }) => gpus.installed)];
+  const times = points.map(({ time }) => Date.parse(time) / 1000);
+  const tops = layers.map((_, layer) => points.map(({ gpus }) => topOf(gpus, layer)));
+  const installed = points.map(({ gpus }) => gpus.installed);
+  return [times, ...tops.reverse(), installed];
 }
 
 /**
  * @param {number} width
- * @param {() => Points} points
+ * @param {() => GPUPoint[]} points
  * @returns {import("uplot").Options}
  */
 function options(width, points) {
@@ -73,7 +79,7 @@ function options(width, points) {
         grid: { show: false },
         values: (_chart, ticks, _axis, _space, step) => ticks.map((at) => tick(at, step)),
       },
-      { ...axis, size: 58, incrs: [1, 2, 5].flatMap((n) => [0, 1, 2, 3, 4, 5, 6].map((e) => n * 10 ** e)).sort((a, b) => a - b) },
+      { ...axis, size: 58, incrs: gpuSteps },
     ],
     series: [
       { label: "At", value: (_chart, _value, _series, index) => moment(shown(index)?.time ?? new Date()) },
@@ -87,20 +93,17 @@ function options(width, points) {
 export function gpuChart(signal, query) {
   const frame = h("div", { class: "chart", role: "figure", "aria-label": "GPUs by state over time" });
   const view = padded(frame);
-  /** @type {Points} */
+  /** @type {GPUPoint[]} */
   let points = [];
   /** @type {import("uplot") | undefined} */
   let chart;
 
   function build() {
     chart?.destroy();
-    chart = frame.isConnected
-      ? new uPlot(
-          options(frame.clientWidth, () => points),
-          stacked(points),
-          frame,
-        )
-      : undefined;
+    chart = undefined;
+    if (!frame.isConnected) return;
+    const settings = options(frame.clientWidth, () => points);
+    chart = new uPlot(settings, stacked(points), frame);
   }
   addEventListener("resize", build, { signal });
   addEventListener("themechange", build, { signal });
@@ -110,7 +113,8 @@ export function gpuChart(signal, query) {
   async function draw(element) {
     points = (await get("reports/gpu-series", query)).points;
     // A point stands for a whole step, and the last step ends now.
-    points.push(...points.slice(-1).map(({ gpus }) => ({ time: new Date().toISOString(), gpus })));
+    const last = points.at(-1);
+    if (last) points.push({ time: new Date().toISOString(), gpus: last.gpus });
     if (!points.some(({ gpus }) => gpus.installed > 0)) {
       element.replaceChildren(empty("No history yet", "The chart starts once a node with GPUs has reported."));
     } else if (element.contains(view)) {

@@ -27,7 +27,13 @@ export function showDialog(title, body, submit) {
 
 /**
  * A button that says what a change will do, and makes it once a person agrees.
- * @param {{label: string, title: string, effect: string, needsReason?: boolean, dangerous?: boolean, run: (reason: string) => Promise<unknown>}} change
+ * @param {object} change
+ * @param {string} change.label
+ * @param {string} change.title
+ * @param {string} change.effect
+ * @param {boolean} [change.needsReason]
+ * @param {boolean} [change.dangerous]
+ * @param {(reason: string) => Promise<unknown>} change.run
  */
 export function changeButton({ label, title, effect, needsReason, dangerous, run }) {
   return button(label, () => {
@@ -44,7 +50,8 @@ export function changeButton({ label, title, effect, needsReason, dangerous, run
         dialog.close();
       } catch (error) {
         problem.textContent = messageOf(error);
-        problem.hidden = submit.disabled = false;
+        problem.hidden = false;
+        submit.disabled = false;
       }
       refreshNow();
     };

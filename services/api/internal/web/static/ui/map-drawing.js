@@ -7,7 +7,7 @@ const cellSizes = [48, 40, 32, 24, 16, 11, 8, 6, 4, 3, 2];
 const wantedHeight = 440;
 const narrowestBlock = 88;
 const labelHeight = 22;
-// Smaller cells have no room for a mark. They are sorted by state instead, so that place says what colour does.
+// Smaller cells have no room for a mark. They are sorted by state instead, so that colour is not the only sign of it.
 const smallestMarked = 8;
 const smallestNumbered = 24;
 
@@ -15,10 +15,20 @@ const smallestNumbered = 24;
 /** @typedef {{blocks: Block[], size: number, side: number, perLine: number, blockWidth: number, height: number}} Layout */
 /** @typedef {ReturnType<typeof palette>} Palette */
 
-/** @param {NodeMap} map @param {number} i */
+/** The API's map gives each node's state by its first letter. */
+export const available = "a";
+export const cordoned = "c";
+export const unavailable = "u";
+export const stale = "s";
+
+/**
+ * Sorts nodes that take no work first, then the others from free to full, then those with no figure for their GPUs.
+ * @param {NodeMap} map @param {number} i
+ */
 function rank({ states, gpus, gpus_used: used }, i) {
-  if (states[i] !== "a") return "ucs".indexOf(states[i]);
-  return gpus[i] === 0 || used[i] < 0 ? 5 : 3 + Math.min(1, used[i] / gpus[i]);
+  if (states[i] !== available) return [unavailable, cordoned, stale].indexOf(states[i]);
+  if (gpus[i] === 0 || used[i] < 0) return 5;
+  return 3 + Math.min(1, used[i] / gpus[i]);
 }
 
 /**
@@ -28,13 +38,15 @@ function rank({ states, gpus, gpus_used: used }, i) {
  * @returns {Layout}
  */
 export function layOut(maps, width) {
-  const columns = Math.max(1, Math.min(maps.length, Math.ceil(1.5 * Math.sqrt(maps.length)), Math.floor(width / narrowestBlock)));
+  const wantedColumns = Math.min(maps.length, Math.ceil(1.5 * Math.sqrt(maps.length)));
+  const columns = Math.max(1, Math.min(wantedColumns, Math.floor(width / narrowestBlock)));
   const gutter = width / columns > 2 * narrowestBlock ? 32 : 12;
   const blockWidth = Math.floor((width + gutter) / columns) - gutter;
   /** @param {number} size */
   const withCells = (size) => {
     const perLine = Math.max(1, Math.floor(blockWidth / size));
-    let [y, height] = [0, 0];
+    let y = 0;
+    let height = 0;
     /** @type {Block[]} */
     const blocks = maps.map((map, i) => {
       if (i > 0 && i % columns === 0) y = height + gutter / 2;
@@ -85,94 +97,112 @@ export const palette = () => ({
  * Sizes a canvas for the screen's density, which also clears it.
  * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
  */
-export function surface(canvas, width, height) {
+export function sizedContext(canvas, width, height) {
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
   canvas.style.width = `${width}px`;
   canvas.style.height = `${height}px`;
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  return pen;
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return context;
 }
 
 /**
+ * @param {Palette} colours
+ * @param {number} side
+ * @param {string} state @param {number} gpus @param {number} used
+ */
+function appearance(colours, side, state, gpus, used) {
+  if (state === unavailable) return { fill: colours.down, mark: "×" };
+  if (state === cordoned) return { fill: colours.cordoned, mark: "/" };
+  if (state === stale) return { fill: colours.unknown, mark: "–" };
+  if (gpus === 0) return { fill: colours.line, mark: "" };
+  if (used < 0) return { fill: colours.unknown, mark: "?" };
+  const isNumbered = side >= smallestNumbered - 4 && used < gpus;
+  return { fill: colours.free, mark: isNumbered ? String(gpus - used) : "" };
+}
+
+/** How high a gauge is filled. However little is free, a line of it shows. @param {number} side @param {number} share */
+const gaugeLevel = (side, share) => (share >= 1 ? side : Math.min(side - 1, Math.round(side * share)));
+
+/**
  * A working node is a gauge, filled from below by its requested GPUs. Any other has a mark.
- * @param {CanvasRenderingContext2D} pen
+ * @param {CanvasRenderingContext2D} context
  * @param {Palette} colours
  * @param {{x: number, y: number}} corner
  * @param {number} side
  * @param {string} state @param {number} gpus @param {number} used
  * @param {number} [run] How many such cells touch in a line.
  */
-export function paintCell(pen, colours, { x, y }, side, state, gpus, used, run = 1) {
-  const isGauge = state === "a" && gpus > 0 && used >= 0;
-  let [fill, mark] = [colours.free, ""];
-  if (state === "u") [fill, mark] = [colours.down, "×"];
-  else if (state === "c") [fill, mark] = [colours.cordoned, "/"];
-  else if (state === "s") [fill, mark] = [colours.unknown, "–"];
-  else if (gpus === 0) fill = colours.line;
-  else if (used < 0) [fill, mark] = [colours.unknown, "?"];
-  else if (side >= smallestNumbered - 4 && used < gpus) mark = String(gpus - used);
+export function paintCell(context, colours, { x, y }, side, state, gpus, used, run = 1) {
+  const isGauge = state === available && gpus > 0 && used >= 0;
+  const { fill, mark } = appearance(colours, side, state, gpus, used);
 
   const isRounded = side >= smallestNumbered / 2;
   if (isRounded) {
-    pen.save();
-    pen.beginPath();
-    pen.roundRect(x, y, side, side, side / 7);
-    pen.clip();
+    context.save();
+    context.beginPath();
+    context.roundRect(x, y, side, side, side / 7);
+    context.clip();
   }
-  // However little is free, a line of it shows.
-  const level = isGauge ? (used >= gpus ? side : Math.min(side - 1, Math.round((side * used) / gpus))) : 0;
+  const level = isGauge ? gaugeLevel(side, used / gpus) : 0;
   if (level < side) {
-    pen.fillStyle = fill;
-    pen.fillRect(x, y, side * run, side - level);
+    context.fillStyle = fill;
+    context.fillRect(x, y, side * run, side - level);
   }
   if (level > 0) {
-    pen.fillStyle = colours.used;
-    pen.fillRect(x, y + side - level, side * run, level);
+    context.fillStyle = colours.used;
+    context.fillRect(x, y + side - level, side * run, level);
   }
-  if (isRounded) pen.restore();
+  if (isRounded) context.restore();
   if (mark && side >= smallestMarked - 1) {
-    pen.font = `600 ${Math.min(side + 2, isGauge ? 14 : Math.max(12, side * 0.6))}px system-ui, sans-serif`;
-    pen.textAlign = "center";
-    pen.textBaseline = "middle";
-    pen.fillStyle = state === "u" || level >= side / 2 ? "#fff" : "#10151d";
-    pen.fillText(mark, x + side / 2, y + side / 2 + 1);
+    const fontSize = isGauge ? 14 : Math.max(12, side * 0.6);
+    context.font = `600 ${Math.min(side + 2, fontSize)}px system-ui, sans-serif`;
+    context.textAlign = "center";
+    context.textBaseline = "middle";
+    context.fillStyle = state === unavailable || level >= side / 2 ? "#fff" : "#10151d";
+    context.fillText(mark, x + side / 2, y + side / 2 + 1);
   }
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {Palette} colours @param {Block} block @param {number} width */
-function paintLabel(pen, colours, { map, x, y }, width) {
-  const free = map.gpus.reduce(
-    (sum, gpus, i) => sum + (map.states[i] === "a" && map.gpus_used[i] >= 0 ? Math.max(0, gpus - map.gpus_used[i]) : 0),
-    0,
-  );
-  const isRoomy = width > 2 * narrowestBlock;
-  pen.save();
-  pen.beginPath();
-  pen.rect(x, y, width, labelHeight);
-  pen.clip();
-  pen.textAlign = "left";
-  pen.textBaseline = "middle";
-  pen.font = `600 ${isRoomy ? 13 : 11}px system-ui, sans-serif`;
-  pen.fillStyle = colours.text;
-  pen.fillText(map.backend, x, y + labelHeight / 2 - 1);
-  if (isRoomy) {
-    const after = x + pen.measureText(map.backend).width + 8;
-    pen.font = "12px system-ui, sans-serif";
-    pen.fillStyle = colours.muted;
-    pen.fillText(map.states.startsWith("s") ? "offline" : `${count(free)} free`, after, y + labelHeight / 2 - 1);
+/** @param {NodeMap} map */
+function freeGPUs({ states, gpus, gpus_used: used }) {
+  let free = 0;
+  for (const i of gpus.keys()) {
+    if (states[i] === available && used[i] >= 0) free += Math.max(0, gpus[i] - used[i]);
   }
-  pen.restore();
+  return free;
+}
+
+/** @param {CanvasRenderingContext2D} context @param {Palette} colours @param {Block} block @param {number} width */
+function paintLabel(context, colours, { map, x, y }, width) {
+  const isRoomy = width > 2 * narrowestBlock;
+  context.save();
+  context.beginPath();
+  context.rect(x, y, width, labelHeight);
+  context.clip();
+  context.textAlign = "left";
+  context.textBaseline = "middle";
+  context.font = `600 ${isRoomy ? 13 : 11}px system-ui, sans-serif`;
+  context.fillStyle = colours.text;
+  context.fillText(map.backend, x, y + labelHeight / 2 - 1);
+  if (isRoomy) {
+    const after = x + context.measureText(map.backend).width + 8;
+    context.font = "12px system-ui, sans-serif";
+    context.fillStyle = colours.muted;
+    context.fillText(map.states.startsWith(stale) ? "offline" : `${count(freeGPUs(map))} free`, after, y + labelHeight / 2 - 1);
+  }
+  context.restore();
 }
 
 /** @param {HTMLCanvasElement} canvas @param {Layout} layout @param {number} width */
 export function paint(canvas, layout, width) {
-  const pen = surface(canvas, width, layout.height);
+  const context = sizedContext(canvas, width, layout.height);
   const colours = palette();
+  const cellsTouch = layout.side === layout.size;
   for (const block of layout.blocks) {
     const { states, gpus, gpus_used: used } = block.map;
-    paintLabel(pen, colours, block, layout.blockWidth);
+    paintLabel(context, colours, block, layout.blockWidth);
     /** @param {number} a @param {number} b */
     const alike = (a, b) => states[a] === states[b] && gpus[a] === gpus[b] && used[a] === used[b];
     const { order } = block;
@@ -180,8 +210,8 @@ export function paint(canvas, layout, width) {
       const i = order[place];
       // The smallest cells touch, so neighbours that look alike take one stroke.
       run = 1;
-      while (layout.side === layout.size && (place + run) % layout.perLine > 0 && alike(i, order[place + run])) run++;
-      paintCell(pen, colours, cornerOf(layout, block, place), layout.side, states[i], gpus[i], used[i], run);
+      while (cellsTouch && (place + run) % layout.perLine > 0 && alike(i, order[place + run])) run++;
+      paintCell(context, colours, cornerOf(layout, block, place), layout.side, states[i], gpus[i], used[i], run);
     }
   }
 }

@@ -1,42 +1,55 @@
-// The map of nodes: its data, its key, and pointing at a node by mouse or keyboard.
+// The map of nodes: its data, its legend, and pointing at a node by mouse or keyboard.
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { liveElement } from "../lib/live.js";
 import { navigate, nodeAddress } from "../lib/router.js";
-import { cellAt, cornerOf, layOut, paint, paintCell, palette, surface } from "./map-drawing.js";
+import { nodeStates } from "../tables.js";
+import {
+  available,
+  cellAt,
+  cordoned,
+  cornerOf,
+  layOut,
+  paint,
+  paintCell,
+  palette,
+  sizedContext,
+  stale,
+  unavailable,
+} from "./map-drawing.js";
 import { noNodesYet, padded } from "./parts.js";
 
 const hint = "Point at a node, or use the arrow keys.";
-const keySide = 14;
+const sampleSide = 14;
 
 /** @type {[meaning: string, state: string, gpus: number, used: number][]} */
 const samples = [
-  ["Free", "a", 8, 0],
-  ["Partly requested", "a", 8, 4],
-  ["Full", "a", 8, 8],
-  ["Cordoned", "c", 8, 0],
-  ["Unavailable", "u", 8, 0],
-  ["Stale", "s", 8, 0],
-  ["Usage unknown", "a", 8, -1],
-  ["No GPUs", "a", 0, 0],
+  ["Free", available, 8, 0],
+  ["Partly requested", available, 8, 4],
+  ["Full", available, 8, 8],
+  ["Cordoned", cordoned, 8, 0],
+  ["Unavailable", unavailable, 8, 0],
+  ["Stale", stale, 8, 0],
+  ["Usage unknown", available, 8, -1],
+  ["No GPUs", available, 0, 0],
 ];
 
-function key() {
+function legendItems() {
   const colours = palette();
   return samples.map(([meaning, ...node]) => {
     const sample = h("canvas", { "aria-hidden": "true" });
-    paintCell(surface(sample, keySide, keySide), colours, { x: 0, y: 0 }, keySide, ...node);
+    paintCell(sizedContext(sample, sampleSide, sampleSide), colours, { x: 0, y: 0 }, sampleSide, ...node);
     return h("span", {}, sample, meaning);
   });
 }
 
 /** @param {NodeMap} map @param {number} i */
 function describe({ backend, hostnames, states, gpus, gpus_used: used }, i) {
-  const state = { c: "cordoned", u: "unavailable", s: "stale" }[states[i]];
+  const state = nodeStates.find((name) => name.startsWith(states[i]));
   let about = `${Math.max(0, gpus[i] - used[i])} of ${plural(gpus[i], "GPU")} free`;
-  if (state) about = `${state}, ${plural(gpus[i], "GPU")}`;
+  if (states[i] !== available) about = `${state}, ${plural(gpus[i], "GPU")}`;
   else if (gpus[i] === 0) about = "no GPUs";
   else if (used[i] < 0) about = `${plural(gpus[i], "GPU")}, usage unknown`;
   return `${hostnames[i]} in ${backend}: ${about}`;
@@ -74,11 +87,9 @@ export function nodeMap(signal, backend) {
     if (maps.length === 0 || frame.clientWidth === 0) return;
     layout = layOut(maps, frame.clientWidth);
     paint(canvas, layout, frame.clientWidth);
-    legend.replaceChildren(...key());
-    canvas.ariaLabel = `Map of ${plural(
-      maps.reduce((sum, map) => sum + map.hostnames.length, 0),
-      "node",
-    )}`;
+    legend.replaceChildren(...legendItems());
+    const nodeCount = maps.reduce((sum, map) => sum + map.hostnames.length, 0);
+    canvas.ariaLabel = `Map of ${plural(nodeCount, "node")}`;
     point(pointed);
   }
 
@@ -92,9 +103,9 @@ export function nodeMap(signal, backend) {
   function move(step) {
     if (!pointed) return point({ index: 0, place: 0 });
     const { index, place } = pointed;
-    const [previous, present, next] = [-1, 0, 1].map((offset) => layout.blocks[index + offset]);
+    const [previous, current, next] = [-1, 0, 1].map((offset) => layout.blocks[index + offset]);
     if (place + step < 0) return previous && point({ index: index - 1, place: previous.order.length - 1 });
-    if (place + step >= present.order.length) return next && point({ index: index + 1, place: 0 });
+    if (place + step >= current.order.length) return next && point({ index: index + 1, place: 0 });
     point({ index, place: place + step });
   }
 

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { moment, secondsBetween, span } from "../lib/format.js";
-import { amended } from "../lib/router.js";
+import { addressWith } from "../lib/router.js";
 
 /** @param {string} href @param {Child} text */
 export const link = (href, text) => h("a", { href }, text);
@@ -138,6 +138,12 @@ export const tabs = (name, chosen, options) =>
     "div",
     { class: "row tabs" },
     options.map(([value, text]) =>
-      h("a", { href: amended({ [name]: value }), "aria-current": value === chosen && "true" }, text),
+      h("a", { href: addressWith({ [name]: value }), "aria-current": value === chosen && "true" }, text),
     ),
   );
+
+/** @param {string} chosen @param {string[]} ranges Such as "24h". */
+export function rangeTabs(chosen, ranges) {
+  const options = ranges.map((range) => [range, range]);
+  return tabs("range", chosen, options);
+}

@@ -1,10 +1,10 @@
 // Tables, and lists that are filtered and paged through the address.
 
-import { get } from "../lib/api.js";
+import { get, maxPageSize } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
+import { plural, words } from "../lib/format.js";
 import { region } from "../lib/live.js";
-import { address, amended, currentPage, currentParams } from "../lib/router.js";
+import { address, addressWith, currentPage, currentParams } from "../lib/router.js";
 import { card, empty, link, muted, none } from "./parts.js";
 
 export const pageSize = 50;
@@ -34,7 +34,7 @@ export function table(columns, rows) {
 /** @param {number} rows @param {string} noun @param {string} next The next page's token. */
 export function pager(rows, noun, next) {
   const isLater = Boolean(currentParams().page_token);
-  const pages = [isLater && link(amended({}), "First page"), next && link(amended({ page_token: next }), "Next page")];
+  const pages = [isLater && link(addressWith({}), "First page"), next && link(addressWith({ page_token: next }), "Next page")];
   return h(
     "div",
     { class: "pager row spread" },
@@ -70,17 +70,21 @@ export function choice(name, any, options) {
     select.replaceChildren(...all.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
   };
   fill([]);
-  // If the options cannot be had, the list below says why.
+  // If the options cannot be loaded, the list below says why.
   Promise.resolve(options).then(fill, () => {});
   return select;
 }
 
-export const backendChoice = () =>
-  choice(
-    "backend",
-    "All backends",
-    get("backends", { page_size: 5000 }).then(({ backends }) => backends.map(({ name }) => [name, name])),
-  );
+/** Options that are shown as words, such as "Not ready" for "not_ready". @param {string[]} values */
+export const wordOptions = (values) => values.map((value) => [value, words(value)]);
+
+/** @param {{name: string}[]} items */
+export const nameOptions = (items) => items.map(({ name }) => [name, name]);
+
+export function backendChoice() {
+  const options = get("backends", { page_size: maxPageSize }).then(({ backends }) => nameOptions(backends));
+  return choice("backend", "All backends", options);
+}
 
 /**
  * @template Row
@@ -99,7 +103,8 @@ export function filteredList(signal, { filters, load, columns, noun, whenEmpty }
   async function content() {
     const [rows, next] = await load(currentParams());
     if (rows.length === 0) {
-      return location.search ? empty(`No ${noun}s match`, link(address(currentPage()), "Clear the filters")) : whenEmpty();
+      if (!location.search) return whenEmpty();
+      return empty(`No ${noun}s match`, link(address(currentPage()), "Clear the filters"));
     }
     return [table(columns, rows), pager(rows.length, noun, next)];
   }
@@ -120,17 +125,14 @@ export function filteredList(signal, { filters, load, columns, noun, whenEmpty }
     filters,
     others.map((name) => searchBox(name, name.replaceAll("_", " "))),
   );
-  let pause = 0;
+  let typingTimer = 0;
   form.onsubmit = (event) => event.preventDefault();
   form.oninput = () => {
-    clearTimeout(pause);
-    pause = setTimeout(() => {
+    clearTimeout(typingTimer);
+    typingTimer = setTimeout(() => {
       if (signal.aborted) return;
-      history.replaceState(
-        null,
-        "",
-        amended(Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]))),
-      );
+      const values = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
+      history.replaceState(null, "", addressWith(Object.fromEntries(values)));
       show();
     }, typingPauseMs);
   };

@@ -1,0 +1,2068 @@
+/* eslint-disable */
+/* tslint:disable */
+// @ts-nocheck
+/*
+ * ---------------------------------------------------------------
+ * ## THIS FILE WAS GENERATED VIA SWAGGER-TYPESCRIPT-API        ##
+ * ##                                                           ##
+ * ## AUTHOR: acacode                                           ##
+ * ## SOURCE: https://github.com/acacode/swagger-typescript-api ##
+ * ---------------------------------------------------------------
+ */
+
+/**
+ * Represents a JSON `null`.
+ *
+ * `NullValue` is a sentinel, using an enum with only one value to represent
+ * the null value for the `Value` type union.
+ *
+ * A field of type `NullValue` with any value other than `0` is considered
+ * invalid. Most ProtoJSON serializers will emit a `Value` with a `null_value`
+ * set as a JSON `null` regardless of the integer value, and so will round trip
+ * to a `0` value.
+ *
+ *  - NULL_VALUE: Null value.
+ * @default "NULL_VALUE"
+ */
+export type ProtobufNullValue = "NULL_VALUE";
+
+export type AppServiceDeleteApplicationBody = object;
+
+export interface AppServiceRollBackApplicationBody {
+  /**
+   * By default the one before the newest.
+   * @format int32
+   */
+  to_version?: number;
+}
+
+export interface FleetServiceAcceptClusterBody {
+  /** By default, the uid that was last refused. */
+  k8s_uid?: string;
+}
+
+export interface FleetServiceConfirmInventoryBody {
+  /**
+   * The time of the held inventory that was looked at. If set, a newer one is not confirmed unseen.
+   * @format date-time
+   */
+  time?: string;
+}
+
+export interface FleetServiceCordonNodeBody {
+  /** Required. At most 1,024 bytes. */
+  reason?: string;
+  /**
+   * Also have the node's tasks, and its other pods that hold GPUs, evicted. Without it, a node that
+   * is draining goes on draining.
+   */
+  drain?: boolean;
+  /** If the node already has a cordon, leave that as it is. */
+  keep_existing?: boolean;
+}
+
+export type FleetServiceDeletePoolBody = object;
+
+export type FleetServiceDropInventoryBody = object;
+
+export type FleetServiceRetireBackendBody = object;
+
+export type FleetServiceRevokeTokenBody = object;
+
+export interface FleetServiceSetConditionRulesBody {
+  /** Replaces all rules. Ready=True is added unless a rule covers Ready. */
+  rules?: Record<string, string>;
+}
+
+export interface FleetServiceUncordonNodeBody {
+  reason?: string;
+}
+
+export type IncidentServiceClearNodeFlagBody = object;
+
+export type IncidentServiceDeleteWebhookBody = object;
+
+export type IncidentServiceEndSilenceBody = object;
+
+export type IncidentServiceTestWebhookBody = object;
+
+export type JobServiceDeleteQueueBody = object;
+
+export type JobServiceDisconnectExecutorBody = object;
+
+export interface JobServiceDrainExecutorBody {
+  /** End the drain. */
+  undo?: boolean;
+}
+
+export interface OperatorNodeCondition {
+  type?: string;
+  /** True, False or Unknown. */
+  status?: string;
+  reason?: string;
+  message?: string;
+  /** When the status last changed, as RFC 3339. */
+  since?: string;
+}
+
+export interface OperatorTaint {
+  key?: string;
+  value?: string;
+  effect?: string;
+  time_added?: string;
+}
+
+export interface ProtobufAny {
+  "@type"?: string;
+  [key: string]: any;
+}
+
+export interface RpcStatus {
+  /** @format int32 */
+  code?: number;
+  message?: string;
+  details?: ProtobufAny[];
+}
+
+export interface V1AcceptClusterResponse {
+  k8s_uid?: string;
+}
+
+export interface V1AcknowledgeNodeMessageRequest {
+  node?: string;
+  id?: string;
+}
+
+export type V1AcknowledgeNodeMessageResponse = object;
+
+export interface V1Action {
+  /** "deploy" (to), "move" (from, to), "remove" (from) or "change_spec" (run, resources or both). */
+  do?: string;
+  component?: string;
+  from?: string;
+  to?: string;
+  /** A process on a worker, if only `command` is set. With `image` or `pod`, a pod in a cluster. */
+  run?: V1Workload;
+  resources?: Record<string, string>;
+}
+
+export interface V1ActionState {
+  /** "waiting", "starting", "stopping", "done", "failed" or "undone". */
+  state?: string;
+  reason?: string;
+}
+
+export interface V1AddBackendRequest {
+  backend?: string;
+  /** Of its token; unset for never. */
+  expires_in?: string;
+}
+
+export interface V1AddBackendResponse {
+  /** All that is known of a token but its secret. */
+  token?: V1Token;
+  secret?: string;
+  /** The backend was there already. Its other tokens still work. */
+  existed?: boolean;
+}
+
+export interface V1AgentLog {
+  /** @format date-time */
+  time?: string;
+  /** DEBUG, INFO, WARNING or EXCEPTION. */
+  level?: string;
+  text?: string;
+  workflow_uuid?: string;
+}
+
+/** Amounts of one resource, in cores, bytes or devices. */
+export interface V1Amounts {
+  /**
+   * The sum of the next seven. In Capacity.gpus, it and `unavailable` include GPUs that are
+   * installed but not allocatable.
+   * @format double
+   */
+  allocatable?: number;
+  /**
+   * On available nodes: requested by tasks, requested by other pods, left over, and not known.
+   * @format double
+   */
+  workflow?: number;
+  /** @format double */
+  other?: number;
+  /** @format double */
+  free?: number;
+  /** @format double */
+  unknown?: number;
+  /**
+   * All that the nodes in each of these states have, used or not.
+   * @format double
+   */
+  cordoned?: number;
+  /** @format double */
+  unavailable?: number;
+  /** @format double */
+  stale?: number;
+  /**
+   * What pods request on nodes in any state, even beyond what is allocatable.
+   * @format double
+   */
+  requested?: number;
+}
+
+export interface V1Application {
+  name?: string;
+  description?: string;
+  /** Whose account and pod policy its components are under; "default" if empty. */
+  queue?: string;
+  components?: V1Component[];
+}
+
+/** A record on app-changes. Keep the highest revision for each application. */
+export interface V1ApplicationChange {
+  id?: string;
+  /** @format int64 */
+  revision?: string;
+  /** "added", "changed" (its version has), "status" or "removed". */
+  kind?: string;
+  state?: V1ApplicationState;
+}
+
+export interface V1ApplicationEdit {
+  name?: string;
+  /** "created", "changed" or "unchanged". */
+  action?: string;
+  before?: V1Application;
+  after?: V1Application;
+  /** @format int32 */
+  version?: number;
+}
+
+export interface V1ApplicationState {
+  /** Only GetApplication gives `env` and `pod`, and only to those who may use its queue. */
+  application?: V1Application;
+  /**
+   * Rises by one with each change of its spec, plans included.
+   * @format int32
+   */
+  version?: number;
+  /** The first of these that holds: "deleting", "stalled", "changing", "degraded" and "ready". */
+  state?: string;
+  reason?: string;
+  components?: V1ComponentState[];
+}
+
+export interface V1ApplicationVersion {
+  /** @format int32 */
+  version?: number;
+  /** @format date-time */
+  time?: string;
+  by?: string;
+  cause?: string;
+}
+
+export interface V1ApplyApplicationsRequest {
+  applications?: V1Application[];
+  dry_run?: boolean;
+}
+
+export interface V1ApplyApplicationsResponse {
+  changes?: V1ApplicationEdit[];
+}
+
+export interface V1ApplyDescriptionsRequest {
+  descriptions?: V1Description[];
+  dry_run?: boolean;
+}
+
+export interface V1ApplyDescriptionsResponse {
+  changes?: V1DescriptionEdit[];
+}
+
+export interface V1ApplyPoolsRequest {
+  pools?: V1Pool[];
+  /** Delete the pools that are not listed. */
+  prune?: boolean;
+  /** Only say what would change. */
+  dry_run?: boolean;
+}
+
+export interface V1ApplyPoolsResponse {
+  changes?: V1PoolChange[];
+}
+
+export interface V1ApplyQueuesRequest {
+  queues?: V1Queue[];
+  dry_run?: boolean;
+}
+
+export interface V1ApplyQueuesResponse {
+  changes?: V1QueueChange[];
+}
+
+/** A change that was asked for. */
+export interface V1AuditEntry {
+  /** @format int64 */
+  id?: string;
+  /** @format date-time */
+  time?: string;
+  caller?: string;
+  role?: string;
+  /** The method, such as RetireBackend. */
+  action?: string;
+  backend?: string;
+  /** As JSON, cut short after 64 KiB. */
+  request?: string;
+  /**
+   * OK, or the gRPC code that the call failed with. PENDING means that it is under way, or that its
+   * end could not be recorded.
+   */
+  outcome?: string;
+  error?: string;
+}
+
+/** A cluster that reports to Muster. */
+export interface V1Backend {
+  name?: string;
+  /** False after two minutes of silence. Its nodes are then stale, and no timer fails its tasks. */
+  online?: boolean;
+  /** @format date-time */
+  last_heard_at?: string;
+  agent_version?: string;
+  k8s_uid?: string;
+  k8s_namespace?: string;
+  /** Another cluster asked for this name, and was refused. */
+  refused_k8s_uid?: string;
+  /** The agent's clock minus the gateway's; unset if nothing has shown it. */
+  clock_skew?: string;
+  /**
+   * When a report's time last had to be replaced.
+   * @format date-time
+   */
+  restamped_at?: string;
+  /** An inventory that would remove so much that it waits for confirmation. */
+  held_inventory?: V1HeldInventory;
+  /** As agents get them. See operator.NodeConditionsMessage. */
+  condition_rules?: Record<string, string>;
+  /** @format date-time */
+  retired_at?: string;
+  /** @format int32 */
+  nodes?: number;
+  /** @format int32 */
+  available_nodes?: number;
+  /** Usage, and unfinished tasks, that name a node which was never reported. */
+  usage_on_unknown_nodes?: V1UnknownNodes;
+  tasks_on_unknown_nodes?: V1UnknownNodes;
+  /** Whatever a person should look at, each with what to do about it. */
+  warnings?: string[];
+}
+
+export interface V1CancelJobsRequest {
+  /** Give either ids or a job set. */
+  jobs?: V1JobSelection;
+  reason?: string;
+}
+
+export interface V1CancelJobsResponse {
+  /**
+   * Jobs that had finished, or were already ending, are not counted.
+   * @format int32
+   */
+  cancelled?: number;
+}
+
+export interface V1Capacity {
+  /** Only those that were grouped by are set. */
+  backend?: string;
+  pool?: string;
+  platform?: string;
+  gpu_model?: string;
+  nodes?: V1NodeCounts;
+  /** Whole GPUs: nvidia.com/gpu and amd.com/gpu. */
+  gpus?: V1Amounts;
+  resources?: Record<string, V1Amounts>;
+}
+
+export interface V1ClearNodeFlagResponse {
+  uncordoned?: boolean;
+}
+
+export interface V1Component {
+  name?: string;
+  /** A process on a worker, if only `command` is set. With `image` or `pod`, a pod in a cluster. */
+  run?: V1Workload;
+  /** What each copy needs, as for a job. */
+  resources?: Record<string, string>;
+  /** @format int32 */
+  priority?: number;
+  /** Set one of the first three. A node has at most one copy of a component. */
+  placement?: V1Placement;
+  rollout?: V1Rollout;
+}
+
+export interface V1ComponentState {
+  name?: string;
+  /**
+   * Copies that there should be, that are ready, and that have its newest spec.
+   * @format int32
+   */
+  desired?: number;
+  /** @format int32 */
+  ready?: number;
+  /** @format int32 */
+  up_to_date?: number;
+}
+
+export interface V1ConfirmInventoryResponse {
+  /** @format int32 */
+  removed_nodes?: number;
+}
+
+export interface V1ConsumerLag {
+  service?: string;
+  topic?: string;
+  /**
+   * Replicas in the service's consumer group.
+   * @format int32
+   */
+  members?: number;
+  /** @format int64 */
+  unread_records?: string;
+  /** The age of the oldest unread record. */
+  age?: string;
+}
+
+/** One component on one node. It runs as a job that is started again whenever it ends. */
+export interface V1Copy {
+  application?: string;
+  component?: string;
+  node?: string;
+  /** "present" or "absent". */
+  desired?: string;
+  /**
+   * The application's version that it was made from.
+   * @format int32
+   */
+  version?: number;
+  /** "pending", "starting", "running", "ready", "restarting", "refused", "disconnected", "stopping" or "stopped". */
+  actual?: string;
+  reason?: string;
+  job_id?: string;
+  /**
+   * Attempts that have ended since it last ran steadily.
+   * @format int32
+   */
+  restarts?: number;
+}
+
+/** A decision to keep new work off a node. */
+export interface V1Cordon {
+  /** @format date-time */
+  time?: string;
+  by?: string;
+  reason?: string;
+  /** The node's tasks are to be evicted too. */
+  drain?: boolean;
+}
+
+export interface V1CordonNodeResponse {
+  /** A decision to keep new work off a node. */
+  cordon?: V1Cordon;
+  changed?: boolean;
+  /** The backend's agent carries cordons out in Kubernetes. Otherwise this binds only Muster. */
+  enforced?: boolean;
+}
+
+export interface V1CreateSilenceRequest {
+  backend?: string;
+  node?: string;
+  reason?: string;
+  /** At most 30 days. */
+  duration?: string;
+  /**
+   * Now, if unset.
+   * @format date-time
+   */
+  starts_at?: string;
+}
+
+export interface V1CreateSilenceResponse {
+  /** A time of maintenance, whose failures notify nobody and count against no node. */
+  silence?: V1Silence;
+}
+
+export interface V1CreateTokenRequest {
+  /** Who or what will hold it. An agent token is named after its backend by default. */
+  name?: string;
+  role?: string;
+  backend?: string;
+  /** Unset for a token that never expires. */
+  expires_in?: string;
+}
+
+export interface V1CreateTokenResponse {
+  /** All that is known of a token but its secret. */
+  token?: V1Token;
+  /** What its holder presents. Only its hash is kept. */
+  secret?: string;
+}
+
+export interface V1CreateWebhookRequest {
+  name?: string;
+  url?: string;
+  /** "json" by default. */
+  format?: string;
+  /** Which incidents a webhook is told of. An empty list lets every value through. */
+  filter?: V1WebhookFilter;
+  /** The integration key of a PagerDuty service. Only that format takes one, and needs it. */
+  routing_key?: string;
+}
+
+export interface V1CreateWebhookResponse {
+  /** All that is shown of a webhook: neither its secret, nor its URL's path, which may be one. */
+  webhook?: V1Webhook;
+  /** The key of its Standard Webhooks signatures. It is never shown again. */
+  secret?: string;
+}
+
+export interface V1DeadLetterSummary {
+  /** As `muster dead-letters show` takes it. */
+  id?: string;
+  /** @format date-time */
+  time?: string;
+  /** The service that gave up on it. */
+  service?: string;
+  backend?: string;
+  key?: string;
+  reason?: string;
+}
+
+export type V1DeleteApplicationResponse = object;
+
+export type V1DeletePoolResponse = object;
+
+export type V1DeleteQueueResponse = object;
+
+export type V1DeleteWebhookResponse = object;
+
+/** Facts about a node, or about all of a backend's. Reports never change them. */
+export interface V1Description {
+  /** BACKEND, or BACKEND/HOSTNAME. */
+  name?: string;
+  /** They replace all earlier ones. Without any, the description is deleted. */
+  facts?: object;
+}
+
+export interface V1DescriptionEdit {
+  name?: string;
+  /** "created", "changed", "unchanged" or "deleted". */
+  action?: string;
+  /** Facts about a node, or about all of a backend's. Reports never change them. */
+  before?: V1Description;
+  /** Facts about a node, or about all of a backend's. Reports never change them. */
+  after?: V1Description;
+}
+
+export interface V1DescriptionState {
+  /** Facts about a node, or about all of a backend's. Reports never change them. */
+  description?: V1Description;
+  by?: string;
+  /** @format date-time */
+  time?: string;
+}
+
+export type V1DisconnectExecutorResponse = object;
+
+export interface V1DrainExecutorResponse {
+  /**
+   * The drain is complete at zero.
+   * @format int32
+   */
+  tasks_left?: number;
+}
+
+/** Something that a drain is waiting for. */
+export interface V1DrainWait {
+  /** A pod as NAMESPACE/NAME, or the uuid of a task that has none. */
+  name?: string;
+  /** Why it is still there. */
+  reason?: string;
+}
+
+export type V1DropInventoryResponse = object;
+
+export interface V1EndSilenceResponse {
+  /** A time of maintenance, whose failures notify nobody and count against no node. */
+  silence?: V1Silence;
+}
+
+export interface V1Executor {
+  backend?: string;
+  name?: string;
+  /** Empty for one that runs pods on all of its backend's nodes. */
+  hostname?: string;
+  /** "process" or "pod". */
+  runs?: string;
+  /** The first of these that holds: "disconnected", "draining", "drained", "paused", "full" and "ready". */
+  state?: string;
+  /** @format int32 */
+  tasks?: number;
+  /**
+   * Unset if it has not been heard since this scheduler began to lead.
+   * @format date-time
+   */
+  last_heard_at?: string;
+  version?: string;
+}
+
+export interface V1ExplainJobResponse {
+  state?: string;
+  /** One sentence. */
+  summary?: string;
+  /** What each replica needs, in cores, bytes or devices. */
+  needs?: Record<string, number>;
+  /** @format int32 */
+  replicas?: number;
+  /** Of each of those, the most that is free on any one node that the job could use. */
+  most_free?: Record<string, number>;
+  /** How many nodes cannot take it, by the first reason that holds. */
+  excluded?: Record<string, number>;
+  /** @format int32 */
+  nodes_with_room?: number;
+  /**
+   * The jobs that come before it in its queue.
+   * @format int32
+   */
+  jobs_ahead?: number;
+}
+
+export interface V1FitPlace {
+  backend?: string;
+  gpu_model?: string;
+  /** @format int64 */
+  tasks?: string;
+  /** @format int32 */
+  nodes?: number;
+}
+
+export interface V1FitRequest {
+  /** What one task requests: resource names to quantities. */
+  requests?: Record<string, string>;
+  backend?: string;
+  /** A task in a pool has the tolerations of its platform. */
+  pool?: string;
+  platform?: string;
+  gpu_model?: string;
+  selector?: string;
+  tolerations?: V1Toleration[];
+}
+
+export interface V1FitResponse {
+  /**
+   * How many such tasks would fit at once, and on how many nodes.
+   * @format int64
+   */
+  tasks?: string;
+  /** @format int32 */
+  nodes?: number;
+  /** Most tasks first. */
+  places?: V1FitPlace[];
+  /**
+   * How many of the selected nodes fit none, by the first reason that holds: "stale", "unavailable",
+   * "cordoned", "tainted", "usage unknown", or "insufficient " and a resource.
+   */
+  excluded?: Record<string, number>;
+}
+
+/** A node that keeps dropping out, or on which the work of several teams fails. */
+export interface V1FlaggedNode {
+  backend?: string;
+  hostname?: string;
+  /** @format date-time */
+  flagged_at?: string;
+  reason?: string;
+  /**
+   * Empty while quarantine is off. Otherwise "pending", "cordoned", "capped" while the backend has
+   * its fill of quarantined nodes, "skipped" if it was gone or already cordoned, or "lifted" by a person.
+   */
+  quarantine?: string;
+}
+
+/** GPUs, or GPU-hours, by state. The other six add up to installed. */
+export interface V1GPUFigures {
+  /** @format double */
+  installed?: number;
+  /**
+   * Requested by pods, whether or not they used it.
+   * @format double
+   */
+  requested?: number;
+  /** @format double */
+  idle?: number;
+  /**
+   * Not requested, on a cordoned node.
+   * @format double
+   */
+  cordoned?: number;
+  /**
+   * Lost, or on a node that could not take work.
+   * @format double
+   */
+  unavailable?: number;
+  /**
+   * On a working node whose usage had not been reported.
+   * @format double
+   */
+  unknown?: number;
+  /**
+   * The backend was offline, so this is a gap in the record.
+   * @format double
+   */
+  offline?: number;
+}
+
+export interface V1GPUHoursRow {
+  /** Empty for no pool, model or team. */
+  name?: string;
+  /** GPUs, or GPU-hours, by state. The other six add up to installed. */
+  gpu_hours?: V1GPUFigures;
+}
+
+export interface V1GPUPoint {
+  /**
+   * When its step starts.
+   * @format date-time
+   */
+  time?: string;
+  /** GPUs, or GPU-hours, by state. The other six add up to installed. */
+  gpus?: V1GPUFigures;
+}
+
+export interface V1GetApplicationResponse {
+  state?: V1ApplicationState;
+  /** The last twenty of each, newest first. */
+  versions?: V1ApplicationVersion[];
+  plans?: V1PlanState[];
+}
+
+export interface V1GetCallerResponse {
+  /** As the audit log would give it. */
+  name?: string;
+  /** Empty for a person in none of the groups that have a role. */
+  role?: string;
+  backend?: string;
+  /** @format date-time */
+  expires_at?: string;
+}
+
+export interface V1GetCapacityResponse {
+  /** A node that is in several pools counts in each. Those in none are in a group whose pool is empty. */
+  groups?: V1Capacity[];
+  /** Counts each node once. */
+  total?: V1Capacity;
+}
+
+export interface V1GetGPUHoursResponse {
+  /** @format date-time */
+  start_time?: string;
+  /** @format date-time */
+  end_time?: string;
+  /** By name. Teams have only requested and offline hours, which come from their tasks. */
+  rows?: V1GPUHoursRow[];
+  /** A node that is in several pools is in each one's row, and here once. */
+  total?: V1GPUFigures;
+  /** The newest 1,000. */
+  gaps?: V1OfflinePeriod[];
+}
+
+export interface V1GetGPUSeriesResponse {
+  step?: string;
+  /** One for each step since the history began, oldest first. The last one ends now. */
+  points?: V1GPUPoint[];
+  /** The newest 1,000. */
+  gaps?: V1OfflinePeriod[];
+}
+
+export interface V1GetIncidentResponse {
+  /** Failures in one backend that came together. */
+  incident?: V1Incident;
+  /** Oldest first; the first 2,000 steps. */
+  timeline?: V1IncidentEvent[];
+  timeline_truncated?: boolean;
+}
+
+export interface V1GetInfoResponse {
+  version?: string;
+  /** Where agents report, if the api service has been told. */
+  gateway_url?: string;
+}
+
+export interface V1GetJobResponse {
+  /** Only operators and admins are shown `env` and `pod`. */
+  job?: V1Job;
+}
+
+export interface V1GetLagResponse {
+  lags?: V1ConsumerLag[];
+}
+
+export interface V1GetNodeMapResponse {
+  backends?: V1NodeMap[];
+}
+
+export interface V1GetPlanResponse {
+  state?: V1PlanState;
+}
+
+export interface V1GetReliabilityResponse {
+  /** @format date-time */
+  start_time?: string;
+  /** @format date-time */
+  end_time?: string;
+  /** Summed over all the nodes that were asked for, whichever page this is. */
+  fleet?: V1Reliability;
+  /**
+   * Nodes that were in service or down at some time in the period.
+   * @format int32
+   */
+  node_count?: number;
+  /**
+   * Those of them that were down.
+   * @format int32
+   */
+  affected_node_count?: number;
+  /** @format int32 */
+  most_down_at_once?: number;
+  /**
+   * When that was first so.
+   * @format date-time
+   */
+  most_down_at?: string;
+  /** The nodes that were down, by faults and then downtime. */
+  nodes?: V1NodeReliability[];
+  next_page_token?: string;
+}
+
+/** An inventory that would remove so much that it waits for confirmation. */
+export interface V1HeldInventory {
+  /** @format date-time */
+  time?: string;
+  /** @format int32 */
+  listed?: number;
+  /**
+   * As of when it was held.
+   * @format int32
+   */
+  would_remove?: number;
+}
+
+/** Failures in one backend that came together. */
+export interface V1Incident {
+  id?: string;
+  backend?: string;
+  /**
+   * The times of its first and last failure.
+   * @format date-time
+   */
+  started_at?: string;
+  /** @format date-time */
+  ended_at?: string;
+  /** One line, such as "2 nodes lost, 5 tasks failed". */
+  summary?: string;
+  /**
+   * The classes of its failures, sorted. With or without tasks, a lost node counts as node_lost,
+   * and one that has lost GPUs as gpu_fault.
+   */
+  classes?: string[];
+  /**
+   * Nodes that were lost, or on which its tasks failed.
+   * @format int32
+   */
+  node_count?: number;
+  /** @format int32 */
+  lost_node_count?: number;
+  /** @format int32 */
+  task_count?: number;
+  /** @format int32 */
+  workflow_count?: number;
+  /** The first 100 of each, sorted. */
+  nodes?: string[];
+  teams?: string[];
+  /**
+   * GPUs requested times hours run, over its tasks. Unset if none of them reports its requests.
+   * @format double
+   */
+  gpu_hours_lost?: number;
+  /** Silences cover all of its failures. */
+  silenced?: boolean;
+  /** The first 100 of its tasks' workloads, sorted, such as "vision/Job/train". */
+  workloads?: string[];
+  /**
+   * When the last of its nodes was back in service. Unset until then, and if no node's trouble is behind it.
+   * @format date-time
+   */
+  resolved_at?: string;
+}
+
+/** A step in an incident's timeline. */
+export interface V1IncidentEvent {
+  /** @format date-time */
+  time?: string;
+  /** "task_failed", "node_recovered", or one of the values of NodeEpisode.event. More may be added. */
+  kind?: string;
+  node?: string;
+  /** The removal's reason, the condition, or the task's message. */
+  detail?: string;
+  /** The rest is set for task_failed. */
+  task_uuid?: string;
+  /** @format int32 */
+  retry_id?: number;
+  workflow_uuid?: string;
+  team?: string;
+  failure_class?: string;
+  /** @format double */
+  gpu_hours_lost?: number;
+  /** The kind and time of the node's event behind the failure, if there is one. */
+  node_event?: string;
+  /** @format date-time */
+  node_event_time?: string;
+  workload?: string;
+}
+
+export interface V1Job {
+  id?: string;
+  /** What to run, and where it may run. */
+  spec?: V1JobSpec;
+  user?: string;
+  groups?: string[];
+  /** @format date-time */
+  submitted_at?: string;
+  status?: V1JobStatus;
+}
+
+export interface V1JobAttempt {
+  /**
+   * From 0. It is the retry_id of its tasks.
+   * @format int32
+   */
+  number?: number;
+  /** @format date-time */
+  leased_at?: string;
+  /** @format date-time */
+  ended_at?: string;
+  /**
+   * Empty unless it is not going to succeed. One of RetryPolicy's causes, or "preempted",
+   * "returned" or "cancelled". More may be added.
+   */
+  cause?: string;
+  message?: string;
+  /** @format int32 */
+  exit_code?: number;
+  /** One for each replica. */
+  tasks?: V1JobTask[];
+}
+
+/** A record on job-changes. Keep the highest revision for each job. */
+export interface V1JobChange {
+  id?: string;
+  /** @format int64 */
+  revision?: string;
+  /** "state". */
+  kind?: string;
+  /** Its spec has only the name, the queue and the job set, and its status only the last attempt. */
+  job?: V1Job;
+}
+
+/** Give either ids or a job set. */
+export interface V1JobSelection {
+  ids?: string[];
+  job_set?: string;
+  /** Narrows the job set to one queue. */
+  queue?: string;
+}
+
+/** What to run, and where it may run. */
+export interface V1JobSpec {
+  /** With the queue and the job set, it decides the job's id. If empty, one is made up. */
+  name?: string;
+  /** "default" if empty. */
+  queue?: string;
+  /** Jobs with the same set can be listed, watched and cancelled together. */
+  job_set?: string;
+  /** A process on a worker, if only `command` is set. With `image` or `pod`, a pod in a cluster. */
+  run?: V1Workload;
+  /** What each replica needs: resource names to quantities. A GPU quantity under 1 is a share of one device. */
+  resources?: Record<string, string>;
+  backend?: string;
+  /** A job in a pool has the tolerations of its node's platform. */
+  pool?: string;
+  /** A label selector in Kubernetes' syntax. */
+  selector?: string;
+  tolerations?: V1Toleration[];
+  /** The one node that it may run on. It needs `backend`. */
+  hostname?: string;
+  /**
+   * A higher one goes first within the queue, and may preempt lower ones there.
+   * @format int32
+   */
+  priority?: number;
+  /**
+   * More than 1 makes a gang, which starts in one backend, whole or not at all, and restarts whole.
+   * @format int32
+   */
+  replicas?: number;
+  /** For each attempt, from its lease. Unset for none. */
+  time_limit?: string;
+  retry?: V1RetryPolicy;
+  /**
+   * Runs again whenever it ends, with back-off, until it is cancelled. It needs `hostname`. Its
+   * lease outlasts its worker's silence, and it ignores cordons, since it can run nowhere else.
+   */
+  service?: boolean;
+}
+
+export interface V1JobStatus {
+  /**
+   * "queued", "starting", "running", "stopping", or the final "succeeded", "failed" or "cancelled".
+   * A late report of success can still turn "failed" into "succeeded".
+   */
+  state?: string;
+  /** Why it last stopped, or is stopping. */
+  reason?: string;
+  /**
+   * The spec's, unless it has been changed.
+   * @format int32
+   */
+  priority?: number;
+  /**
+   * Set once it has succeeded or failed, if there is one.
+   * @format int32
+   */
+  exit_code?: number;
+  /**
+   * When it last began to wait, and the time before which it is not retried.
+   * @format date-time
+   */
+  queued_at?: string;
+  /** @format date-time */
+  not_before?: string;
+  /** @format date-time */
+  finished_at?: string;
+  /** Oldest first. Only the last ten are kept. */
+  attempts?: V1JobAttempt[];
+  /**
+   * How many attempts have counted against the retry policy, and how many were given back unstarted.
+   * @format int32
+   */
+  failures?: number;
+  /** @format int32 */
+  returns?: number;
+  /** "succeeded" or "cancelled", once that is how it will end when its last task has stopped. */
+  ending?: string;
+}
+
+/** One replica's lease. */
+export interface V1JobTask {
+  task_uuid?: string;
+  backend?: string;
+  hostname?: string;
+  executor?: string;
+  /** Indexes of the node's GPUs. In a cluster they only serve Muster's own account. */
+  devices?: number[];
+  /**
+   * "offered", "accepted", "computed" (it holds no more resources), "released" (by its executor) or
+   * "revoked" (without a word from its executor).
+   */
+  lease?: string;
+  /** The last that task-failure has said of it. */
+  status?: string;
+  /**
+   * When it was released or revoked.
+   * @format date-time
+   */
+  lease_ended_at?: string;
+  /** It was revoked for its executor's silence, so nothing that it did after that counts. */
+  expired?: boolean;
+}
+
+export interface V1ListAgentLogsResponse {
+  logs?: V1AgentLog[];
+  next_page_token?: string;
+}
+
+export interface V1ListApplicationsResponse {
+  applications?: V1ApplicationState[];
+  next_page_token?: string;
+}
+
+export interface V1ListAuditEntriesResponse {
+  entries?: V1AuditEntry[];
+  next_page_token?: string;
+}
+
+export interface V1ListBackendsResponse {
+  backends?: V1Backend[];
+  next_page_token?: string;
+  /** What may concern any backend: records that were lost in the last week. */
+  warnings?: string[];
+}
+
+export interface V1ListCopiesResponse {
+  copies?: V1Copy[];
+  next_page_token?: string;
+}
+
+export interface V1ListDescriptionsResponse {
+  descriptions?: V1DescriptionState[];
+  next_page_token?: string;
+}
+
+export interface V1ListExecutorsResponse {
+  executors?: V1Executor[];
+  next_page_token?: string;
+}
+
+export interface V1ListFlaggedNodesResponse {
+  nodes?: V1FlaggedNode[];
+  next_page_token?: string;
+}
+
+export interface V1ListIncidentsResponse {
+  incidents?: V1Incident[];
+  next_page_token?: string;
+}
+
+export interface V1ListJobsResponse {
+  /** Their specs lack `env` and `pod`. */
+  jobs?: V1Job[];
+  next_page_token?: string;
+}
+
+export interface V1ListNodeHistoryResponse {
+  events?: V1NodeEvent[];
+  next_page_token?: string;
+}
+
+export interface V1ListNodeMessagesResponse {
+  /** Oldest first. */
+  messages?: V1NodeMessageState[];
+  next_page_token?: string;
+}
+
+export interface V1ListNodesResponse {
+  nodes?: V1Node[];
+  /** Empty on the last page. */
+  next_page_token?: string;
+}
+
+export interface V1ListPoolsResponse {
+  pools?: V1Pool[];
+}
+
+export interface V1ListQueuesResponse {
+  queues?: V1QueueState[];
+}
+
+export interface V1ListRecentDeadLettersResponse {
+  dead_letters?: V1DeadLetterSummary[];
+  /**
+   * How many the topic holds.
+   * @format int64
+   */
+  total?: string;
+}
+
+export interface V1ListSilencesResponse {
+  silences?: V1Silence[];
+  next_page_token?: string;
+}
+
+export interface V1ListTaskEventsResponse {
+  events?: V1TaskEvent[];
+  next_page_token?: string;
+}
+
+export interface V1ListTasksResponse {
+  tasks?: V1Task[];
+  /** Empty on the last page. */
+  next_page_token?: string;
+}
+
+export interface V1ListTokensResponse {
+  tokens?: V1Token[];
+  next_page_token?: string;
+}
+
+export interface V1ListWebhooksResponse {
+  webhooks?: V1Webhook[];
+  next_page_token?: string;
+}
+
+/** A node with its usage. Fields 1 to 16 are those of NodeState. */
+export interface V1Node {
+  backend?: string;
+  hostname?: string;
+  exists?: boolean;
+  available?: boolean;
+  conditions?: string[];
+  labels?: Record<string, string>;
+  taints?: OperatorTaint[];
+  allocatable?: Record<string, string>;
+  capacity?: Record<string, string>;
+  condition_details?: OperatorNodeCondition[];
+  provider_id?: string;
+  scaling_down?: boolean;
+  /** Includes the resources whose usage is invalid. */
+  invalid_quantities?: string[];
+  /** @format date-time */
+  reported_at?: string;
+  removal?: V1Removal;
+  /** A decision to keep new work off a node. */
+  cordon?: V1Cordon;
+  /** What the node's pods request, as reported. */
+  usage?: Record<string, string>;
+  /** The share of usage that is not tasks'. */
+  non_workflow_usage?: Record<string, string>;
+  /**
+   * Unset when usage is unknown, which is not the same as zero.
+   * @format date-time
+   */
+  usage_reported_at?: string;
+  /** Allocatable less usage, never below zero, for each resource where both are known. */
+  free?: Record<string, string>;
+  /** Resources whose usage is above what is allocatable. */
+  overcommitted?: string[];
+  /** The backend is offline, so this is only the last that was heard. */
+  stale?: boolean;
+  /**
+   * The first of these that holds: "removed", "stale", "unavailable" (not Ready), "cordoned" (in
+   * Muster or in Kubernetes), "unavailable" (for another condition) and "available".
+   */
+  state?: string;
+  pools?: V1PoolPlatform[];
+  /** The node has a cordon, and its agent carries cordons out in Kubernetes. Otherwise it binds only Muster. */
+  cordon_enforced?: boolean;
+  /**
+   * Set during a drain, which is complete at zero: the node's unfinished attempts, and its other
+   * pods that hold GPUs.
+   * @format int32
+   */
+  drain_tasks_left?: number;
+  /** The first 250 of those. */
+  drain_waits?: V1DrainWait[];
+}
+
+/** A record on node-changes. Keep the highest revision for each key, and act on every removal. */
+export interface V1NodeChange {
+  /** The same for every repeat of this change. */
+  id?: string;
+  /**
+   * Rises with each change of this node.
+   * @format int64
+   */
+  revision?: string;
+  /** "added", "changed", "removed", or "snapshot" for state that is only being republished. */
+  kind?: string;
+  /** The node now. Its `exists` can be true beside a removal that was heard of late. */
+  node?: V1NodeState;
+  /** The removal that this record announces, if any. */
+  removal?: V1Removal;
+  /** The node's description was too large for a record, and is left out. The API has it. */
+  abridged?: boolean;
+  /**
+   * Set if this change is a cordon, drain or uncordon, to its time. Its kind is then "changed".
+   * @format date-time
+   */
+  cordon_changed_at?: string;
+  /**
+   * The node's episodes that are new, have changed or are withdrawn. For each, keep the highest
+   * revision. If only a late report has changed them, they come with a snapshot.
+   */
+  episodes?: V1NodeEpisode[];
+}
+
+export interface V1NodeCounts {
+  /** @format int32 */
+  total?: number;
+  /**
+   * These four add up to the total.
+   * @format int32
+   */
+  available?: number;
+  /** @format int32 */
+  cordoned?: number;
+  /** @format int32 */
+  unavailable?: number;
+  /** @format int32 */
+  stale?: number;
+  /**
+   * These three are of nodes in any state.
+   * @format int32
+   */
+  usage_unknown?: number;
+  /** @format int32 */
+  overcommitted?: number;
+  /** @format int32 */
+  with_invalid_quantities?: number;
+}
+
+/** A stretch of time in which a node was away or in trouble. Its start and condition name it. */
+export interface V1NodeEpisode {
+  /** "planned", "spot" or "fault" for a departure, or "pressure". */
+  kind?: string;
+  /**
+   * How it began: "node_not_ready", "node_removed", "node_rebooted", "node_lost_gpus",
+   * "node_reclaimed" or "node_pressure". More may be added.
+   */
+  event?: string;
+  /** For a pressure, its condition, such as "DiskPressure". */
+  condition?: string;
+  /** @format date-time */
+  began_at?: string;
+  /**
+   * Unset while it lasts.
+   * @format date-time
+   */
+  ended_at?: string;
+  /**
+   * When the node was next in service. That is later than the end if another fault took over.
+   * @format date-time
+   */
+  recovered_at?: string;
+  /**
+   * When the node first stopped being ready, and when it was last ready again.
+   * @format date-time
+   */
+  down_at?: string;
+  /** @format date-time */
+  ready_at?: string;
+  /** The first removal in it. */
+  removal?: V1Removal;
+  /** If set, it is a fault only once it has lasted this long. */
+  grace?: string;
+  /** A later report has shown that there was no such episode. */
+  withdrawn?: boolean;
+}
+
+/** A change to a node, with the node's state after it. */
+export interface V1NodeEvent {
+  /** @format date-time */
+  time?: string;
+  /** "added", "changed", "removed", "cordoned", "draining" or "uncordoned". More may be added. */
+  kind?: string;
+  /** Why it was removed, cordoned, drained or uncordoned. */
+  reason?: string;
+  /** Who cordoned, drained or uncordoned it. */
+  by?: string;
+  available?: boolean;
+  conditions?: string[];
+  condition_details?: OperatorNodeCondition[];
+  allocatable?: Record<string, string>;
+  scaling_down?: boolean;
+}
+
+/** A backend's nodes in order of hostname. The lists are parallel. */
+export interface V1NodeMap {
+  backend?: string;
+  hostnames?: string[];
+  /** The first letter of each node's state: a(vailable), c(ordoned), u(navailable) or s(tale). */
+  states?: string;
+  gpus?: number[];
+  /** -1 where usage is unknown. */
+  gpus_used?: number[];
+}
+
+export interface V1NodeMessage {
+  /**
+   * Unique among the node's messages in that direction, so that sending again changes nothing.
+   * If empty, one is made up.
+   */
+  id?: string;
+  subject?: string;
+  /** At most 64 KiB. */
+  body?: string;
+  /** The id of the message that it answers. */
+  reply_to?: string;
+  /** How long it is offered; an hour by default, and 30 days at most. */
+  ttl?: string;
+}
+
+export interface V1NodeMessageState {
+  message?: V1NodeMessage;
+  node?: string;
+  /** "to_node" or "from_node". */
+  direction?: string;
+  /** "pending", "delivered" or "expired". */
+  state?: string;
+  by?: string;
+  /** @format date-time */
+  sent_at?: string;
+  /** @format date-time */
+  delivered_at?: string;
+}
+
+export interface V1NodeReliability {
+  backend?: string;
+  hostname?: string;
+  /** A fault is an unbroken time of being down. It is counted under how it began. */
+  reliability?: V1Reliability;
+  /**
+   * When its last fault began, which may be before the period.
+   * @format date-time
+   */
+  last_fault_at?: string;
+  /** It was still down when the period ended. */
+  down?: boolean;
+}
+
+/** What node-state knows of a node. A removed node keeps its last reported description. */
+export interface V1NodeState {
+  backend?: string;
+  hostname?: string;
+  exists?: boolean;
+  available?: boolean;
+  /** The types of the conditions that are True. */
+  conditions?: string[];
+  labels?: Record<string, string>;
+  taints?: OperatorTaint[];
+  /** Resource names to quantities, as reported. */
+  allocatable?: Record<string, string>;
+  capacity?: Record<string, string>;
+  condition_details?: OperatorNodeCondition[];
+  provider_id?: string;
+  scaling_down?: boolean;
+  /** Resources whose quantity is unreadable, negative or too large. Leave them out of sums. */
+  invalid_quantities?: string[];
+  /**
+   * The time of the newest report; unset if only a removal has been heard of.
+   * @format date-time
+   */
+  reported_at?: string;
+  /** The removal that ended the node; unset while it exists. */
+  removal?: V1Removal;
+  /**
+   * Unset unless the node is cordoned in Muster. It outlasts reports, removals and returns, and has
+   * no effect on `available`, which is what the agent reported.
+   */
+  cordon?: V1Cordon;
+}
+
+/** A time in which a backend was not heard from. */
+export interface V1OfflinePeriod {
+  backend?: string;
+  /** @format date-time */
+  start_time?: string;
+  /**
+   * Unset while it lasts.
+   * @format date-time
+   */
+  end_time?: string;
+}
+
+/** Set one of the first three. A node has at most one copy of a component. */
+export interface V1Placement {
+  nodes?: string[];
+  /**
+   * This many of the matching nodes.
+   * @format int32
+   */
+  count?: number;
+  every_node?: boolean;
+  /** Nodes that `every_node` leaves out. */
+  except?: string[];
+  /** These say which nodes match. `selector` is over labels, and `facts` is a selector over descriptions. */
+  backend?: string;
+  pool?: string;
+  selector?: string;
+  facts?: string;
+  tolerations?: V1Toleration[];
+}
+
+export interface V1Plan {
+  /** Unique within the application. Submitting the same plan again changes nothing. */
+  name?: string;
+  application?: string;
+  /**
+   * The application's version that it was made against.
+   * @format int32
+   */
+  version?: number;
+  actions?: V1Action[];
+}
+
+export interface V1PlanState {
+  /** Its actions lack `env` and `pod`. */
+  plan?: V1Plan;
+  by?: string;
+  /** @format date-time */
+  submitted_at?: string;
+  /** "running", "succeeded" or "failed". */
+  state?: string;
+  reason?: string;
+  /** In the order of the actions. */
+  actions?: V1ActionState[];
+}
+
+/** One kind of node in a pool. */
+export interface V1Platform {
+  name?: string;
+  selector?: string;
+  tolerations?: V1Toleration[];
+}
+
+/** What a queue's pods may be. */
+export interface V1PodPolicy {
+  /** By default only "muster-jobs". */
+  namespaces?: string[];
+  /** The level of Kubernetes' Pod Security Standards: "baseline" (the default), "restricted" or "privileged". */
+  security?: string;
+  /** Those that a pod may name, beside its namespace's default. */
+  service_accounts?: string[];
+}
+
+/** A named set of nodes. A node is in the pool if it is on at least one of its platforms. */
+export interface V1Pool {
+  name?: string;
+  description?: string;
+  /** Empty for every backend. */
+  backends?: string[];
+  /** A label selector in Kubernetes' syntax, which every platform adds to its own. */
+  selector?: string;
+  /** Every platform adds these to its own. */
+  tolerations?: V1Toleration[];
+  /** A pool that lists none has one, named "default". */
+  platforms?: V1Platform[];
+}
+
+export interface V1PoolChange {
+  name?: string;
+  /** "created", "changed", "unchanged" or "deleted". */
+  action?: string;
+  /** A named set of nodes. A node is in the pool if it is on at least one of its platforms. */
+  before?: V1Pool;
+  /** A named set of nodes. A node is in the pool if it is on at least one of its platforms. */
+  after?: V1Pool;
+}
+
+export interface V1PoolPlatform {
+  pool?: string;
+  platform?: string;
+}
+
+export interface V1Queue {
+  name?: string;
+  description?: string;
+  /**
+   * Its part of what is contended, beside other queues'. 1 by default.
+   * @format double
+   */
+  weight?: number;
+  /** Until it has this much, its jobs go first, and preempt those of queues that have more than theirs. */
+  guarantee?: Record<string, string>;
+  /** The most that its jobs may hold at once. */
+  limit?: Record<string, string>;
+  /** Who may submit, cancel and read logs, beside admins. If both are empty, every operator may. */
+  users?: string[];
+  groups?: string[];
+  /** What a queue's pods may be. */
+  pods?: V1PodPolicy;
+}
+
+export interface V1QueueChange {
+  name?: string;
+  /** "created", "changed" or "unchanged". */
+  action?: string;
+  before?: V1Queue;
+  after?: V1Queue;
+}
+
+export interface V1QueueState {
+  queue?: V1Queue;
+  /** @format int32 */
+  queued?: number;
+  /**
+   * Jobs with leases.
+   * @format int32
+   */
+  active?: number;
+  /** In cores, bytes or devices. */
+  used?: Record<string, number>;
+  /**
+   * The largest part that it holds of any one resource of the nodes that have executors, from 0 to 1.
+   * @format double
+   */
+  dominant_share?: number;
+}
+
+export interface V1ReadJobLogResponse {
+  /**
+   * Standard output and standard error together.
+   * @format byte
+   */
+  data?: Blob;
+  /**
+   * Where the data starts. It is beyond the request's if earlier output is no longer kept.
+   * @format int64
+   */
+  offset?: string;
+  /** The task has ended, and there is no more after the data. */
+  ended?: boolean;
+}
+
+/** A fault is an unbroken time of being down. It is counted under how it began. */
+export interface V1Reliability {
+  /**
+   * Those that began in the period: the sum of the next three.
+   * @format int32
+   */
+  faults?: number;
+  /** @format int32 */
+  removals?: number;
+  /**
+   * A reboot counts here.
+   * @format int32
+   */
+  not_ready?: number;
+  /** @format int32 */
+  gpu_losses?: number;
+  /** @format double */
+  downtime_hours?: number;
+  /** @format double */
+  uptime_hours?: number;
+  /**
+   * Uptime over faults, so for the fleet it is that of an average node. Unset without faults.
+   * @format double
+   */
+  hours_between_failures?: number;
+  /**
+   * Departures that began in the period and are no fault.
+   * @format int32
+   */
+  planned_departures?: number;
+  /** @format int32 */
+  spot_reclaims?: number;
+}
+
+export interface V1Removal {
+  /** @format date-time */
+  time?: string;
+  /** "deleted", "not_in_inventory", "backend_retired" or "worker_silent". More may be added. */
+  reason?: string;
+}
+
+export interface V1ReprioritizeJobsRequest {
+  /** Give either ids or a job set. */
+  jobs?: V1JobSelection;
+  /** @format int32 */
+  priority?: number;
+}
+
+export interface V1ReprioritizeJobsResponse {
+  /** @format int32 */
+  changed?: number;
+}
+
+export type V1RepublishRequest = object;
+
+export type V1RepublishResponse = object;
+
+export interface V1RetireBackendResponse {
+  /** @format int32 */
+  removed_nodes?: number;
+  /** @format int32 */
+  ended_tasks?: number;
+}
+
+export interface V1RetryPolicy {
+  /**
+   * 4 by default. Preemptions do not count.
+   * @format int32
+   */
+  max_attempts?: number;
+  /**
+   * The causes that are retried. By default "stopped", "evicted", "node_lost", "gpu_fault", "backend" and "lease_expired".
+   * The others are "task", "out_of_memory", "image" and "time_limit".
+   */
+  causes?: string[];
+  /** Exit codes that are retried, whatever the cause. */
+  exit_codes?: number[];
+  /** The wait before the first retry. It doubles each time, up to 5 minutes. */
+  backoff?: string;
+}
+
+export interface V1RevokeTokenResponse {
+  /** All that is known of a token but its secret. */
+  token?: V1Token;
+}
+
+export interface V1RollBackApplicationResponse {
+  /** @format int32 */
+  version?: number;
+}
+
+export interface V1Rollout {
+  /**
+   * How many nodes change at once. By default a tenth of them, rounded up.
+   * @format int32
+   */
+  batch?: number;
+  /** How long a copy must stay up to count as ready; 5 seconds by default. */
+  ready_after?: string;
+  /** How long a new copy has to become ready; 10 minutes by default. */
+  deadline?: string;
+}
+
+export interface V1SendNodeMessageRequest {
+  node?: string;
+  message?: V1NodeMessage;
+}
+
+export interface V1SendNodeMessageResponse {
+  id?: string;
+}
+
+export interface V1SetConditionRulesResponse {
+  rules?: Record<string, string>;
+}
+
+export interface V1SetTelemetryRequest {
+  node?: string;
+  telemetry?: V1Telemetry;
+}
+
+export interface V1SetTelemetryResponse {
+  application?: string;
+  /** "created", "changed", "unchanged" or "deleted". */
+  action?: string;
+}
+
+/** A time of maintenance, whose failures notify nobody and count against no node. */
+export interface V1Silence {
+  id?: string;
+  backend?: string;
+  /** Empty for the whole backend. */
+  node?: string;
+  reason?: string;
+  created_by?: string;
+  /** @format date-time */
+  starts_at?: string;
+  /** @format date-time */
+  ends_at?: string;
+}
+
+export interface V1Submission {
+  /** Empty if it was rejected. */
+  id?: string;
+  /** "accepted", "exists" or "rejected". */
+  outcome?: string;
+  reason?: string;
+}
+
+export interface V1SubmitJobsRequest {
+  /** At most 10,000. */
+  jobs?: V1JobSpec[];
+  /** Only say what would happen. */
+  dry_run?: boolean;
+  /** For a dry run alone: queues that are taken to have been applied. */
+  assumed_queues?: V1Queue[];
+}
+
+export interface V1SubmitJobsResponse {
+  /** In the order of the request. */
+  submissions?: V1Submission[];
+}
+
+export interface V1SubmitPlanRequest {
+  plan?: V1Plan;
+  dry_run?: boolean;
+}
+
+export interface V1SubmitPlanResponse {
+  state?: V1PlanState;
+}
+
+/** One attempt at a task, named by backend, task_uuid and retry_id. */
+export interface V1Task {
+  backend?: string;
+  workflow_uuid?: string;
+  task_uuid?: string;
+  /** @format int32 */
+  retry_id?: number;
+  /** Empty until a report names one. */
+  node?: string;
+  /** SCHEDULING, INITIALIZING, RUNNING, COMPLETED, or anything that starts with FAILED. */
+  status?: string;
+  /** @format int32 */
+  exit_code?: number;
+  message?: string;
+  /**
+   * Why it has this status: "reported", "node_removed", "node_absent", "node_not_ready",
+   * "pod_vanished" or "backend_retired". More may be added.
+   */
+  cause?: string;
+  container?: string;
+  pod_ip?: string;
+  namespace?: string;
+  pod_name?: string;
+  owner_kind?: string;
+  owner_name?: string;
+  team?: string;
+  requests?: Record<string, string>;
+  /** @format date-time */
+  first_reported_at?: string;
+  /**
+   * When it began to run: by its pod, or else by its earliest RUNNING report.
+   * @format date-time
+   */
+  started_at?: string;
+  /** @format date-time */
+  finished_at?: string;
+  /**
+   * When its node began to hold its requests for it. Unset unless its agent says.
+   * @format date-time
+   */
+  placed_at?: string;
+  /**
+   * Set once its pod is being deleted.
+   * @format date-time
+   */
+  deletion_began_at?: string;
+  /**
+   * How often its containers have been started again.
+   * @format int32
+   */
+  restarts?: number;
+  /** In one word, why it waits or how it ended, such as "ImagePullBackOff" or "OOMKilled". */
+  reason?: string;
+  image?: string;
+  /**
+   * Set if its status starts with FAILED: "stopped" if it was told to stop, "preempted", "evicted",
+   * "node_lost", "gpu_fault", "out_of_memory", "image", "backend" for the cluster's other doings,
+   * or "task" for the task's own. More may be added. A correction may change it.
+   */
+  failure_class?: string;
+  /** The incident that the failure is part of. Only the API sets this and the next two. */
+  incident_id?: string;
+  /** The event on its node that is behind the failure. See NodeEpisode.event. */
+  node_event?: string;
+  /** @format date-time */
+  node_event_time?: string;
+}
+
+/** A record on task-changes. Keep the highest revision for each attempt. */
+export interface V1TaskChange {
+  /** The same for every repeat of this change. */
+  id?: string;
+  /**
+   * Rises with each change of any attempt at this task.
+   * @format int64
+   */
+  revision?: string;
+  /**
+   * "status" for a step forward, "correction" when later evidence changes an outcome or its class,
+   * "details" when only other fields changed, or "snapshot" for state that is only being republished.
+   */
+  kind?: string;
+  /** One attempt at a task, named by backend, task_uuid and retry_id. */
+  task?: V1Task;
+  /** Empty in an attempt's first record. */
+  previous_status?: string;
+  /** In a correction, the id of the change that announced the outcome that no longer holds. */
+  supersedes?: string;
+}
+
+export interface V1TaskEvent {
+  /** @format int32 */
+  retry_id?: number;
+  /** @format date-time */
+  time?: string;
+  /** Empty for a Kubernetes Event. For a pod condition, its type and status, such as "Ready=True". */
+  condition?: string;
+  reason?: string;
+  message?: string;
+}
+
+export interface V1Telemetry {
+  /** "node-exporter" or "otel-collector". */
+  kind?: string;
+  remove?: boolean;
+  /** Where it serves Prometheus' metrics, as HOST:PORT. By default :9100, or :8889 for the collector. */
+  listen?: string;
+  /**
+   * The collector's, in YAML. By default it gathers the host's metrics. It may refer to
+   * ${env:MUSTER_INTERVAL} and ${env:MUSTER_LISTEN}.
+   */
+  config?: string;
+  /** The collector's; 30 seconds by default. */
+  interval?: string;
+}
+
+export interface V1TestWebhookResponse {
+  delivered?: boolean;
+  error?: string;
+}
+
+/** All that is known of a token but its secret. */
+export interface V1Token {
+  id?: string;
+  name?: string;
+  /** agent, viewer, operator or admin. */
+  role?: string;
+  /** The one backend that an agent token speaks for. */
+  backend?: string;
+  /** @format date-time */
+  created_at?: string;
+  created_by?: string;
+  /** @format date-time */
+  expires_at?: string;
+  /** @format date-time */
+  revoked_at?: string;
+}
+
+/** As in a pod's spec. */
+export interface V1Toleration {
+  /** Empty, with the operator Exists, for every key. */
+  key?: string;
+  /** Equal, which is the default, or Exists. */
+  operator?: string;
+  value?: string;
+  /** NoSchedule, PreferNoSchedule or NoExecute. Empty for all. */
+  effect?: string;
+}
+
+export interface V1UncordonNodeResponse {
+  /** False if the node had no cordon. */
+  changed?: boolean;
+}
+
+export interface V1UnknownNodes {
+  /** @format int32 */
+  count?: number;
+  /** Up to five of the names. */
+  examples?: string[];
+}
+
+export interface V1WatchApplicationsResponse {
+  changes?: V1ApplicationChange[];
+  resume_token?: string;
+}
+
+export interface V1WatchJobsResponse {
+  changes?: V1JobChange[];
+  resume_token?: string;
+}
+
+export interface V1WatchNodesResponse {
+  /** None in the first response, nor in those that keep a quiet stream open. */
+  changes?: V1NodeChange[];
+  /** The place after these changes. */
+  resume_token?: string;
+}
+
+export interface V1WatchTasksResponse {
+  changes?: V1TaskChange[];
+  resume_token?: string;
+}
+
+/** All that is shown of a webhook: neither its secret, nor its URL's path, which may be one. */
+export interface V1Webhook {
+  name?: string;
+  /** The URL's scheme, host and port. */
+  origin?: string;
+  /** "json", "slack" or "pagerduty". */
+  format?: string;
+  /** Which incidents a webhook is told of. An empty list lets every value through. */
+  filter?: V1WebhookFilter;
+  /** @format date-time */
+  created_at?: string;
+  created_by?: string;
+  /**
+   * Deliveries that are being retried, and those given up in the last day.
+   * @format int32
+   */
+  retrying?: number;
+  /** @format int32 */
+  failed?: number;
+  /** @format date-time */
+  last_attempt_at?: string;
+  /** Empty if the last attempt succeeded. */
+  last_error?: string;
+}
+
+/** Which incidents a webhook is told of. An empty list lets every value through. */
+export interface V1WebhookFilter {
+  backends?: string[];
+  teams?: string[];
+  failure_classes?: string[];
+  /** @format int32 */
+  min_nodes?: number;
+  /** @format int32 */
+  min_tasks?: number;
+}
+
+/** A process on a worker, if only `command` is set. With `image` or `pod`, a pod in a cluster. */
+export interface V1Workload {
+  /** The program and its arguments. No shell reads them. */
+  command?: string[];
+  env?: Record<string, string>;
+  image?: string;
+  /** A Kubernetes PodSpec, in place of `command` and `image`. */
+  pod?: object;
+  /** One of the queue's; by default the first. */
+  namespace?: string;
+}
+
+/** The response to a GET of each route. */
+export interface Responses {
+  "/v1/applications": V1ListApplicationsResponse;
+  "/v1/applications/{application}/plans/{name}": V1GetPlanResponse;
+  "/v1/applications/{name}": V1GetApplicationResponse;
+  "/v1/audit": V1ListAuditEntriesResponse;
+  "/v1/backends": V1ListBackendsResponse;
+  "/v1/backends/{backend}/logs": V1ListAgentLogsResponse;
+  "/v1/backends/{backend}/nodes/{hostname}/history": V1ListNodeHistoryResponse;
+  "/v1/backends/{backend}/tasks/{task_uuid}/events": V1ListTaskEventsResponse;
+  "/v1/capacity": V1GetCapacityResponse;
+  "/v1/copies": V1ListCopiesResponse;
+  "/v1/descriptions": V1ListDescriptionsResponse;
+  "/v1/executors": V1ListExecutorsResponse;
+  "/v1/flagged-nodes": V1ListFlaggedNodesResponse;
+  "/v1/incidents": V1ListIncidentsResponse;
+  "/v1/incidents/{id}": V1GetIncidentResponse;
+  "/v1/info": V1GetInfoResponse;
+  "/v1/jobs": V1ListJobsResponse;
+  "/v1/jobs/{id}": V1GetJobResponse;
+  "/v1/jobs/{id}/explanation": V1ExplainJobResponse;
+  "/v1/jobs/{id}/log": V1ReadJobLogResponse;
+  "/v1/messages": V1ListNodeMessagesResponse;
+  "/v1/node-map": V1GetNodeMapResponse;
+  "/v1/nodes": V1ListNodesResponse;
+  "/v1/pipeline/dead-letters": V1ListRecentDeadLettersResponse;
+  "/v1/pipeline/lag": V1GetLagResponse;
+  "/v1/pools": V1ListPoolsResponse;
+  "/v1/queues": V1ListQueuesResponse;
+  "/v1/reports/gpu-hours": V1GetGPUHoursResponse;
+  "/v1/reports/gpu-series": V1GetGPUSeriesResponse;
+  "/v1/reports/reliability": V1GetReliabilityResponse;
+  "/v1/silences": V1ListSilencesResponse;
+  "/v1/tasks": V1ListTasksResponse;
+  "/v1/tokens": V1ListTokensResponse;
+  "/v1/watch/applications": {
+    result?: V1WatchApplicationsResponse;
+    error?: RpcStatus;
+  };
+  "/v1/watch/jobs": {
+    result?: V1WatchJobsResponse;
+    error?: RpcStatus;
+  };
+  "/v1/watch/nodes": {
+    result?: V1WatchNodesResponse;
+    error?: RpcStatus;
+  };
+  "/v1/watch/tasks": {
+    result?: V1WatchTasksResponse;
+    error?: RpcStatus;
+  };
+  "/v1/webhooks": V1ListWebhooksResponse;
+  "/v1/whoami": V1GetCallerResponse;
+}

@@ -1,0 +1,69 @@
+// The page's own types. Those of the API are in api.d.ts, which `make generate` writes.
+
+type Child = Node | string | number | null | undefined | false | Child[];
+type Tone = "good" | "warn" | "bad" | "busy" | "muted";
+type Params = Record<string, string | undefined>;
+type Query = Record<string, string | string[] | number | boolean | undefined>;
+/** Its signal ends when the visitor leaves. */
+type Page = (signal: AbortSignal, params: Params) => Child;
+type Section = { name: string; key: string; pages: string[] };
+type Column<Row> = [name: string, cell: (row: Row) => Child, kind?: "number" | "prose"];
+type Step = { time: string; what: Child; detail?: Child; tone?: Tone };
+
+// The OpenAPI file calls every field optional, but the API sends all except those that are `optional` in
+// the .proto files. It sends null for a time or a message that is unset. These name the fields that the
+// page must be ready to miss.
+type MayBeAbsent = "drain_tasks_left" | "exit_code" | "gpu_hours_lost" | "hours_between_failures";
+type MayBeNull =
+  | "clock_skew"
+  | "cordon"
+  | "deletion_began_at"
+  | "finished_at"
+  | "held_inventory"
+  | "last_fault_at"
+  | "last_heard_at"
+  | "node_event_time"
+  | "placed_at"
+  | "removal"
+  | "resolved_at"
+  | "retired_at"
+  | "usage_reported_at";
+
+/** A generated type, as the API sends it. */
+type Sent<T> = T extends (infer Item)[]
+  ? Sent<Item>[]
+  : T extends object
+    ? { [Field in keyof T as Exclude<Field, MayBeAbsent>]-?: Sent<T[Field] & {}> | (Field extends MayBeNull ? null : never) } & {
+        [Field in keyof T as Extract<Field, MayBeAbsent>]: T[Field];
+      }
+    : T;
+
+type Routes = import("./api").Responses;
+/** The response to a GET of each route, by its path under /v1. */
+type Responses = { [Route in keyof Routes as Route extends `/v1/${infer Path}` ? Path : never]: Sent<Routes[Route]> };
+
+// Short names for the API's messages. The browser already has a Node.
+type AgentLog = Sent<import("./api").V1AgentLog>;
+type ApplicationState = Sent<import("./api").V1ApplicationState>;
+type ApplicationVersion = Sent<import("./api").V1ApplicationVersion>;
+type Backend = Sent<import("./api").V1Backend>;
+type Capacity = Sent<import("./api").V1Capacity>;
+type ConsumerLag = Sent<import("./api").V1ConsumerLag>;
+type Copy = Sent<import("./api").V1Copy>;
+type DeadLetter = Sent<import("./api").V1DeadLetterSummary>;
+type FlaggedNode = Sent<import("./api").V1FlaggedNode>;
+type FleetNode = Sent<import("./api").V1Node>;
+type GPUFigures = Sent<import("./api").V1GPUFigures>;
+type GPUPoint = Sent<import("./api").V1GPUPoint>;
+type Incident = Sent<import("./api").V1Incident>;
+type IncidentEvent = Sent<import("./api").V1IncidentEvent>;
+type Job = Sent<import("./api").V1Job>;
+type JobAttempt = Sent<import("./api").V1JobAttempt>;
+type NodeEvent = Sent<import("./api").V1NodeEvent>;
+type NodeMap = Sent<import("./api").V1NodeMap>;
+type NodeReliability = Sent<import("./api").V1NodeReliability>;
+type PlanState = Sent<import("./api").V1PlanState>;
+type QueueState = Sent<import("./api").V1QueueState>;
+type Reliability = Sent<import("./api").V1Reliability>;
+type Task = Sent<import("./api").V1Task>;
+type TaskEvent = Sent<import("./api").V1TaskEvent>;
