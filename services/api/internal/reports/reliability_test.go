@@ -21,7 +21,6 @@ func TestPagesOfReliabilityShareOnePeriod(t *testing.T) {
 		SELECT 'b' AS backend, n::text AS hostname, now() - hours * interval '1h' AS began_at, now() AS received_at, facts::jsonb
 		FROM generate_series(1, 3) n, LATERAL (VALUES (24, '{"available": true}'), (n, '{"unready": true}')) phases (hours, facts)`)
 	ownertest.Must(t, err)
-	s := New(db)
 	hostnames := func(page *musterv1.GetReliabilityResponse) (names string) {
 		for _, n := range page.GetNodes() {
 			names += n.GetHostname()
@@ -29,9 +28,11 @@ func TestPagesOfReliabilityShareOnePeriod(t *testing.T) {
 		return names
 	}
 
-	first, err := s.GetReliability(t.Context(), &musterv1.GetReliabilityRequest{PageSize: 2})
+	first, err := New(db).GetReliability(t.Context(), &musterv1.GetReliabilityRequest{PageSize: 2})
 	ownertest.Must(t, err)
-	second, err := s.GetReliability(t.Context(), &musterv1.GetReliabilityRequest{PageSize: 2, PageToken: first.GetNextPageToken()})
+	// Another replica has no cached report, so only the token can tell it the period.
+	next := &musterv1.GetReliabilityRequest{PageSize: 2, PageToken: first.GetNextPageToken()}
+	second, err := New(db).GetReliability(t.Context(), next)
 	ownertest.Must(t, err)
 	ownertest.Expect(t, "pages", []string{"32", "1"}, []string{hostnames(first), hostnames(second)})
 	ownertest.Expect(t, "the last token", "", second.GetNextPageToken())

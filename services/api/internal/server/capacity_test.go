@@ -38,7 +38,8 @@ func TestFitAsksTheSchedulerWhichDevicesHoldShares(t *testing.T) {
 	ownertest.Must(t, err)
 	state, err := proto.Marshal(&musterv1.JobStatus{Attempts: []*musterv1.JobAttempt{ended, current}})
 	ownertest.Must(t, err)
-	insert(t, s, "scheduler.v1_jobs", `{"submitted_by": "ann"}`, fmt.Sprintf(`{"id": %q, "spec": "\\x%x", "status": "\\x%x"}`, id, spec, state))
+	insert(t, s, "scheduler.v1_jobs", `{"submitted_by": "ann"}`,
+		fmt.Sprintf(`{"id": %q, "spec": "\\x%x", "status": "\\x%x"}`, id, spec, state))
 
 	fit := func(gpus string) int64 {
 		resp, err := s.Fit(t.Context(), fitRequest(gpus))

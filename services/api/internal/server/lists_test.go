@@ -82,7 +82,8 @@ func TestAnIncidentIsFoundByAnIDThatWasMergedIntoIt(t *testing.T) {
 	insert(t, s, "taskfailure.v1_incidents", `{}`, `{"id": "new", "backend": "b", "classes": ["node_lost"], "nodes": ["n1"],
 		"lost_nodes": 1, "tasks": 0, "workflows": 0, "silenced": false, "started_at": "2026-01-01Z"}`)
 	insert(t, s, "taskfailure.v1_incident_aliases", `{}`, `{"alias": "old", "incident_id": "new"}`)
-	insert(t, s, "taskfailure.v1_incident_events", `{}`, `{"incident_id": "new", "kind": "node_removed", "node": "n1", "detail": "gone"}`)
+	insert(t, s, "taskfailure.v1_incident_events", `{}`,
+		`{"incident_id": "new", "kind": "node_removed", "node": "n1", "detail": "gone"}`)
 	incidents := &incidentServer{db: s.db}
 
 	found, err := incidents.GetIncident(t.Context(), &musterv1.GetIncidentRequest{Id: "old"})
