@@ -9,7 +9,6 @@ import (
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/base/times"
-	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/registry"
 )
@@ -67,22 +66,10 @@ func (s *Server) RevokeToken(ctx context.Context, req *musterv1.RevokeTokenReque
 
 // ListTokens asks node-state, since a view would show tokens to every reader of the database.
 func (s *Server) ListTokens(ctx context.Context, req *musterv1.ListTokensRequest) (*musterv1.ListTokensResponse, error) {
-	if err := settleSize(&req.PageSize); err != nil {
-		return nil, err
-	}
 	return forward(ctx, registry.NodeState, s.nodeState.ListTokens, req)
 }
 
 // ListAuditEntries asks node-state, for the same reason.
 func (s *Server) ListAuditEntries(ctx context.Context, req *musterv1.ListAuditEntriesRequest) (*musterv1.ListAuditEntriesResponse, error) {
-	if err := settleSize(&req.PageSize); err != nil {
-		return nil, err
-	}
 	return forward(ctx, registry.NodeState, s.nodeState.ListAuditEntries, req)
-}
-
-func settleSize(requested *int32) error {
-	size, err := paging.Size(*requested)
-	*requested = int32(size)
-	return err
 }
