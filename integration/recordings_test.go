@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"cmp"
 	"encoding/json"
 	"math"
 	"os"
@@ -56,7 +55,7 @@ var recorded = map[string]struct {
 
 // TestRecordingsOfARealKubelet plays each to the agent, as its API server.
 func TestRecordingsOfARealKubelet(t *testing.T) {
-	folder := cmp.Or(os.Getenv("MUSTER_TEST_RECORDINGS"), filepath.Join(stack.RepositoryRoot(t), "..", "shared", "kubelet"))
+	folder := os.Getenv("MUSTER_TEST_RECORDINGS")
 	files, err := filepath.Glob(filepath.Join(folder, "*.jsonl"))
 	must(t, err)
 	if len(files) == 0 {

@@ -16,7 +16,7 @@ import (
 // traces returns the paths of public traces, which are not part of the repository.
 func traces(t *testing.T, names ...string) []string {
 	t.Helper()
-	dir := cmp.Or(os.Getenv("MUSTER_TEST_TRACES"), filepath.Join(stack.RepositoryRoot(t), "..", "shared", "data"))
+	dir := os.Getenv("MUSTER_TEST_TRACES")
 	return each(names, func(name string) string {
 		path := filepath.Join(dir, name)
 		if _, err := os.Stat(path); err != nil {

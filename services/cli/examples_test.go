@@ -23,15 +23,23 @@ import (
 
 	"example.com/muster/services/agent"
 	"example.com/muster/services/cli"
+	"example.com/muster/services/cli/internal/builtin"
+	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/worker"
 )
 
 // programs builds each program's command tree. Flags keep their values, so every check takes a new tree.
-var programs = map[string]func() *cobra.Command{
-	"muster":        cli.Root,
-	"muster-agent":  agent.Command,
-	"muster-worker": worker.Command,
-}
+var programs = func() map[string]func() *cobra.Command {
+	all := map[string]func() *cobra.Command{
+		"muster":        cli.Root,
+		"muster-agent":  agent.Command,
+		"muster-worker": worker.Command,
+	}
+	for _, def := range builtin.Services {
+		all["muster-"+def.Name] = func() *cobra.Command { return service.Command(def) }
+	}
+	return all
+}()
 
 func TestCommandsInTheDocsAreAccepted(t *testing.T) {
 	var snippets []snippet

@@ -40,11 +40,12 @@ type NodeStateServiceClient interface {
 	RegisterBackend(ctx context.Context, in *RegisterBackendRequest, opts ...grpc.CallOption) (*RegisterBackendResponse, error)
 	// What gateways should tell agents. Gateways poll it, and keep the last answer.
 	GetDirectives(ctx context.Context, in *GetDirectivesRequest, opts ...grpc.CallOption) (*GetDirectivesResponse, error)
-	// These two answer only once node-state has read all that Kafka held when they were called. They
-	// count only unbroken time in which the backend could be heard and its reports were being read.
+	// These two serve task-failure's timeouts. They answer only once node-state has read all that Kafka
+	// held when they were called. Time counts only while the backend has been online without a break,
+	// so that an outage of Muster's uses up no timeout.
 	TimeAbsences(ctx context.Context, in *TimeAbsencesRequest, opts ...grpc.CallOption) (*TimeAbsencesResponse, error)
 	ListDeadNodes(ctx context.Context, in *ListDeadNodesRequest, opts ...grpc.CallOption) (*ListDeadNodesResponse, error)
-	// Removes workers' nodes as of a time until which they were silent. A newer report outranks it.
+	// Removes the nodes of workers that were silent until the given time. A newer report brings one back.
 	RemoveSilentNodes(ctx context.Context, in *RemoveSilentNodesRequest, opts ...grpc.CallOption) (*RemoveSilentNodesResponse, error)
 	// What tokens are checked against. Gateways and api poll it, and keep the last answer.
 	GetTokenHashes(ctx context.Context, in *GetTokenHashesRequest, opts ...grpc.CallOption) (*GetTokenHashesResponse, error)
@@ -149,11 +150,12 @@ type NodeStateServiceServer interface {
 	RegisterBackend(context.Context, *RegisterBackendRequest) (*RegisterBackendResponse, error)
 	// What gateways should tell agents. Gateways poll it, and keep the last answer.
 	GetDirectives(context.Context, *GetDirectivesRequest) (*GetDirectivesResponse, error)
-	// These two answer only once node-state has read all that Kafka held when they were called. They
-	// count only unbroken time in which the backend could be heard and its reports were being read.
+	// These two serve task-failure's timeouts. They answer only once node-state has read all that Kafka
+	// held when they were called. Time counts only while the backend has been online without a break,
+	// so that an outage of Muster's uses up no timeout.
 	TimeAbsences(context.Context, *TimeAbsencesRequest) (*TimeAbsencesResponse, error)
 	ListDeadNodes(context.Context, *ListDeadNodesRequest) (*ListDeadNodesResponse, error)
-	// Removes workers' nodes as of a time until which they were silent. A newer report outranks it.
+	// Removes the nodes of workers that were silent until the given time. A newer report brings one back.
 	RemoveSilentNodes(context.Context, *RemoveSilentNodesRequest) (*RemoveSilentNodesResponse, error)
 	// What tokens are checked against. Gateways and api poll it, and keep the last answer.
 	GetTokenHashes(context.Context, *GetTokenHashesRequest) (*GetTokenHashesResponse, error)

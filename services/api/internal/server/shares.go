@@ -59,7 +59,7 @@ func addShares(shares map[fleet.NodeKey][]capacity.Share, job *musterv1.Job) {
 	}
 	for _, attempt := range job.GetStatus().GetAttempts() {
 		for _, task := range attempt.GetTasks() {
-			if task.GetLease() != jobs.Offered && task.GetLease() != jobs.Accepted {
+			if !jobs.HoldsResources(task.GetLease()) {
 				continue
 			}
 			node := fleet.NodeKey{Backend: task.GetBackend(), Hostname: task.GetHostname()}

@@ -11,6 +11,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/apps/internal/converge"
+	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/ownertest"
 )
@@ -124,10 +125,10 @@ func TestARolloutTakesDownOneBatchAtMost(t *testing.T) {
 		w.settle(0)
 		w.apply("bad", placement, int32(batch))
 		w.settle(copies - batch)
-		w.expect(converge.Stalled, "v1", copies-batch)
+		w.expect(appspec.Stalled, "v1", copies-batch)
 		w.apply("v2", placement, int32(batch))
 		w.settle(copies - batch)
-		w.expect(converge.Ready, "v2", copies)
+		w.expect(appspec.Ready, "v2", copies)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 )
 
@@ -94,7 +95,7 @@ func (p *componentStep) crowdedOut(c *Copy) bool {
 }
 
 func healthiestFirst(a, b *Copy) int {
-	rank := func(c *Copy) int { return slices.Index([]string{jobs.Starting, jobs.Running, Ready}, c.Actual) }
+	rank := func(c *Copy) int { return slices.Index([]string{jobs.Starting, jobs.Running, appspec.Ready}, c.Actual) }
 	return cmp.Or(cmp.Compare(rank(b), rank(a)), a.Since.Compare(b.Since), cmp.Compare(a.Node, b.Node))
 }
 

@@ -10,18 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/pool"
-)
-
-// An application's states. Ready is a copy's too.
-const (
-	Deleting = "deleting"
-	Stalled  = "stalled"
-	Changing = "changing"
-	Degraded = "degraded"
-	Ready    = "ready"
 )
 
 const (
@@ -138,7 +130,7 @@ func (p *componentStep) evaluate(c *Copy) {
 	case c.Job == Refused:
 		c.Actual = Refused
 	case c.Job == jobs.Running && p.view.Now.Sub(c.RunningSince) >= readyAfter:
-		c.Actual = Ready
+		c.Actual = appspec.Ready
 		c.Reason = ""
 		c.Proven = true
 	case c.Job == jobs.Running, c.Job == jobs.Starting:
@@ -166,14 +158,14 @@ func (p *componentStep) failure(c *Copy) string {
 
 // state gives the application the most pressing state that there is a reason for, with the first such reason.
 func (a *App) state(components map[string]*componentStep) *musterv1.ApplicationState {
-	s := &musterv1.ApplicationState{Version: a.Version, State: Ready}
+	s := &musterv1.ApplicationState{Version: a.Version, State: appspec.Ready}
 	reasons := map[string]string{}
 	note := func(state, reason string) { reasons[state] = cmp.Or(reasons[state], reason) }
 	if a.Deleting {
-		note(Deleting, fmt.Sprint("copies that have yet to stop: ", len(a.Copies)))
+		note(appspec.Deleting, fmt.Sprint("copies that have yet to stop: ", len(a.Copies)))
 	}
 	if a.Plan.running() {
-		note(Changing, "plan "+a.Plan.GetPlan().GetName()+" is running")
+		note(appspec.Changing, "plan "+a.Plan.GetPlan().GetName()+" is running")
 	}
 	for _, spec := range a.Spec.GetComponents() {
 		p := components[spec.GetName()]
@@ -181,33 +173,33 @@ func (a *App) state(components map[string]*componentStep) *musterv1.ApplicationS
 		if !isCounted(p.GetPlacement()) {
 			counts.Desired = int32(len(p.activeCopies()))
 		}
-		note(Stalled, p.stalled)
+		note(appspec.Stalled, p.stalled)
 		if p.rolling {
-			note(Changing, p.GetName()+" is rolling out")
+			note(appspec.Changing, p.GetName()+" is rolling out")
 		}
 		for _, c := range p.activeCopies() {
 			if c.Template == p.digest {
 				counts.UpToDate++
 			}
 			switch {
-			case c.Actual == Ready:
+			case c.Actual == appspec.Ready:
 				counts.Ready++
 			case !c.Proven && !p.nodeBlocked(c) && p.failure(c) == "":
-				note(Changing, p.GetName()+" is starting")
+				note(appspec.Changing, p.GetName()+" is starting")
 			default:
 				reason := cmp.Or(c.Reason, "it has just started")
-				note(Degraded, fmt.Sprintf("%s is %s on %s: %s", c.Component, c.Actual, c.Node, reason))
+				note(appspec.Degraded, fmt.Sprintf("%s is %s on %s: %s", c.Component, c.Actual, c.Node, reason))
 			}
 		}
 		if counts.GetReady() < counts.GetDesired() {
-			note(Degraded, "too few matching nodes have room for "+p.GetName())
+			note(appspec.Degraded, "too few matching nodes have room for "+p.GetName())
 		}
 		s.Components = append(s.Components, counts)
 	}
 	if slices.ContainsFunc(a.Copies, func(c *Copy) bool { return c.Actual == jobs.Stopping }) {
-		note(Changing, "copies are stopping")
+		note(appspec.Changing, "copies are stopping")
 	}
-	for _, state := range []string{Deleting, Stalled, Changing, Degraded} {
+	for _, state := range []string{appspec.Deleting, appspec.Stalled, appspec.Changing, appspec.Degraded} {
 		if reasons[state] != "" {
 			s.State = state
 			s.Reason = reasons[state]

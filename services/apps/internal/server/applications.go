@@ -18,19 +18,12 @@ import (
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/paging"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/server/watch"
-)
-
-// What became of something that was applied.
-const (
-	created   = "created"
-	changed   = "changed"
-	unchanged = "unchanged"
-	deleted   = "deleted"
 )
 
 // dueFirst is the delay that puts an application which a user has changed ahead of the others that are due.
@@ -84,9 +77,9 @@ func (s *Server) edit(ctx context.Context, tx *outbox.Tx, caller auth.Caller, na
 	}
 	app.State.Reason = ""
 	if app.Deleting {
-		app.State.State = converge.Deleting
+		app.State.State = appspec.Deleting
 	} else {
-		app.State.State = converge.Changing
+		app.State.State = appspec.Changing
 		app.Author = store.Author{Name: safetext.Clean(caller.Name), Role: caller.Role, Groups: caller.Groups}
 	}
 	return app.Save(ctx, tx, dueFirst)
@@ -131,7 +124,7 @@ func (s *Server) apply(
 			edits = append(edits, edit)
 		}
 		count, err := store.Count(ctx, tx)
-		creates := slices.ContainsFunc(edits, func(e *musterv1.ApplicationEdit) bool { return e.GetAction() == created })
+		creates := slices.ContainsFunc(edits, func(e *musterv1.ApplicationEdit) bool { return e.GetAction() == fleet.ActionCreated })
 		if creates && count > s.settings.MaxApplications {
 			return status.Errorf(codes.ResourceExhausted,
 				"there may be %d applications, which is --max-applications", s.settings.MaxApplications)
@@ -144,22 +137,22 @@ func (s *Server) apply(
 func (s *Server) applyOne(
 	ctx context.Context, tx *outbox.Tx, caller auth.Caller, spec *musterv1.Application,
 ) (*musterv1.ApplicationEdit, error) {
-	edit := &musterv1.ApplicationEdit{Name: spec.GetName(), Action: created, After: spec}
+	edit := &musterv1.ApplicationEdit{Name: spec.GetName(), Action: fleet.ActionCreated, After: spec}
 	if err := store.Reserve(ctx, tx, spec.GetName()); err != nil {
 		return nil, err
 	}
 	return edit, s.edit(ctx, tx, caller, spec.GetName(), func(app *store.Locked) (bool, error) {
 		if app.Version > 0 {
-			edit.Action = changed
+			edit.Action = fleet.ActionChanged
 			edit.Before = app.Spec
 		}
 		if proto.Equal(app.Spec, spec) {
-			edit.Action = unchanged
+			edit.Action = fleet.ActionUnchanged
 		} else {
 			app.Edit(spec, safetext.Clean(caller.Name), "applied", time.Now())
 		}
 		edit.Version = app.Version
-		return edit.GetAction() != unchanged, beingDeleted(app)
+		return edit.GetAction() != fleet.ActionUnchanged, beingDeleted(app)
 	})
 }
 

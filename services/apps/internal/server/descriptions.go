@@ -11,6 +11,7 @@ import (
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/safetext"
 	"example.com/muster/services/internal/model/appspec"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/paging"
@@ -40,7 +41,7 @@ func (s *Server) describe(
 			}
 			edit := &musterv1.DescriptionEdit{Name: d.GetName(), Action: actionOf(before, d), Before: before, After: d}
 			edits = append(edits, edit)
-			if edit.GetAction() == unchanged {
+			if edit.GetAction() == fleet.ActionUnchanged {
 				continue
 			}
 			if err := store.Describe(ctx, tx, d, safetext.Clean(by)); err != nil {
@@ -55,13 +56,13 @@ func (s *Server) describe(
 func actionOf(before, after *musterv1.Description) string {
 	switch empty := len(after.GetFacts().GetFields()) == 0; {
 	case (before == nil && empty) || proto.Equal(before, after):
-		return unchanged
+		return fleet.ActionUnchanged
 	case before == nil:
-		return created
+		return fleet.ActionCreated
 	case empty:
-		return deleted
+		return fleet.ActionDeleted
 	}
-	return changed
+	return fleet.ActionChanged
 }
 
 // ListDescriptions lists them by name.

@@ -81,7 +81,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		Pass:     server.stepOne,
 	}
 	streams := loop.Loop{
-		Action:   "look for news for nodes",
+		Action:   "look for changes to send to nodes",
 		Interval: 200 * time.Millisecond,
 		Wake:     server.hub.wake,
 		Pass:     server.hub.pass,

@@ -15,6 +15,7 @@ import (
 	"example.com/muster/services/apps/internal/store"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/storage/database"
@@ -79,7 +80,7 @@ func nextDelay(ctx context.Context, q database.Querier, app *store.Locked) (time
 	if len(app.Edits) > 0 || toSubmit || toCancel {
 		return urgentDelay, nil
 	}
-	if state := app.State.GetState(); state == converge.Changing || state == converge.Deleting {
+	if state := app.State.GetState(); state == appspec.Changing || state == appspec.Deleting {
 		return busyDelay, nil
 	}
 	count, err := store.Count(ctx, q)

@@ -21,6 +21,7 @@ import (
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/fielderr"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/service"
 )
@@ -66,7 +67,7 @@ func (s *Server) setTelemetry(
 	if err := cmp.Or(appspec.CheckNode("node", node), checkTelemetry(t)); err != nil {
 		return nil, service.Invalid(err)
 	}
-	resp := &musterv1.SetTelemetryResponse{Application: telemetryName(t.GetKind(), node), Action: deleted}
+	resp := &musterv1.SetTelemetryResponse{Application: telemetryName(t.GetKind(), node), Action: fleet.ActionDeleted}
 	if t.GetRemove() {
 		return resp, s.delete(ctx, caller, resp.GetApplication())
 	}

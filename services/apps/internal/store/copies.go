@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/proto"
@@ -60,18 +59,9 @@ func (a *Locked) copyRow(row *database.Row, c *converge.Copy) {
 	row.Text("job", c.Job)
 	row.Int("attempt", c.Attempt)
 	row.Int("failures", c.Failures)
-	row.Time("running_since", notNull(c.RunningSince))
+	row.TimeNotNull("running_since", c.RunningSince)
 	row.Text("actual", c.Actual)
 	row.Text("reason", c.Reason)
-}
-
-// notNull is for a column that stores the zero time itself, where Row.Time would send NULL.
-// PostgreSQL keeps whole microseconds, so the added nanosecond is dropped.
-func notNull(t time.Time) time.Time {
-	if t.IsZero() {
-		return t.Add(time.Nanosecond)
-	}
-	return t
 }
 
 // queueCopies deletes the copies that have changed or gone, and inserts those that have changed or are new.

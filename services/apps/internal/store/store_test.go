@@ -7,9 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -44,13 +42,6 @@ func must[V any](value V, err error) V {
 		panic(err)
 	}
 	return value
-}
-
-func expectEqual[V any](t *testing.T, what string, want, got V) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
-		t.Fatal(what, " (-want +got):\n", diff)
-	}
 }
 
 // change locks an application, which may be new, and saves it as due at once. It returns what was saved.
@@ -139,12 +130,12 @@ func TestAnApplicationIsLoadedAsItWasSaved(t *testing.T) {
 		c.Reason = "it restarted"
 	})
 	loaded := f.load("app")
-	expectEqual(t, "the spec", saved.Spec, loaded.Spec)
-	expectEqual(t, "its version", 1, loaded.Version)
-	expectEqual(t, "its copies", saved.Copies, loaded.Copies)
-	expectEqual(t, "its templates", saved.Templates, loaded.Templates)
-	expectEqual(t, "its author", saved.Author, loaded.Author)
-	expectEqual(t, "its state", saved.State, loaded.State)
+	ownertest.Expect(t, "the spec", saved.Spec, loaded.Spec)
+	ownertest.Expect(t, "its version", 1, loaded.Version)
+	ownertest.Expect(t, "its copies", saved.Copies, loaded.Copies)
+	ownertest.Expect(t, "its templates", saved.Templates, loaded.Templates)
+	ownertest.Expect(t, "its author", saved.Author, loaded.Author)
+	ownertest.Expect(t, "its state", saved.State, loaded.State)
 	ownertest.Expect(t, "the start of a copy that is not running", time.Time{}, loaded.Copies[3].RunningSince)
 }
 
@@ -210,21 +201,21 @@ func TestTheLastTwentyVersionsAndPlansAreKept(t *testing.T) {
 	}
 	versions := must(store.Versions(ctx, f.DB, "app"))
 	newest := &musterv1.ApplicationVersion{Version: 21, Time: timestamppb.New(ownertest.At(21)), By: "ana", Cause: "applied"}
-	expectEqual(t, "the newest version", newest, versions[0])
+	ownertest.Expect(t, "the newest version", newest, versions[0])
 	ownertest.Expect(t, "the number of versions", 20, len(versions))
-	expectEqual(t, "the oldest spec", specOf("app", "v2"), must(store.Spec(ctx, f.DB, "app", 2)))
-	expectEqual(t, "the spec before it", nil, must(store.Spec(ctx, f.DB, "app", 1)))
+	ownertest.Expect(t, "the oldest spec", specOf("app", "v2"), must(store.Spec(ctx, f.DB, "app", 2)))
+	ownertest.Expect(t, "the spec before it", nil, must(store.Spec(ctx, f.DB, "app", 1)))
 
 	plans := must(store.Plans(ctx, f.DB, "app"))
 	ownertest.Expect(t, "the number of plans", 20, len(plans))
 	ownertest.Expect(t, "the newest plan", "p21", plans[0].GetPlan().GetName())
-	expectEqual(t, "the plan before the oldest", nil, must(store.Plan(ctx, f.DB, "app", "p1")))
+	ownertest.Expect(t, "the plan before the oldest", nil, must(store.Plan(ctx, f.DB, "app", "p1")))
 
 	ownertest.Expect(t, "whether a plan that has ended is loaded", false, f.load("app").Plan != nil)
 	f.change("app", func(app *store.Locked) { app.Plan = planAt(22, jobs.Running) })
 	running := f.load("app").Plan
-	expectEqual(t, "the running plan", planAt(22, jobs.Running).PlanState, running.PlanState)
-	expectEqual(t, "its spec to go back to", specOf("app", "before"), running.Before)
+	ownertest.Expect(t, "the running plan", planAt(22, jobs.Running).PlanState, running.PlanState)
+	ownertest.Expect(t, "its spec to go back to", specOf("app", "before"), running.Before)
 	f.change("app", func(app *store.Locked) { app.Plan.State = jobs.Failed })
 	ownertest.Expect(t, "whether it is loaded once it has failed", false, f.load("app").Plan != nil)
 	ownertest.Expect(t, "its state", jobs.Failed, must(store.Plan(ctx, f.DB, "app", "p22")).GetState())
@@ -296,7 +287,7 @@ func TestANodesDesiredStateIsItsWantedCopies(t *testing.T) {
 		"b/3": {Version: second["b/3"].GetVersion()},
 		"b/9": {},
 	}
-	expectEqual(t, "the desired states", want, must(store.Desired(ctx, f.DB, []string{"b/1", "b/2", "b/3", "b/9"})))
+	ownertest.Expect(t, "the desired states", want, must(store.Desired(ctx, f.DB, []string{"b/1", "b/2", "b/3", "b/9"})))
 }
 
 func TestListsFollowTheirKeysAndFilters(t *testing.T) {
@@ -337,8 +328,8 @@ func TestADescriptionIsReplacedAndDeleted(t *testing.T) {
 	}
 	replaced := describe("b/1", "bo", map[string]any{"row": 2})
 	describe("b/2", "bo", nil)
-	expectEqual(t, "the replaced description", replaced, must(store.Description(ctx, f.DB, "b/1")))
-	expectEqual(t, "the deleted description", nil, must(store.Description(ctx, f.DB, "b/2")))
+	ownertest.Expect(t, "the replaced description", replaced, must(store.Description(ctx, f.DB, "b/1")))
+	ownertest.Expect(t, "the deleted description", nil, must(store.Description(ctx, f.DB, "b/2")))
 
 	list := func(backend, after string) []string {
 		return xslices.Map(must(store.Descriptions(ctx, f.DB, backend, after, 9)), func(d *musterv1.DescriptionState) string {

@@ -88,7 +88,7 @@ func (c *config) run(ctx context.Context, target Target) (*result, error) {
 func (c *config) prepare(ctx context.Context, conns []*grpc.ClientConn, fleet [][]*node, read reader) error {
 	for _, nodes := range fleet[:c.backends] {
 		body := &operatorpb.InitBody{Name: nodes[0].Backend, K8SUid: nodes[0].Backend, K8SNamespace: "bench", Version: version.Version}
-		if _, err := sender.InitBackend(ctx, conns[0], body, sender.Options{Patience: c.patience}); err != nil {
+		if _, err := sender.InitBackend(ctx, conns[0], body, sender.Options{AckTimeout: c.patience}); err != nil {
 			return err
 		}
 	}

@@ -23,12 +23,12 @@ const (
 	unreadable    = "unreadable"
 )
 
-// Kinds lists what an Entry can be: the reports, then the kinds of node-changes and task-changes.
+// Kinds lists what an Entry can be: the reports, then the kinds of change.
 var Kinds = []string{
 	"node", "delete", "usage", "pod", "pod-event", "node-inventory", "task-inventory", "log", "contact", HeartbeatKind,
 	string(fleet.Added), string(fleet.Changed), string(fleet.Removed),
 	string(fleet.StatusChanged), string(fleet.Corrected), string(fleet.DetailsChanged), string(fleet.Snapshot),
-	"dead-letter", unreadable,
+	string(fleet.StateChanged), "desired", "dead-letter", unreadable,
 }
 
 // An Entry is a record, decoded from either encoding.

@@ -129,9 +129,9 @@ func send(ctx context.Context, in *input, end time.Time, opts options, sum *summ
 	// Acks come in order, so a queue pairs them with their lines.
 	origins := make(chan origin, window+1)
 	out, err := sender.New(ctx, conn, opts.backend, sender.Options{
-		Window:   window,
-		Patience: opts.patience,
-		Log:      slog.New(slog.NewTextHandler(stderr, nil)),
+		Window:     window,
+		AckTimeout: opts.patience,
+		Log:        slog.New(slog.NewTextHandler(stderr, nil)),
 		OnAck: func(msg *message, rejection string) {
 			if from := <-origins; rejection != "" {
 				sum.rejected.add(from, rejection)

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/proto"
 
-	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/report"
 )
 
 var testEnd = time.Date(2025, 1, 10, 0, 0, 0, 0, time.UTC)
@@ -181,7 +181,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"oops\n{}\n", "f1:1: the line must be one whole JSON object"},
 		{`{"resource":{},"update_node":{}}`, "duplicate field"},
 		{`{"resource":{"host":"a"}}`, `unknown field "host"`},
-		{`{"uuid":"` + strings.Repeat("x", sender.MaxMessageBytes) + `"}`, "f1:1: the message is over the limit of 4 MiB"},
+		{`{"uuid":"` + strings.Repeat("x", report.MaxMessageBytes) + `"}`, "f1:1: the message is over the limit of 4 MiB"},
 		{"{}\n{" + strings.Repeat(" ", maxLineBytes+2), "f1:2: the line is over the limit of 16 MiB"},
 	} {
 		in, err := load(tc.file)
@@ -205,7 +205,7 @@ func fuzz(f *testing.F, samples ...string) {
 		played := 0
 		_, err = in.play(testEnd, func(from origin, msg *message) error {
 			played++
-			if encoded, err := proto.Marshal(msg); err != nil || len(encoded) > sender.MaxMessageBytes || from.line < 1 {
+			if encoded, err := proto.Marshal(msg); err != nil || len(encoded) > report.MaxMessageBytes || from.line < 1 {
 				t.Errorf("%s gave %d bytes, %v", from, len(encoded), err)
 			}
 			return nil

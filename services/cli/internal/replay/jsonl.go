@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"example.com/muster/services/internal/client/sender"
+	"example.com/muster/services/internal/model/report"
 )
 
 // formerNames maps the names that OSMO first gave two bodies to the present ones.
@@ -43,7 +44,7 @@ func parseMessage(line string, stamper *sender.Stamper) (*message, error) {
 	if msg.GetTimestamp() == "" {
 		msg.Timestamp = stamper.Stamp(time.Now())
 	}
-	if size := proto.Size(msg); size > sender.MaxMessageBytes {
+	if size := proto.Size(msg); size > report.MaxMessageBytes {
 		return nil, fmt.Errorf("%w: it has %d bytes", sender.ErrTooLarge, size)
 	}
 	return msg, nil

@@ -33,7 +33,7 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, log *sl
 }
 
 func runBackend(ctx context.Context, conn grpc.ClientConnInterface, c *cluster, log *slog.Logger) error {
-	opts := sender.Options{Patience: c.cfg.Patience, Log: log}
+	opts := sender.Options{AckTimeout: c.cfg.Patience, Log: log}
 	log = log.With("backend", c.name)
 	opts.OnAck = func(_ *message, rejection string) {
 		if rejection != "" {

@@ -24,7 +24,7 @@ func WithBackend(ctx context.Context, backend string) (context.Context, error) {
 }
 
 // InitBackend registers a backend. It retries passing faults as a Sender does, within
-// opts.Patience, and returns a refusal as an error.
+// opts.AckTimeout, and returns a refusal as an error.
 func InitBackend(
 	ctx context.Context, conn grpc.ClientConnInterface, body *operatorpb.InitBody, opts Options,
 ) (*operatorpb.InitBackendResponse, error) {
@@ -34,9 +34,9 @@ func InitBackend(
 		return nil, err
 	}
 	calls := ctx
-	if opts.Patience > 0 {
+	if opts.AckTimeout > 0 {
 		var cancel context.CancelFunc
-		calls, cancel = context.WithTimeout(ctx, opts.Patience)
+		calls, cancel = context.WithTimeout(ctx, opts.AckTimeout)
 		defer cancel()
 	}
 	client := operatorpb.NewListenerServiceClient(conn)
@@ -57,7 +57,7 @@ func InitBackend(
 	})
 	if err != nil {
 		if calls.Err() != nil && ctx.Err() == nil {
-			err = noProgress(opts.Patience, lastErr)
+			err = noProgress(opts.AckTimeout, lastErr)
 		}
 		return nil, fmt.Errorf("register backend %s: %w", body.GetName(), err)
 	}

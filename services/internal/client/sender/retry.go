@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// ErrNoProgress means that Options.Patience ran out.
+// ErrNoProgress means that Options.AckTimeout ran out.
 var ErrNoProgress = errors.New("the gateway acknowledged nothing")
 
 // IsPermanent says whether a call to the gateway would fail in the same way if it were repeated.
@@ -22,9 +22,9 @@ func IsPermanent(err error) bool {
 	}
 }
 
-func noProgress(patience time.Duration, lastErr error) error {
+func noProgress(timeout time.Duration, lastErr error) error {
 	if lastErr == nil {
-		return fmt.Errorf("%w for %s", ErrNoProgress, patience)
+		return fmt.Errorf("%w for %s", ErrNoProgress, timeout)
 	}
-	return fmt.Errorf("%w for %s: %w", ErrNoProgress, patience, lastErr)
+	return fmt.Errorf("%w for %s: %w", ErrNoProgress, timeout, lastErr)
 }

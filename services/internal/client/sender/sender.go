@@ -22,9 +22,6 @@ import (
 	"example.com/muster/services/internal/model/report"
 )
 
-// MaxMessageBytes is the size of the largest encoded message that a gateway takes.
-const MaxMessageBytes = report.MaxMessageBytes
-
 const defaultWindow = 100
 
 var (
@@ -40,8 +37,8 @@ var (
 type Options struct {
 	// Window is the most messages that may be unacked at once; 100 by default.
 	Window int
-	// Patience is how long to wait for an ack before giving up. Zero waits for ever.
-	Patience time.Duration
+	// AckTimeout is how long to wait for an ack before giving up. Zero waits for ever.
+	AckTimeout time.Duration
 	// OnAck is called once per message, in order and from one goroutine at a time. The rejection
 	// is empty if the gateway accepted the message. It must not call the Sender.
 	OnAck func(msg *operatorpb.ListenerMessage, rejection string)
@@ -121,7 +118,7 @@ func (s *Sender) Send(ctx context.Context, msg *operatorpb.ListenerMessage) erro
 	if err != nil {
 		return fmt.Errorf("encode the message: %w", err)
 	}
-	if len(encoded) > MaxMessageBytes {
+	if len(encoded) > report.MaxMessageBytes {
 		return fmt.Errorf("%w: it has %d bytes", ErrTooLarge, len(encoded))
 	}
 	if err := s.window.Acquire(ctx, 1); err != nil {
@@ -260,11 +257,11 @@ func (s *Sender) popAcked(ack *operatorpb.AckMessage) (*operatorpb.ListenerMessa
 
 func (s *Sender) resetWatchdogLocked() {
 	switch {
-	case s.opts.Patience <= 0:
+	case s.opts.AckTimeout <= 0:
 	case s.watchdog == nil:
-		s.watchdog = time.AfterFunc(s.opts.Patience, s.giveUp)
+		s.watchdog = time.AfterFunc(s.opts.AckTimeout, s.giveUp)
 	case len(s.unacked) > 0:
-		s.watchdog.Reset(s.opts.Patience)
+		s.watchdog.Reset(s.opts.AckTimeout)
 	default:
 		s.watchdog.Stop()
 	}
@@ -273,7 +270,7 @@ func (s *Sender) resetWatchdogLocked() {
 func (s *Sender) giveUp() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stop(noProgress(s.opts.Patience, s.lastErr))
+	s.stop(noProgress(s.opts.AckTimeout, s.lastErr))
 }
 
 // finish records why the Sender stopped, and wakes whoever waits on the window.

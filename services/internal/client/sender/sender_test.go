@@ -17,6 +17,7 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/client/sender/sendertest"
+	"example.com/muster/services/internal/model/report"
 )
 
 type message = operatorpb.ListenerMessage
@@ -124,7 +125,7 @@ func TestPatienceRunsOut(t *testing.T) {
 	}}
 	for want, gateway := range map[string]*sendertest.Gateway{"the cause": failing(codes.Unavailable), "for 1m0s": silent} {
 		synctest.Test(t, func(t *testing.T) {
-			s := start(t, gateway, Options{Patience: time.Minute})
+			s := start(t, gateway, Options{AckTimeout: time.Minute})
 			must(t, s.Send(t.Context(), &message{}))
 			if err := s.Flush(t.Context()); !errors.Is(err, ErrNoProgress) || !strings.HasSuffix(err.Error(), want) {
 				t.Errorf("Flush gave %v, want it to end in %q", err, want)
@@ -133,9 +134,9 @@ func TestPatienceRunsOut(t *testing.T) {
 	}
 }
 
-func TestIdleTimeCostsNoPatience(t *testing.T) {
+func TestIdleTimeIsNoTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := start(t, &sendertest.Gateway{}, Options{Patience: time.Second})
+		s := start(t, &sendertest.Gateway{}, Options{AckTimeout: time.Second})
 		for range 2 {
 			time.Sleep(time.Minute)
 			must(t, s.Send(t.Context(), &message{}))
@@ -148,7 +149,7 @@ func TestUnsendableMessagesAreRefusedAlone(t *testing.T) {
 	gateway := &sendertest.Gateway{}
 	s := start(t, gateway, Options{})
 	const framing = 5 // the field's tag and length
-	largest := strings.Repeat("x", MaxMessageBytes-framing)
+	largest := strings.Repeat("x", report.MaxMessageBytes-framing)
 	if err := s.Send(t.Context(), &message{Timestamp: largest + "x"}); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("one byte too many gave %v", err)
 	}
@@ -172,7 +173,7 @@ func TestInitBackendRetriesFaultsButNotRefusals(t *testing.T) {
 			return &operatorpb.InitBackendResponse{Success: body.GetName() == "east", Message: "another cluster"}, nil
 		}}).Dial(t)
 		register := func(name string) error {
-			_, err := InitBackend(t.Context(), conn, &operatorpb.InitBody{Name: name}, Options{Patience: time.Minute})
+			_, err := InitBackend(t.Context(), conn, &operatorpb.InitBody{Name: name}, Options{AckTimeout: time.Minute})
 			return err
 		}
 		must(t, register("east"))

@@ -23,6 +23,8 @@ const (
 	StatusChanged  ChangeKind = "status"
 	Corrected      ChangeKind = "correction"
 	DetailsChanged ChangeKind = "details"
+	// StateChanged is for jobs.
+	StateChanged ChangeKind = "state"
 	// Snapshot repeats the current state, for readers that have missed records. Nothing has changed.
 	Snapshot ChangeKind = "snapshot"
 )

@@ -37,6 +37,9 @@ const (
 	Returned = "returned"
 )
 
+// HoldsResources says whether a task whose lease is in this state takes up room on its node.
+func HoldsResources(lease string) bool { return lease == Offered || lease == Accepted }
+
 // Why an attempt ended, beside the classes of failure and Cancelled.
 const (
 	LeaseExpired = "lease_expired"

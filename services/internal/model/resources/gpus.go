@@ -1,7 +1,6 @@
 package resources
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -30,14 +29,20 @@ func UsesGPU(resource string) bool {
 	return slices.ContainsFunc(GPUs, hasPrefix) || IsMIGSlice(resource) || hasPrefix("gpu.intel.com/")
 }
 
-// GPUResourceOf names the resource that counts a node's GPUs. It is NvidiaGPU for a node without any.
+// GPUResourceOf names the resource that counts a node's GPUs: the one that it has some of, or else
+// one that it lists as 0, or else NvidiaGPU.
 func GPUResourceOf(allocatable map[string]string) string {
+	listed := NvidiaGPU
 	for _, name := range GPUs {
-		if cmp.Or(allocatable[name], "0") != "0" {
+		switch allocatable[name] {
+		case "":
+		case "0":
+			listed = name
+		default:
 			return name
 		}
 	}
-	return NvidiaGPU
+	return listed
 }
 
 // WholeGPU is one GPU in thousandths.

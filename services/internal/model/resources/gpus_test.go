@@ -27,6 +27,7 @@ func TestWhichResourcesAreGPUs(t *testing.T) {
 func TestGPUResourceOf(t *testing.T) {
 	expect(t, "no GPUs", GPUResourceOf(quantities{CPU: "4"}), NvidiaGPU)
 	expect(t, "none of the first make", GPUResourceOf(quantities{NvidiaGPU: "0", AMDGPU: "4"}), AMDGPU)
+	expect(t, "a make with none left", GPUResourceOf(quantities{AMDGPU: "0"}), AMDGPU)
 	expect(t, "both makes", GPUResourceOf(quantities{NvidiaGPU: "1", AMDGPU: "4"}), NvidiaGPU)
 }
 

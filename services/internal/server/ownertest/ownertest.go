@@ -14,6 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"google.golang.org/protobuf/testing/protocmp"
+
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/times"
@@ -54,7 +56,7 @@ func Must(t T, err error) {
 // Expect fails the test if got is not want.
 func Expect[V any](t T, what string, want, got V) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Fatal(what, " (-want +got):\n", diff)
 	}
 }

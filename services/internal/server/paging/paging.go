@@ -49,11 +49,11 @@ type Page[M proto.Message] struct {
 
 // New starts a page of the named list, whose keys have the given number of parts. Its errors are gRPC statuses.
 func New[M proto.Message](list string, keyParts int, req Request) (*Page[M], error) {
-	size, err := Size(req.GetPageSize())
+	size, err := pageSize(req.GetPageSize())
 	if err != nil {
 		return nil, err
 	}
-	after, err := Key(req.GetPageToken(), list, keyParts)
+	after, err := keyIn(req.GetPageToken(), list, keyParts)
 	if err != nil {
 		return nil, err
 	}
@@ -84,8 +84,8 @@ func (p *Page[M]) AddAll(items []M, keyOf func(M) []string) {
 	}
 }
 
-// Size is the number of rows to return for a requested page_size.
-func Size(requested int32) (int, error) {
+// pageSize is the number of rows to return for a requested page_size.
+func pageSize(requested int32) (int, error) {
 	switch {
 	case requested < 0:
 		return 0, status.Errorf(codes.InvalidArgument, "page_size %d is negative", requested)
@@ -101,8 +101,8 @@ func Token(list string, key ...string) string {
 	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 
-// Key reads a token's key, which has the given number of parts. No token gives a nil key.
-func Key(token, list string, parts int) ([]string, error) {
+// keyIn reads a token's key, which has the given number of parts. No token gives a nil key.
+func keyIn(token, list string, parts int) ([]string, error) {
 	if token == "" {
 		return nil, nil
 	}

@@ -18,9 +18,10 @@ import (
 )
 
 // Main runs one service as this process.
-func Main(def Definition) { command.Main(newCommand(def)) }
+func Main(def Definition) { command.Main(Command(def)) }
 
-func newCommand(def Definition) *cobra.Command {
+// Command is the service's program.
+func Command(def Definition) *cobra.Command {
 	var (
 		process            = Process{PeerAddrs: map[string]string{}}
 		member             = Member{Definition: def}

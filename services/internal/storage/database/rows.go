@@ -143,12 +143,25 @@ func (r *Row) Index(name string) { r.BigInt(name, int64(r.index)) }
 // Time is NULL for the zero time.
 func (r *Row) Time(name string, value time.Time) { set(r, name, "timestamptz", "", Time(value)) }
 
+// TimeNotNull sends even the zero time as it is, for a column or a comparison that NULL would break.
+func (r *Row) TimeNotNull(name string, value time.Time) { set(r, name, "timestamptz", "", value) }
+
+// TextOrNull is NULL for the empty text.
+func (r *Row) TextOrNull(name, value string) {
+	if value == "" {
+		r.NullText(name, nil)
+		return
+	}
+	r.NullText(name, &value)
+}
+
 // These are NULL for nil.
 
-func (r *Row) NullText(name string, value *string)  { set(r, name, "text", "", value) }
-func (r *Row) NullInt(name string, value *int32)    { set(r, name, "int", "", value) }
-func (r *Row) NullBigInt(name string, value *int64) { set(r, name, "bigint", "", value) }
-func (r *Row) Bytes(name string, value []byte)      { set(r, name, "bytea", "", value) }
+func (r *Row) NullText(name string, value *string)   { set(r, name, "text", "", value) }
+func (r *Row) NullInt(name string, value *int32)     { set(r, name, "int", "", value) }
+func (r *Row) NullBigInt(name string, value *int64)  { set(r, name, "bigint", "", value) }
+func (r *Row) NullFloat(name string, value *float64) { set(r, name, "float8", "", value) }
+func (r *Row) Bytes(name string, value []byte)       { set(r, name, "bytea", "", value) }
 
 // JSONB takes encoded JSON, or nil for NULL. It travels as text and is cast row by row, since
 // PostgreSQL would keep the garbage of parsing a whole jsonb[] until the statement ended.

@@ -24,7 +24,7 @@ func DecodeReport(topic registry.Topic, r *kgo.Record, maxAhead time.Duration) (
 		return report.Report{}, err
 	}
 	received := r.Timestamp
-	if at := value.GetReceivedAt(); at.IsValid() && at.AsTime().Before(r.Timestamp.Add(maxAhead)) {
+	if at := value.GetReceivedAt(); isTime(at) && at.AsTime().Before(r.Timestamp.Add(maxAhead)) {
 		received = at.AsTime()
 	}
 	decoded := report.Report{
@@ -43,6 +43,9 @@ func DecodeReport(topic registry.Topic, r *kgo.Record, maxAhead time.Duration) (
 	return decoded, err
 }
 
+// isTime refuses Go's zero time too. It would be stored as NULL, which no retry could cure.
+func isTime(t *timestamppb.Timestamp) bool { return t.IsValid() && !t.AsTime().IsZero() }
+
 // ErrUnreadable marks a record that was found to be damaged only when the rest of it was decoded.
 var ErrUnreadable = errors.New("the record cannot be read")
 
@@ -53,8 +56,13 @@ func DecodeNodeChange(r *kgo.Record) (fleet.NodeChange, error) {
 	if err := unmarshal(r, &partial, withoutMaps); err != nil {
 		return fleet.NodeChange{}, err
 	}
-	if removal := partial.GetRemoval(); removal != nil && !removal.GetTime().IsValid() {
+	if removal := partial.GetRemoval(); removal != nil && !isTime(removal.GetTime()) {
 		return fleet.NodeChange{}, errors.New("the removal has no valid time")
+	}
+	for _, episode := range partial.GetEpisodes() {
+		if !isTime(episode.GetBeganAt()) {
+			return fleet.NodeChange{}, errors.New("an episode has no valid start")
+		}
 	}
 	change := fleet.NodeChangeOf(&partial)
 	change.Whole = func() (*musterv1.NodeChange, error) {
@@ -75,7 +83,7 @@ func DecodeTaskChange(r *kgo.Record) (*musterv1.TaskChange, error) {
 	}
 	task := change.GetTask()
 	for _, t := range []*timestamppb.Timestamp{task.GetPlacedAt(), task.GetStartedAt(), task.GetFinishedAt()} {
-		if t != nil && !t.IsValid() {
+		if t != nil && !isTime(t) {
 			return nil, errors.New("the task's start or finish is not a valid time")
 		}
 	}

@@ -62,7 +62,7 @@ func (s nodeSet) loadAbsences(ctx context.Context, q database.Querier) error {
 	}
 	backends := database.RowsOf(slices.Collect(maps.Keys(since)), func(row *database.Row, backend string) {
 		row.Text("backend", backend)
-		row.Time("since", since[backend])
+		row.TimeNotNull("since", since[backend])
 	})
 	var inv storedInventory
 	columns := database.Columns{

@@ -34,7 +34,7 @@ type Server struct {
 // InventoryLoop reconciles each inventory once all its parts have come.
 func (s *Server) InventoryLoop() loop.Loop {
 	reconciler := inventory.Reconciler{Outbox: s.Outbox, Log: s.Log, CatchUp: s.CatchUp, Apply: s.ReconcileInventory}
-	return loop.Loop{Action: "judge inventories", Interval: time.Second, Wake: s.InventoryArrived, Pass: reconciler.Pass}
+	return loop.Loop{Action: "apply inventories", Interval: time.Second, Wake: s.InventoryArrived, Pass: reconciler.Pass}
 }
 
 // command checks a backend's name, and runs a change to its nodes in a transaction. Its errors are gRPC statuses.

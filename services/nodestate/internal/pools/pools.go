@@ -13,6 +13,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/safetext"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/pool"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
@@ -74,11 +75,11 @@ func (s *Server) ApplyPools(ctx context.Context, req *musterv1.ApplyPoolsRequest
 func save(ctx context.Context, tx pgx.Tx, changes []*musterv1.PoolChange, by string) error {
 	var statements pgx.Batch
 	for _, change := range changes {
-		if change.GetAction() == rule.Unchanged {
+		if change.GetAction() == fleet.ActionUnchanged {
 			continue
 		}
 		statements.Queue(deletePool, change.GetName())
-		if change.GetAction() == rule.Deleted {
+		if change.GetAction() == fleet.ActionDeleted {
 			continue
 		}
 		if err := queueInsert(&statements, change.GetAfter(), by); err != nil {

@@ -38,7 +38,7 @@ type task struct {
 func (t *task) ref() ref { return ref{t.GetTaskUuid(), t.job.attempt().GetNumber()} }
 
 // holds says whether the task takes up resources.
-func (t *task) holds() bool { return t.GetLease() == jobs.Offered || t.GetLease() == jobs.Accepted }
+func (t *task) holds() bool { return jobs.HoldsResources(t.GetLease()) }
 
 // live says whether the lease has yet to end. A computed task holds nothing, but may still be uploading.
 func (t *task) live() bool { return t.holds() || t.GetLease() == jobs.Computed }

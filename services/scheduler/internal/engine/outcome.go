@@ -11,9 +11,6 @@ import (
 	"example.com/muster/services/internal/model/report"
 )
 
-// causeReported is a task's cause when its executor reported the outcome, rather than task-failure inferring it.
-const causeReported = "reported"
-
 // isNewer says whether an update from task-failure adds to what is known of a task.
 func isNewer(update *musterv1.Task, known *musterv1.JobTask) bool {
 	completed := update.GetStatus() == report.Completed
@@ -51,7 +48,7 @@ func (e *Engine) UpdateTask(update *musterv1.Task) {
 	if e.active[j] && attempt == j.attempt() {
 		t = j.tasks[replica]
 	}
-	inferred := update.GetCause() != causeReported
+	inferred := update.GetCause() != failure.CauseReported
 	if t != nil && j.shape.service && t.executor.isWorker() && t.live() && inferred {
 		// The worker was silent, but the service may still be running. The worker will release it if not.
 		t.presumedLost = true

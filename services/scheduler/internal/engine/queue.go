@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/model/resources"
 )
@@ -143,12 +144,12 @@ func (e *Engine) ApplyQueues(configs []*musterv1.Queue, dryRun bool) (changes []
 	count := len(e.queues)
 	for _, config := range configs {
 		name := config.GetName()
-		change := &musterv1.QueueChange{Name: name, Action: "changed", Before: e.Queue(name), After: config}
+		change := &musterv1.QueueChange{Name: name, Action: fleet.ActionChanged, Before: e.Queue(name), After: config}
 		if change.GetBefore() == nil {
-			change.Action = "created"
+			change.Action = fleet.ActionCreated
 			count++
 		} else if proto.Equal(change.GetBefore(), config) {
-			change.Action = "unchanged"
+			change.Action = fleet.ActionUnchanged
 		}
 		changes = append(changes, change)
 	}

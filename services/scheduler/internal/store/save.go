@@ -208,7 +208,7 @@ func changeOf(j engine.JobRow) *musterv1.JobChange {
 	return &musterv1.JobChange{
 		Id:       fleet.ChangeID(j.ID, s.GetState(), len(attempts), number),
 		Revision: j.Revision,
-		Kind:     "state",
+		Kind:     string(fleet.StateChanged),
 		Job: &musterv1.Job{
 			Id:          j.ID,
 			Spec:        &musterv1.JobSpec{Name: j.Name, Queue: j.Queue, JobSet: j.Set},

@@ -7,9 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -85,13 +83,6 @@ func (f *fixture) storedJobs(rows ...engine.JobRow) map[string]engine.JobRow {
 	return found
 }
 
-func expectSame[V any](t *testing.T, what string, want, got V) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
 // newJob is a queued job that has yet to be stored.
 func newJob(t *testing.T, name string, env map[string]string) engine.JobRow {
 	spec, err := proto.Marshal(&musterv1.JobSpec{
@@ -135,13 +126,13 @@ func TestJobsAreReadAsTheyWereSaved(t *testing.T) {
 	a.Groups = []string{"vision", "speech"}
 	b.Groups = []string{"other"}
 	f.save(engine.Changes{Jobs: []engine.JobRow{a, b, c}})
-	expectSame(t, "the new jobs", asStored(a, b, c), f.storedJobs(a, b, c))
+	ownertest.Expect(t, "the new jobs", asStored(a, b, c), f.storedJobs(a, b, c))
 
 	b.New = false
 	b.Revision = 8
 	b.Status = &musterv1.JobStatus{State: jobs.Failed, Reason: "exit 1", FinishedAt: timestamppb.New(ownertest.At(9))}
 	f.save(engine.Changes{Jobs: []engine.JobRow{b}})
-	expectSame(t, "the jobs after an update", asStored(a, b, c), f.storedJobs(a, b, c))
+	ownertest.Expect(t, "the jobs after an update", asStored(a, b, c), f.storedJobs(a, b, c))
 
 	e := f.load()
 	_, heldB := e.Spec(b.ID)
@@ -184,7 +175,7 @@ func TestOnlyAChangeOfStateIsPublishedAndWithItsLastAttempt(t *testing.T) {
 			Status:      &musterv1.JobStatus{State: jobs.Queued, Priority: 2, Attempts: []*musterv1.JobAttempt{{Number: 4}}},
 		},
 	}}
-	expectSame(t, "the changes", want, ownertest.Published[musterv1.JobChange](t, f.Tables))
+	ownertest.Expect(t, "the changes", want, ownertest.Published[musterv1.JobChange](t, f.Tables))
 }
 
 func TestMoreJobsThanOneStatementTakesAreAllSaved(t *testing.T) {
@@ -220,8 +211,8 @@ func TestNodesAreLoadedAsTheyWereSaved(t *testing.T) {
 	first.State = nil
 	first.Reported = report.Stamp{Time: ownertest.At(4), Received: ownertest.At(5)}
 	f.save(engine.Changes{Nodes: []engine.NodeRow{first}})
-	expectSame(t, "the first node", first, f.loadedNode(first.NodeKey))
-	expectSame(t, "the second node", second, f.loadedNode(second.NodeKey))
+	ownertest.Expect(t, "the first node", first, f.loadedNode(first.NodeKey))
+	ownertest.Expect(t, "the second node", second, f.loadedNode(second.NodeKey))
 
 	search := &musterv1.Search{Job: &musterv1.JobSpec{}, Nodes: []string{"b/n1"}}
 	obstacle := func() jobs.Obstacle { return jobs.ObstacleOf(f.load().Places(search).GetPlaces()[0]) }
@@ -251,7 +242,7 @@ func TestExecutorsAndQueuesAreLoadedAsTheyWereSaved(t *testing.T) {
 
 	e := f.load()
 	queues := []*musterv1.Queue{e.Queue("kept"), e.Queue("deleted"), e.Queue("remade")}
-	expectSame(t, "the queues", []*musterv1.Queue{kept, nil, remade}, queues)
+	ownertest.Expect(t, "the queues", []*musterv1.Queue{kept, nil, remade}, queues)
 	ownertest.Expect(t, "the number of executors", 1, len(e.Executors()))
 	// Ending a drain that was never started has the engine give the row back as it is.
 	_, err := e.Drain("b", "worker", false)
@@ -293,11 +284,11 @@ func TestTheInboxHoldsWhatTheEngineReads(t *testing.T) {
 	}))
 
 	got := f.readInbox()
-	expectSame(t, "the node changes", []*musterv1.NodeChange{node}, got.NodeChanges)
-	expectSame(t, "the tasks", []*musterv1.Task{task}, got.Tasks)
+	ownertest.Expect(t, "the node changes", []*musterv1.NodeChange{node}, got.NodeChanges)
+	ownertest.Expect(t, "the tasks", []*musterv1.Task{task}, got.Tasks)
 	ownertest.Expect(t, "the report's stamp", usage.Stamp, got.Usage[0].Stamp)
 	ownertest.Expect(t, "the report's backend", "b", got.Usage[0].Backend)
-	expectSame(t, "the usage",
+	ownertest.Expect(t, "the usage",
 		&operatorpb.UpdateNodeUsageBody{Hostname: "n1", UsageFields: cpu}, got.Usage[0].Message.GetUpdateNodeUsage())
 }
 

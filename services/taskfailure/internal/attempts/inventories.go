@@ -5,6 +5,7 @@ import (
 
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/inventory"
 	"example.com/muster/services/internal/server/outbox"
@@ -44,7 +45,7 @@ func ApplyInventory(ctx context.Context, tx *outbox.Tx, inv inventory.Inventory)
 	}
 	reappeared, err := database.Structs[rule.Key](ctx, tx, `
 		SELECT backend, task_uuid, retry_id FROM taskfailure.attempts
-		WHERE backend = @backend AND cause = '`+rule.PodVanished+`' AND task_uuid || '/' || retry_id = ANY(@listed)`,
+		WHERE backend = @backend AND cause = '`+failure.CausePodVanished+`' AND task_uuid || '/' || retry_id = ANY(@listed)`,
 		database.Args{"backend": inv.Backend, "listed": inv.Entries})
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func (s *attemptSet) loadRemovals(ctx context.Context, q database.Querier, updat
 	nodes := database.RowsOf(slices.Collect(maps.Keys(since)), func(row *database.Row, node fleet.NodeKey) {
 		row.Text("backend", node.Backend)
 		row.Text("hostname", node.Hostname)
-		row.Time("since", since[node])
+		row.TimeNotNull("since", since[node])
 	})
 	var r fleet.Removal
 	columns := database.Columns{
@@ -121,7 +121,7 @@ func (s *attemptSet) loadUnlisted(ctx context.Context, q database.Querier, updat
 	}
 	keys := database.RowsOf(slices.Collect(maps.Keys(newest)), func(row *database.Row, key rule.Key) {
 		setKey(row, key)
-		row.Time("newest", newest[key])
+		row.TimeNotNull("newest", newest[key])
 	})
 	var (
 		key     rule.Key

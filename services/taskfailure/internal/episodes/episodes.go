@@ -26,7 +26,7 @@ func MomentRows(moments []Moment) *database.Rows {
 		row.Index("place")
 		row.Text("backend", m.Backend)
 		row.Text("hostname", m.Hostname)
-		row.Time("at", m.At)
+		row.TimeNotNull("at", m.At)
 	})
 }
 

@@ -6,30 +6,31 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/storage/database"
 )
 
 // A Failure is a failed attempt or, with no task, a node's fault. With no class, it withdraws the
-// failure. Its JSON names are the columns of its table, and what it omits is NULL.
+// failure.
 type Failure struct {
-	Backend  string    `json:"backend"`
-	Node     string    `json:"node"`
-	TaskUUID string    `json:"task_uuid,omitempty"`
-	RetryID  *int32    `json:"retry_id"`
-	FailedAt time.Time `json:"failed_at"`
-	Class    string    `json:"class,omitempty"`
+	Backend  string
+	Node     string
+	TaskUUID string
+	RetryID  *int32
+	FailedAt time.Time
+	Class    string
 	// Event and EventAt are how and when the node's episode behind the failure began, if there is one.
-	Event   string    `json:"node_event,omitempty"`
-	EventAt time.Time `json:"node_event_at,omitzero"`
+	Event   string
+	EventAt time.Time
 	// GroupedAt is zero for a failure that belongs in no incident.
-	GroupedAt time.Time `json:"grouped_at,omitzero"`
+	GroupedAt time.Time
 	// Counts is how the failure counts against its node.
-	Counts   failure.When `json:"counts"`
-	Workflow string       `json:"workflow_uuid"`
-	Workload string       `json:"workload"`
-	Team     string       `json:"team"`
-	Image    string       `json:"image"`
-	Message  string       `json:"message"`
-	GPUHours *float64     `json:"gpu_hours"`
+	Counts   failure.When
+	Workflow string
+	Workload string
+	Team     string
+	Image    string
+	Message  string
+	GPUHours *float64
 }
 
 // QueueTaskFailures saves failures of attempts, whose backends must be locked, for the Grouper to group.
@@ -42,15 +43,25 @@ func queueNodeFailures(statements *pgx.Batch, failures []Failure) {
 }
 
 func queueFailures(statements *pgx.Batch, uniqueKey string, failures []Failure) {
-	if len(failures) == 0 {
-		return
-	}
-	const updated = `node, failed_at, class, node_event, node_event_at, grouped_at, counts,
-		workflow_uuid, workload, team, image, message, gpu_hours`
-	const inserted = `backend, task_uuid, retry_id, ` + updated
-	statements.Queue(`
-		INSERT INTO taskfailure.failures (`+inserted+`)
-		SELECT `+inserted+` FROM jsonb_populate_recordset(NULL::taskfailure.failures, $1)
-		ON CONFLICT `+uniqueKey+` DO UPDATE SET
-			(`+updated+`) = (SELECT `+updated+` FROM (SELECT excluded.*) new), recorded_at = now(), settled = false`, failures)
+	rows := database.RowsOf(failures, func(row *database.Row, f Failure) {
+		row.Text("backend", f.Backend)
+		row.Text("node", f.Node)
+		row.TextOrNull("task_uuid", f.TaskUUID)
+		row.NullInt("retry_id", f.RetryID)
+		row.TimeNotNull("failed_at", f.FailedAt) // A withdrawn failure may have no time.
+		row.TextOrNull("class", f.Class)
+		row.TextOrNull("node_event", f.Event)
+		row.Time("node_event_at", f.EventAt)
+		row.Time("grouped_at", f.GroupedAt)
+		row.Int("counts", int32(f.Counts))
+		row.Text("workflow_uuid", f.Workflow)
+		row.Text("workload", f.Workload)
+		row.Text("team", f.Team)
+		row.Text("image", f.Image)
+		row.Text("message", f.Message)
+		row.NullFloat("gpu_hours", f.GPUHours)
+	})
+	rows.Queue(statements, `
+		INSERT INTO taskfailure.failures {values}
+		ON CONFLICT `+uniqueKey+` DO UPDATE SET {update except backend, task_uuid, retry_id}, recorded_at = now(), settled = false`)
 }

@@ -115,8 +115,8 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	incidentInterval := min(time.Second, s.incidents.Gather)
 	loops := []loop.Loop{
 		// The intervals of these two pick up the work of a replica that died before it was done.
-		{Action: "judge losses", Interval: time.Second, Wake: writer.LossPending, Pass: confirmLosses},
-		{Action: "judge task inventories", Interval: time.Second, Wake: writer.InventoryArrived, Pass: inventories.Pass},
+		{Action: "confirm losses", Interval: time.Second, Wake: writer.LossPending, Pass: confirmLosses},
+		{Action: "apply task inventories", Interval: time.Second, Wake: writer.InventoryArrived, Pass: inventories.Pass},
 
 		{Action: "time absent nodes", Interval: min(2*time.Second, s.timers.ReturnWithin/4), Pass: timers.CheckRemovedNodes},
 		{Action: "time unready nodes", Interval: min(10*time.Second, s.timers.DeadAfter/4), Pass: timers.CheckDeadNodes},

@@ -18,16 +18,6 @@ import (
 	"example.com/muster/services/taskfailure/internal/webhooks/rule"
 )
 
-// Formats of a message.
-const (
-	JSON      = "json"
-	Slack     = "slack"
-	PagerDuty = "pagerduty"
-)
-
-// Formats lists them all.
-var Formats = []string{JSON, Slack, PagerDuty}
-
 const (
 	testType     = "webhook.test"
 	namesInAChat = 10
@@ -54,14 +44,14 @@ func testMessage() *musterv1.WebhookPayload {
 }
 
 func (e Endpoint) render(payload *musterv1.WebhookPayload) ([]byte, error) {
-	if e.Format == Slack {
+	if e.Format == failure.SlackFormat {
 		return json.Marshal(map[string]any{"text": chatText(payload), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
 	}
 	encoded, err := protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}.Marshal(payload)
 	if err != nil {
 		return nil, err
 	}
-	if e.Format == PagerDuty {
+	if e.Format == failure.PagerDutyFormat {
 		return json.Marshal(pagerDutyEvent(e.RoutingKey, payload, encoded))
 	}
 	return json.Marshal(json.RawMessage(encoded))

@@ -34,7 +34,7 @@ func (n *Notifier) CreateWebhook(ctx context.Context, req *musterv1.CreateWebhoo
 	to := Endpoint{
 		URL:        strings.TrimSpace(req.GetUrl()),
 		Secret:     newSecret(),
-		Format:     cmp.Or(req.GetFormat(), JSON),
+		Format:     cmp.Or(req.GetFormat(), failure.JSONFormat),
 		RoutingKey: strings.TrimSpace(req.GetRoutingKey()),
 	}
 	origin, err := originOf(to.URL)
@@ -65,11 +65,11 @@ func checkWebhook(name string, to Endpoint, filter *musterv1.WebhookFilter) erro
 	case !webhookName.MatchString(name):
 		// The name is not quoted, in case the URL was given in its place.
 		return errors.New("a webhook's name is 1 to 63 letters, digits, dots, dashes and underscores, and starts with a letter or digit")
-	case !slices.Contains(Formats, to.Format):
-		return fmt.Errorf("format %.64q is unknown; use one of %s", to.Format, strings.Join(Formats, ", "))
-	case to.Format == PagerDuty && !routingKey.MatchString(to.RoutingKey):
+	case !slices.Contains(failure.WebhookFormats, to.Format):
+		return fmt.Errorf("format %.64q is unknown; use one of %s", to.Format, strings.Join(failure.WebhookFormats, ", "))
+	case to.Format == failure.PagerDutyFormat && !routingKey.MatchString(to.RoutingKey):
 		return errors.New("the format pagerduty needs a routing key: the letters and digits that PagerDuty calls a service's integration key")
-	case to.Format != PagerDuty && to.RoutingKey != "":
+	case to.Format != failure.PagerDutyFormat && to.RoutingKey != "":
 		return errors.New("only the format pagerduty takes a routing key")
 	case filter.GetMinNodes() < 0 || filter.GetMinTasks() < 0:
 		return errors.New("min_nodes and min_tasks cannot be negative")

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/taskfailure/internal/webhooks/rule"
 )
 
@@ -84,7 +85,7 @@ func TestAFailureSaysWhyWithoutQuotingTheURL(t *testing.T) {
 }
 
 func TestReportedTextMentionsNobodyInAChat(t *testing.T) {
-	body, err := Endpoint{Format: Slack}.render(&musterv1.WebhookPayload{
+	body, err := Endpoint{Format: failure.SlackFormat}.render(&musterv1.WebhookPayload{
 		Data: &musterv1.Incident{Backend: "<!channel>", Teams: []string{"@here\nforged & <https://example.com|link>"}},
 	})
 	var message struct{ Text string }
@@ -122,7 +123,7 @@ func TestMessagesNameNodesAndWorkloadsAndLinkToThePage(t *testing.T) {
 		}
 	}
 	var chat struct{ Text string }
-	render(Slack, &chat)
+	render(failure.SlackFormat, &chat)
 	for _, want := range []string{"New nodes: z\n", "j and 2 more", "Workloads: vision/Job/train", payload.GetUrl()} {
 		if !strings.Contains(chat.Text, want) {
 			t.Errorf("%q lacks %q", chat.Text, want)
@@ -138,7 +139,7 @@ func TestMessagesNameNodesAndWorkloadsAndLinkToThePage(t *testing.T) {
 			Payload    struct{ Summary, Source, Severity string }
 		}
 		payload.Type = kind
-		render(PagerDuty, &event)
+		render(failure.PagerDutyFormat, &event)
 		got := fmt.Sprint(event.RoutingKey, " ", event.DedupKey, " ", event.Action)
 		p := event.Payload
 		whole := strings.Contains(p.Summary, "vision/Job/train") && len(p.Summary) <= 1024 &&

@@ -13,13 +13,8 @@ import (
 	"example.com/muster/services/cli/internal/output"
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/appspec"
 	"example.com/muster/services/internal/model/fleet"
-)
-
-// Some of the values of an application's state.
-const (
-	appReady    = "ready"
-	appChanging = "changing"
 )
 
 type application = *musterv1.ApplicationState
@@ -153,12 +148,12 @@ func waitForAppCommand(api *apiclient.Client) *cobra.Command {
 			var resp musterv1.GetApplicationResponse
 			err := apiclient.Poll(cmd.Context(), func() (bool, error) {
 				err := api.Get(cmd.Context(), appPath(args[0]), &musterv1.GetApplicationRequest{}, &resp)
-				return resp.GetState().GetState() != appChanging, err
+				return resp.GetState().GetState() != appspec.Changing, err
 			})
 			if err != nil {
 				return err
 			}
-			if state := resp.GetState(); state.GetState() != appReady {
+			if state := resp.GetState(); state.GetState() != appspec.Ready {
 				return fmt.Errorf("%s is %s: %s", args[0], state.GetState(), command.Printable(state.GetReason()))
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is ready at version %d.\n", args[0], resp.GetState().GetVersion())

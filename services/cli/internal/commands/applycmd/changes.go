@@ -9,6 +9,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/cli/internal/output"
 	"example.com/muster/services/internal/base/command"
+	"example.com/muster/services/internal/model/fleet"
 )
 
 // A change is the API's answer about one object, of the type M.
@@ -29,7 +30,7 @@ func printChanges[M any, C change[M]](a *applier, kind string, changes []C, flat
 // printChange says what became of an object, or in a dry run how it would differ.
 func (a *applier) printChange(what, action string, before, after []string) {
 	out := a.cmd.OutOrStdout()
-	if !a.dryRun || action == "unchanged" {
+	if !a.dryRun || action == fleet.ActionUnchanged {
 		fmt.Fprintln(out, command.Printable(what+" "+action))
 		return
 	}

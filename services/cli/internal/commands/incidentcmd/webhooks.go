@@ -17,6 +17,7 @@ import (
 	"example.com/muster/services/internal/base/command"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/base/xslices"
+	"example.com/muster/services/internal/model/failure"
 )
 
 // Webhooks returns `muster webhooks`.
@@ -123,7 +124,7 @@ func createWebhookCommand(api *apiclient.Client) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	settings.Choice(flags, &req.Format, "format", []string{"json", "slack", "pagerduty"}, "form of the messages")
+	settings.Choice(flags, &req.Format, "format", failure.WebhookFormats, "form of the messages")
 	flags.StringVar(&req.RoutingKey, "routing-key", "", "integration key of the PagerDuty service; - reads it from standard input")
 	flags.StringSliceVarP(&req.Filter.Backends, "backend", "b", nil, "only incidents in these backends")
 	flags.StringSliceVar(&req.Filter.Teams, "team", nil, "only incidents that failed a task of one of these teams")

@@ -10,15 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/pool"
-)
-
-// The actions of a PoolChange.
-const (
-	Created   = "created"
-	Changed   = "changed"
-	Unchanged = "unchanged"
-	Deleted   = "deleted"
 )
 
 // Check refuses a list of pools that cannot be applied, whatever is stored.
@@ -51,18 +44,18 @@ func Plan(stored, listed []*musterv1.Pool, prune bool) ([]*musterv1.PoolChange, 
 		change := &musterv1.PoolChange{Name: p.GetName(), Before: unlisted[p.GetName()], After: p}
 		switch {
 		case change.GetBefore() == nil:
-			change.Action = Created
+			change.Action = fleet.ActionCreated
 		case proto.Equal(change.GetBefore(), p):
-			change.Action = Unchanged
+			change.Action = fleet.ActionUnchanged
 		default:
-			change.Action = Changed
+			change.Action = fleet.ActionChanged
 		}
 		changes = append(changes, change)
 		delete(unlisted, p.GetName())
 	}
 	if prune {
 		for _, name := range slices.Sorted(maps.Keys(unlisted)) {
-			changes = append(changes, &musterv1.PoolChange{Name: name, Action: Deleted, Before: unlisted[name]})
+			changes = append(changes, &musterv1.PoolChange{Name: name, Action: fleet.ActionDeleted, Before: unlisted[name]})
 		}
 		clear(unlisted)
 	}

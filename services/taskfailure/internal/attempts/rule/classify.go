@@ -47,7 +47,7 @@ func (a *Attempt) Classify(episodes []timeline.Episode) {
 		c.Event = episode.Event
 		c.EventAt = episode.BeganAt
 	}
-	if c.Event == "" && a.Outcome.Cause == NodeRemoved {
+	if c.Event == "" && a.Outcome.Cause == failure.CauseNodeRemoved {
 		c.Event = timeline.NodeRemoved
 		c.EventAt = at
 	}

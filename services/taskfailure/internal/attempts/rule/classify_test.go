@@ -58,7 +58,7 @@ func TestFailuresAreClassedByWhatAgentsReallySay(t *testing.T) {
 		{"FAILED_BACKEND_ERROR", "", "container main cannot start: CreateContainerConfigError: no such secret", "task"},
 		{"FAILED_BACKEND_ERROR", "", "UnexpectedAdmissionError: Allocate failed", "backend, counts, incident at 1000"},
 	} {
-		if got := classified(Outcome{Status: c.status, Cause: Reported, Reason: c.reason, Message: c.message}); got != c.want {
+		if got := classified(Outcome{Status: c.status, Cause: failure.CauseReported, Reason: c.reason, Message: c.message}); got != c.want {
 			t.Errorf("%s %s %q: got %q, want %q", c.status, c.reason, c.message, got, c.want)
 		}
 	}
@@ -73,7 +73,7 @@ func TestANodesEpisodeExplainsItsTasksEnds(t *testing.T) {
 		return e
 	}
 	var (
-		lost     = Outcome{Status: "FAILED_BACKEND_ERROR", Cause: NodeRemoved}
+		lost     = Outcome{Status: "FAILED_BACKEND_ERROR", Cause: failure.CauseNodeRemoved}
 		crashed  = Outcome{Status: "FAILED", Reason: "Error"}
 		stopped  = Outcome{Status: "FAILED_CANCELED", Reason: "Deleted"}
 		evicted  = Outcome{Status: "FAILED_EVICTED", Reason: "EvictionByEvictionAPI"}

@@ -17,11 +17,11 @@ type diagnosis struct {
 
 // lossDiagnoses is by the cause of a loss.
 var lossDiagnoses = map[string]diagnosis{
-	NodeRemoved:    {class: failure.NodeLost},
-	NodeAbsent:     {class: failure.NodeLost},
-	NodeNotReady:   {class: failure.NodeLost},
-	PodVanished:    {class: failure.Backend},
-	BackendRetired: {class: failure.Backend, fault: failure.OwnFault},
+	failure.CauseNodeRemoved:    {class: failure.NodeLost},
+	failure.CauseNodeAbsent:     {class: failure.NodeLost},
+	failure.CauseNodeNotReady:   {class: failure.NodeLost},
+	failure.CausePodVanished:    {class: failure.Backend},
+	failure.CauseBackendRetired: {class: failure.Backend, fault: failure.OwnFault},
 }
 
 // Failed says whether the attempt has ended other than in success.

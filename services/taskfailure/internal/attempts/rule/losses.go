@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/muster/services/internal/base/times"
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/fleet"
 )
 
@@ -15,7 +16,7 @@ func (a *Attempt) LossByRemoval(removals []fleet.Removal) *Loss {
 		if r.Time.Before(a.PlacedAt) {
 			continue
 		}
-		loss := &Loss{At: r.Time, Cause: NodeRemoved, Node: a.Node}
+		loss := &Loss{At: r.Time, Cause: failure.CauseNodeRemoved, Node: a.Node}
 		why := "it was deleted"
 		switch r.Reason {
 		case fleet.RemovedByInventory:
@@ -23,7 +24,7 @@ func (a *Attempt) LossByRemoval(removals []fleet.Removal) *Loss {
 		case fleet.RemovedBySilence:
 			why = "its worker fell silent"
 		case fleet.RemovedByRetiring:
-			loss.Cause = BackendRetired
+			loss.Cause = failure.CauseBackendRetired
 			why = "its backend was retired"
 		}
 		loss.Message = fmt.Sprintf("node %s left the cluster while the task was on it: %s", a.Node, why)
@@ -39,7 +40,7 @@ func (a *Attempt) LossByInventory(takenAt time.Time) *Loss {
 		return nil
 	}
 	const message = "the task's pod vanished: it is not in the cluster's inventory, and its end was never reported"
-	return &Loss{At: takenAt, Cause: PodVanished, Message: message}
+	return &Loss{At: takenAt, Cause: failure.CausePodVanished, Message: message}
 }
 
 // LossByAbsence is the loss of an attempt first seen on a node that had already been removed, once
@@ -50,16 +51,16 @@ func (a *Attempt) LossByAbsence(removedAt time.Time, waited time.Duration) *Loss
 	}
 	message := fmt.Sprintf("node %s had left the cluster when the task was first reported on it, and did not return within %s",
 		a.Node, waited)
-	return &Loss{At: removedAt, Cause: NodeAbsent, Node: a.Node, Message: message}
+	return &Loss{At: removedAt, Cause: failure.CauseNodeAbsent, Node: a.Node, Message: message}
 }
 
 // LossByDeadNode is the loss of an attempt whose node has stayed unready until now.
 func (a *Attempt) LossByDeadNode(now time.Time, waited time.Duration) *Loss {
 	message := fmt.Sprintf("node %s has not been ready for %s, and is taken to be dead", a.Node, waited)
-	return &Loss{At: times.Latest(now, a.LastAt), Cause: NodeNotReady, Node: a.Node, Message: message}
+	return &Loss{At: times.Latest(now, a.LastAt), Cause: failure.CauseNodeNotReady, Node: a.Node, Message: message}
 }
 
 // LossByRetiring is the loss of an attempt whose backend is retired now.
 func (a *Attempt) LossByRetiring(now time.Time) *Loss {
-	return &Loss{At: times.Latest(now, a.LastAt), Cause: BackendRetired, Message: "the task's backend was retired"}
+	return &Loss{At: times.Latest(now, a.LastAt), Cause: failure.CauseBackendRetired, Message: "the task's backend was retired"}
 }

@@ -3,21 +3,12 @@ package rule
 import (
 	"time"
 
+	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/model/report"
 )
 
 // LostExitCode is OSMO's code for a failure that was the cluster's doing.
 const LostExitCode = 3001
-
-// Causes of an outcome.
-const (
-	Reported       = "reported"
-	NodeRemoved    = "node_removed"
-	NodeAbsent     = "node_absent"
-	NodeNotReady   = "node_not_ready"
-	PodVanished    = "pod_vanished"
-	BackendRetired = "backend_retired"
-)
 
 // A Loss ends an attempt without a report from it.
 type Loss struct {
@@ -61,7 +52,7 @@ func (a *Attempt) outcomeWith(loss *Loss) Outcome {
 			Status:     finish.Status,
 			ExitCode:   finish.ExitCode,
 			Message:    finish.Message,
-			Cause:      Reported,
+			Cause:      failure.CauseReported,
 			Reason:     finish.Reason,
 			FinishedAt: a.finishedAt(),
 		}
@@ -78,7 +69,7 @@ func (a *Attempt) outcomeWith(loss *Loss) Outcome {
 		Status:   a.Progress.Status,
 		ExitCode: noExitCode,
 		Message:  a.Progress.Message,
-		Cause:    Reported,
+		Cause:    failure.CauseReported,
 		Reason:   a.Progress.Reason,
 	}
 }
@@ -101,7 +92,7 @@ func (a *Attempt) Confirm(loss *Loss) {
 
 // Reappear takes back the loss of a pod that was thought to have vanished before an inventory that has it.
 func (a *Attempt) Reappear(takenAt time.Time) {
-	if a.Loss != nil && a.Loss.Cause == PodVanished && a.Loss.At.Before(takenAt) {
+	if a.Loss != nil && a.Loss.Cause == failure.CausePodVanished && a.Loss.At.Before(takenAt) {
 		a.Loss = nil
 	}
 }
@@ -113,7 +104,7 @@ func (a *Attempt) UpdateOutcome(unconfirmed *Loss) (lossPending bool) {
 	outcome := a.outcomeWith(a.Loss)
 	lossPending = outcome != a.outcomeWith(Earlier(a.Loss, unconfirmed))
 	// An earlier report that names another node drops the loss. The outcome that told of it cannot be left to stand.
-	lossDropped := a.Outcome.Cause != Reported && a.Loss == nil
+	lossDropped := a.Outcome.Cause != failure.CauseReported && a.Loss == nil
 	if !lossPending || !report.IsFinished(outcome.Status) || lossDropped {
 		a.Outcome = outcome
 	}

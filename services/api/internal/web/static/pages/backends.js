@@ -53,7 +53,7 @@ function heldInventory({ name, held_inventory: held }) {
     changeButton({
       label: "Drop inventory",
       title: `Drop the inventory of ${name}?`,
-      effect: "No node is removed. The agent's next inventory is judged afresh.",
+      effect: "No node is removed. The agent's next inventory is checked afresh.",
       run: () => post(route`backends/${name}/drop-inventory`, {}),
     }),
   ];
