@@ -62,9 +62,11 @@ BENCH ?= .
 bench: build ## Measure the targets, or those that BENCH matches; takes 40 minutes
 	$(GO_TEST) -v -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./integration/benchmark
 
-generate: $(TOOLS)/buf ## Regenerate Go, the OpenAPI file and the page's types from the .proto files
+generate: $(TOOLS)/buf ## Regenerate what comes from the .proto files and the migrations
 	cd proto && $(WITH_TOOLS) buf generate
 	$(SCRIPTS)/lint-web.sh --generate
+	$(MAKE) build
+	$(GO_TEST) ./integration -run TestSchemaFiles -write-schemas
 
 lint: lint-proto lint-go lint-scripts lint-monitoring lint-examples lint-web ## Run every static check
 

@@ -62,7 +62,7 @@ func (s *site) agentFlags(extra ...string) []string {
 func (s *site) startAgent(flags ...string) *stack.Process {
 	s.t.Helper()
 	addr := servers.FreeAddr(s.t)
-	agent := s.stack.Add(s.t, "agent", s.agentFlags(append(flags, "--http-addr="+addr)...)...)
+	agent := s.stack.Add(s.t, stack.Agent, s.agentFlags(append(flags, "--http-addr="+addr)...)...)
 	agent.HTTPAddr = addr
 	agent.AwaitReady(s.t)
 	return agent

@@ -18,6 +18,8 @@ const (
 	API         Service = registry.API
 	Scheduler   Service = registry.Scheduler
 	Apps        Service = registry.Apps
+	// Agent is run like a service, but is no part of an installation.
+	Agent Service = "agent"
 )
 
 var (
@@ -37,8 +39,13 @@ func servicesWhere(wanted func(registry.Service) bool) (services []Service) {
 	return services
 }
 
-// Entry is what the registry says of the service.
-func (s Service) Entry() registry.Service { return registry.Get(string(s)) }
+// Entry is what the registry says of the service. The agent needs nothing of a stack but its gateway.
+func (s Service) Entry() registry.Service {
+	if s == Agent {
+		return registry.Service{Name: string(s)}
+	}
+	return registry.Get(string(s))
+}
 
 // Schema is the name of the schema that the service owns, if any.
 func (s Service) Schema() string { return s.Entry().Schema }

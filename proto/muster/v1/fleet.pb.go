@@ -493,9 +493,8 @@ type Task struct {
 	// In one word, why it waits or how it ended, such as "ImagePullBackOff" or "OOMKilled".
 	Reason string `protobuf:"bytes,24,opt,name=reason,proto3" json:"reason,omitempty"`
 	Image  string `protobuf:"bytes,25,opt,name=image,proto3" json:"image,omitempty"`
-	// Set if its status starts with FAILED: "stopped" if it was told to stop, "preempted", "evicted",
-	// "node_lost", "gpu_fault", "out_of_memory", "image", "backend" for the cluster's other doings,
-	// or "task" for the task's own. More may be added. A correction may change it.
+	// Why it failed, such as "node_lost" or "out_of_memory". It is set if its status starts with FAILED.
+	// docs/incidents.md lists the classes, and more may be added. A correction may change it.
 	FailureClass string `protobuf:"bytes,30,opt,name=failure_class,json=failureClass,proto3" json:"failure_class,omitempty"`
 	// The incident that the failure is part of. Only the API sets this and the next two.
 	IncidentId string `protobuf:"bytes,31,opt,name=incident_id,json=incidentId,proto3" json:"incident_id,omitempty"`

@@ -279,8 +279,8 @@ type RetryPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 4 by default. Preemptions do not count.
 	MaxAttempts int32 `protobuf:"varint,1,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
-	// The causes that are retried. By default "stopped", "evicted", "node_lost", "gpu_fault", "backend" and "lease_expired".
-	// The others are "task", "out_of_memory", "image" and "time_limit".
+	// The causes that are retried: classes of failure, "lease_expired" or "time_limit". The default is
+	// "lease_expired" and the classes that docs/incidents.md lists as retried.
 	Causes []string `protobuf:"bytes,2,rep,name=causes,proto3" json:"causes,omitempty"`
 	// Exit codes that are retried, whatever the cause.
 	ExitCodes []int32 `protobuf:"varint,3,rep,packed,name=exit_codes,json=exitCodes,proto3" json:"exit_codes,omitempty"`

@@ -79,7 +79,7 @@ func (s Settings) podOf(lease *musterv1.Lease, nodeLabels map[string]string) (*c
 	return pod, nil
 }
 
-// A sighting is what the executor keeps of one of its pods.
+// A podState is what the executor keeps of one of its pods.
 type podState struct {
 	ref                        executor.Ref
 	namespace, name, container string

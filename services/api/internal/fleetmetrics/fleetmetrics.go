@@ -154,10 +154,13 @@ func countByState(ctx context.Context, q database.Querier) (nodesIn, gpusIn map[
 			FROM nodestate.v1_nodes WHERE present
 		) n GROUP BY backend, state, allocatable_gpus, capacity_gpus`
 	err = database.ForEach(ctx, q, columns, sql, nil, func() error {
-		offered, _ := resources.GPUsIn(byResource(allocatable))
-		withheld := resources.WithheldGPUs(byResource(capacity), byResource(allocatable))
 		nodesIn[key] += count
-		gpusIn[key] += count * offered.InUnits()
+		offered := byResource(allocatable)
+		for _, resource := range resources.GPUs {
+			gpus, _ := resources.GPUsOf(resource, offered) // What is unreadable counts as none.
+			gpusIn[key] += count * gpus.InUnits()
+		}
+		withheld := resources.WithheldGPUs(byResource(capacity), offered)
 		gpusIn[group{key.backend, fleet.NodeUnavailable}] += count * withheld.InUnits()
 		return nil
 	})

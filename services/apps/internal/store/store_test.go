@@ -76,9 +76,9 @@ func specOf(name, command string, nodes ...string) *musterv1.Application {
 }
 
 // apply makes a new version, and takes the step that adds and retires its copies.
-func (f *fixture) apply(name, command string, nodes ...string) *store.Locked {
+func (f *fixture) apply(name, command string, nodes ...string) {
 	f.t.Helper()
-	return f.change(name, func(app *store.Locked) {
+	f.change(name, func(app *store.Locked) {
 		view := converge.View{Now: ownertest.At(int(app.Version)), Places: map[string][]*musterv1.Place{}}
 		for _, node := range nodes {
 			view.Places["web"] = append(view.Places["web"], &musterv1.Place{Node: node, Standing: string(jobs.Open)})

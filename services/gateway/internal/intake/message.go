@@ -1,29 +1,19 @@
 package intake
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
-	musterv1 "example.com/muster/proto/muster/v1"
-	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/base/safetext"
-	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/registry"
 )
 
-// Field numbers that are written or read without the generated code.
-const (
-	uuidField          = 1 // of ListenerMessage
-	reportMessageField = 3 // of Report
-)
+// uuidField is its number in ListenerMessage.
+const uuidField = 1
 
 // A Message has been checked and made into a record.
 type Message struct {
@@ -45,51 +35,20 @@ func (m Message) MustNotOvertake() bool {
 // Prepare stamps and checks an encoded ListenerMessage.
 func (in *Intake) Prepare(backend string, wire []byte) Message {
 	received := in.clock.next(time.Now())
-	envelope := &musterv1.Report{Backend: backend, ReceivedAt: timestamppb.New(received)}
-	routing, invalid := route(backend, wire)
-	encoding := in.cluster.Encoding
-	if routing.Decoded {
-		in.presence.RecordMessage(backend, routing.Timestamp, received, in.maxAhead)
-	} else {
-		// Only protobuf can carry the bytes as they came.
-		encoding = record.Protobuf
+	wrapped, invalid := record.Wrap(backend, received, wire, in.cluster.Encoding)
+	if wrapped.Decoded {
+		in.presence.RecordMessage(backend, wrapped.Timestamp, received, in.maxAhead)
 	}
-	value, err := encode(envelope, wire, encoding)
-	if err != nil {
-		invalid = cmp.Or(invalid, err)
-		encoding = record.Protobuf
-		value, _ = encode(envelope, wire, encoding) // A checked backend's name and a time always encode.
+	r := in.cluster.NewRecord(wrapped.Topic, wrapped.Key, wrapped.Value, wrapped.Encoding)
+	r.Timestamp = received
+	return Message{
+		backend:   backend,
+		uuid:      uuidOf(wire),
+		topic:     wrapped.Topic,
+		record:    r,
+		inventory: wrapped.IsInventory,
+		invalid:   invalid,
 	}
-	m := Message{backend: backend, uuid: uuidOf(wire), topic: routing.Topic, inventory: routing.IsInventory, invalid: invalid}
-	m.record = in.cluster.NewRecord(m.topic, routing.Key, value, encoding)
-	m.record.Timestamp = received
-	return m
-}
-
-func route(backend string, wire []byte) (record.Routing, error) {
-	if len(wire) > report.MaxMessageBytes {
-		err := fmt.Errorf("the message is %d bytes long; the limit is %d (4 MiB)", len(wire), report.MaxMessageBytes)
-		return record.Routing{Key: backend}, err
-	}
-	return record.RouteMessage(backend, wire)
-}
-
-// encode returns the envelope with the message inside it.
-func encode(envelope *musterv1.Report, wire []byte, encoding record.Encoding) ([]byte, error) {
-	if encoding == record.JSON {
-		var decoded operatorpb.ListenerMessage
-		if err := record.Decode(wire, &decoded); err != nil {
-			return nil, err
-		}
-		filled := proto.CloneOf(envelope)
-		filled.Content = &musterv1.Report_Message{Message: &decoded}
-		return encoding.Marshal(filled)
-	}
-	const framing = 32
-	value := make([]byte, 0, len(envelope.GetBackend())+len(wire)+framing)
-	value, err := proto.MarshalOptions{}.MarshalAppend(value, envelope)
-	value = protowire.AppendTag(value, reportMessageField, protowire.BytesType)
-	return protowire.AppendBytes(value, wire), err
 }
 
 // uuidOf finds the uuid even in a message that is damaged further on: without an ack that names

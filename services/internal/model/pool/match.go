@@ -18,17 +18,18 @@ import (
 const MaxSelectorBytes = 16 << 10
 
 // ParseSelector reads a label selector in Kubernetes' syntax. An empty one selects every node.
+// With an error it returns one that selects none, so that a stored selector which no longer parses is safe.
 func ParseSelector(text string) (labels.Selector, error) {
 	if len(text) > MaxSelectorBytes {
-		return nil, fmt.Errorf("a selector may have at most %d bytes", MaxSelectorBytes)
+		return labels.Nothing(), fmt.Errorf("a selector may have at most %d bytes", MaxSelectorBytes)
 	}
 	// Kubernetes' parser takes a NUL for the end, and would drop the rest.
 	if strings.ContainsRune(text, 0) {
-		return nil, fmt.Errorf("%.100q contains a NUL", text)
+		return labels.Nothing(), fmt.Errorf("%.100q contains a NUL", text)
 	}
 	selector, err := labels.Parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("%.100q is not a selector such as a=b,c!=d,e in (f,g): %.300s", text, err.Error())
+		return labels.Nothing(), fmt.Errorf("%.100q is not a selector such as a=b,c!=d,e in (f,g): %.300s", text, err.Error())
 	}
 	return selector, nil
 }

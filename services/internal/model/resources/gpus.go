@@ -69,28 +69,35 @@ const maxNodeGPUs = 1_000_000 * WholeGPU
 // GPUsIn counts the whole GPUs among quantities. Slices of one are other resources, and are left out.
 func GPUsIn(quantities map[string]string) (gpus MilliGPUs, readable bool) {
 	for _, name := range GPUs {
-		text, listed := quantities[name]
-		if !listed {
-			continue
-		}
-		amount, ok := amountUpTo(maxNodeGPUs, name, text)
-		if !ok {
+		ofOneMake, readable := GPUsOf(name, quantities)
+		if !readable {
 			return 0, false
 		}
-		gpus += MilliGPUs(amount)
+		gpus += ofOneMake
 	}
 	return gpus, true
 }
 
-// WithheldGPUs counts the GPUs that a node has but does not offer, as when its device plugin finds
-// them unhealthy. It is zero if either count is unreadable.
-func WithheldGPUs(capacity, allocatable map[string]string) MilliGPUs {
-	installed, _ := GPUsIn(capacity)
-	offered, readable := GPUsIn(allocatable)
-	if !readable {
-		return 0
+// GPUsOf is GPUsIn for one of the resources.
+func GPUsOf(resource string, quantities map[string]string) (gpus MilliGPUs, readable bool) {
+	text, listed := quantities[resource]
+	if !listed {
+		return 0, true
 	}
-	return max(0, installed-offered)
+	amount, readable := amountUpTo(maxNodeGPUs, resource, text)
+	return MilliGPUs(amount), readable
+}
+
+// WithheldGPUs counts the GPUs that a node has but does not offer, as when its device plugin finds
+// them unhealthy. It leaves out a make for which either count is unreadable.
+func WithheldGPUs(capacity, allocatable map[string]string) (withheld MilliGPUs) {
+	for _, name := range GPUs {
+		installed, _ := GPUsOf(name, capacity)
+		if offered, readable := GPUsOf(name, allocatable); readable {
+			withheld += max(0, installed-offered)
+		}
+	}
+	return withheld
 }
 
 // A GPURequest is what a task needs of a node's GPUs: Share thousandths of each of Count devices.

@@ -57,6 +57,8 @@ func TestWithheldGPUs(t *testing.T) {
 		got := WithheldGPUs(quantities{NvidiaGPU: c.capacity}, quantities{NvidiaGPU: c.allocatable})
 		expect(t, c.capacity+" less "+c.allocatable, got, c.want)
 	}
+	expect(t, "another make does not make up for it", WithheldGPUs(quantities{NvidiaGPU: "8"}, quantities{NvidiaGPU: "6", AMDGPU: "2"}), 2000)
+	expect(t, "another make is unreadable", WithheldGPUs(quantities{NvidiaGPU: "8"}, quantities{NvidiaGPU: "6", AMDGPU: "x"}), 2000)
 	expect(t, "none is offered", WithheldGPUs(quantities{AMDGPU: "8"}, nil), 8000)
 }
 

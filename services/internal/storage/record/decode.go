@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/registry"
@@ -43,8 +42,10 @@ func DecodeReport(topic registry.Topic, r *kgo.Record, maxAhead time.Duration) (
 	return decoded, err
 }
 
-// isTime refuses Go's zero time too. It would be stored as NULL, which no retry could cure.
-func isTime(t *timestamppb.Timestamp) bool { return t.IsValid() && !t.AsTime().IsZero() }
+// isTime refuses Go's zero time too, to the microsecond. It would be stored as NULL, which no retry could cure.
+func isTime(t *timestamppb.Timestamp) bool {
+	return t.IsValid() && !t.AsTime().Truncate(time.Microsecond).IsZero()
+}
 
 // ErrUnreadable marks a record that was found to be damaged only when the rest of it was decoded.
 var ErrUnreadable = errors.New("the record cannot be read")
@@ -58,11 +59,6 @@ func DecodeNodeChange(r *kgo.Record) (fleet.NodeChange, error) {
 	}
 	if removal := partial.GetRemoval(); removal != nil && !isTime(removal.GetTime()) {
 		return fleet.NodeChange{}, errors.New("the removal has no valid time")
-	}
-	for _, episode := range partial.GetEpisodes() {
-		if !isTime(episode.GetBeganAt()) {
-			return fleet.NodeChange{}, errors.New("an episode has no valid start")
-		}
 	}
 	change := fleet.NodeChangeOf(&partial)
 	change.Whole = func() (*musterv1.NodeChange, error) {
@@ -88,31 +84,4 @@ func DecodeTaskChange(r *kgo.Record) (*musterv1.TaskChange, error) {
 		}
 	}
 	return &change, cmp.Or(report.CheckName("backend", task.GetBackend()), report.CheckName("task_uuid", task.GetTaskUuid()))
-}
-
-// A Routing is all that the gateway needs to know of an agent's message.
-type Routing struct {
-	// Topic is empty for a message that belongs on none.
-	Topic registry.Topic
-	Key   string
-	// Decoded says that the bytes were a message, even if it is invalid. Timestamp is then its own.
-	Decoded     bool
-	Timestamp   string
-	IsInventory bool
-}
-
-// RouteMessage checks an encoded ListenerMessage, without the cost of building its maps.
-func RouteMessage(backend string, wire []byte) (Routing, error) {
-	var partial operatorpb.ListenerMessage
-	if err := decode(wire, &partial, withoutMaps); err != nil {
-		return Routing{Key: backend}, err
-	}
-	topic, key, err := report.Route(backend, &partial)
-	return Routing{
-		Topic:       topic,
-		Key:         key,
-		Decoded:     true,
-		Timestamp:   partial.GetTimestamp(),
-		IsInventory: partial.GetNodeInventory() != nil || partial.GetTaskInventory() != nil,
-	}, err
 }

@@ -191,7 +191,7 @@ func queueReplacePhases(statements *pgx.Batch, toDelete, toInsert []keyedPhase) 
 	var failed error
 	rows := database.RowsOf(toInsert, func(row *database.Row, p keyedPhase) {
 		facts, factsErr := json.Marshal(p.Facts)
-		checkpoint, checkpointErr := json.Marshal(p.Checkpoint)
+		checkpoint, checkpointErr := json.Marshal(p.Checkpoint) // rule.UpdateEpisodes has set every one.
 		failed = errors.Join(failed, factsErr, checkpointErr)
 		setPhaseKey(row, p)
 		row.Time("received_at", p.First.Received)

@@ -13,7 +13,6 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
-	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/scheduler/internal/placement"
 )
 
@@ -40,7 +39,7 @@ type Engine struct {
 	// softNodes counts the nodes that have a PreferNoSchedule taint.
 	softNodes int
 	// total is what the nodes with executors have. It is nil when it must be added up again.
-	total resources.Amounts
+	total map[string]float64
 
 	queues   map[string]*queue
 	jobs     map[string]*job

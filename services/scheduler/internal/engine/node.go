@@ -200,9 +200,11 @@ func (n *node) usageKnown() bool { return n.Reported.Time.After(n.RemovedAt) }
 // A node that is both cordoned and unready counts as cordoned. apps goes on replacing the copies on a
 // cordoned node during a rollout, but leaves those on an unavailable one until last.
 func (n *node) state(ignoreCordon bool) fleet.NodeState {
-	status := fleet.StatusOf(n.State)
-	status.Cordoned = n.State.GetCordon() != nil && !ignoreCordon
-	status.Unready = false
+	status := fleet.NodeStatus{
+		Removed:   !n.State.GetExists(),
+		Available: n.State.GetAvailable(),
+		Cordoned:  n.State.GetCordon() != nil && !ignoreCordon,
+	}
 	return status.State()
 }
 

@@ -110,7 +110,7 @@ func (e *Engine) dominantShare(q *queue) (share float64) {
 	totals := e.totals()
 	for resource, used := range q.used {
 		if totals[resource] > 0 {
-			share = max(share, float64(used)/float64(totals[resource]))
+			share = max(share, float64(used)/totals[resource])
 		}
 	}
 	return share

@@ -116,13 +116,15 @@ func (n *node) slots(s *shape, gone taskFilter) int {
 	return int(slots)
 }
 
-// totals sums what the nodes with executors offer.
-func (e *Engine) totals() resources.Amounts {
+// totals sums what the nodes with executors offer. A large fleet's storage would overflow an integer.
+func (e *Engine) totals() map[string]float64 {
 	if e.total == nil {
-		e.total = resources.Amounts{}
+		e.total = map[string]float64{}
 		for _, n := range e.nodes {
 			if n.State.GetExists() && n.executor() != nil {
-				e.total.Add(n.allocatable, 1)
+				for resource, amount := range n.allocatable {
+					e.total[resource] += float64(amount)
+				}
 			}
 		}
 	}

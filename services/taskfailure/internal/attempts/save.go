@@ -117,7 +117,7 @@ func (a *attempt) details(task *musterv1.Task) *details {
 		Image:     task.GetImage(),
 		Reason:    task.GetReason(),
 		Restarts:  task.GetRestarts(),
-		PlacedAt:  a.HeldAt,
+		PlacedAt:  a.PodPlacedAt,
 		DeletedAt: a.DeletedAt,
 	}
 }

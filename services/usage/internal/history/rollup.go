@@ -16,7 +16,8 @@ import (
 const rolledPerStep = 20_000
 
 // mergeSteps merges narrower rows into rows of @width, and counts the rows that it has taken. No
-// merged row spans the start or end of an offline period, so that gaps can be cut out exactly.
+// merged row spans the start or end of an offline period, so that gaps can be cut out exactly: width_bucket
+// finds the last such edge before a row, and the merged row starts no earlier than that.
 const mergeSteps = `
 	WITH taken AS (
 		DELETE FROM usage.steps WHERE ctid = ANY (ARRAY(
@@ -65,7 +66,7 @@ func (s Store) RollUp(ctx context.Context, tx *outbox.Tx, _ []string) ([]string,
 			return nil, err
 		}
 		if rolled == rolledPerStep {
-			return []string{"more"}, nil
+			return []string{"more"}, nil // Any cursor asks for another step, which starts from the oldest rows left.
 		}
 	}
 	_, err = tx.Exec(ctx, foldSteps, database.Args{"width": timeline.Day, "cutoff": now.Add(-s.Keep).Truncate(timeline.Day)})

@@ -1680,8 +1680,8 @@ export interface V1RetryPolicy {
    */
   max_attempts?: number;
   /**
-   * The causes that are retried. By default "stopped", "evicted", "node_lost", "gpu_fault", "backend" and "lease_expired".
-   * The others are "task", "out_of_memory", "image" and "time_limit".
+   * The causes that are retried: classes of failure, "lease_expired" or "time_limit". The default is
+   * "lease_expired" and the classes that docs/incidents.md lists as retried.
    */
   causes?: string[];
   /** Exit codes that are retried, whatever the cause. */
@@ -1836,9 +1836,8 @@ export interface V1Task {
   reason?: string;
   image?: string;
   /**
-   * Set if its status starts with FAILED: "stopped" if it was told to stop, "preempted", "evicted",
-   * "node_lost", "gpu_fault", "out_of_memory", "image", "backend" for the cluster's other doings,
-   * or "task" for the task's own. More may be added. A correction may change it.
+   * Why it failed, such as "node_lost" or "out_of_memory". It is set if its status starts with FAILED.
+   * docs/incidents.md lists the classes, and more may be added. A correction may change it.
    */
   failure_class?: string;
   /** The incident that the failure is part of. Only the API sets this and the next two. */

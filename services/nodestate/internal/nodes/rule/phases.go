@@ -103,7 +103,9 @@ type Past struct {
 }
 
 // UpdateEpisodes compares a node's past before and after changes that are dated since or later, and
-// returns the episodes that are new, changed or withdrawn. It also sets the checkpoint of each phase in after.
+// returns the episodes that are new, changed or withdrawn.
+//
+// It also sets the checkpoint of every phase in after, in the caller's own slice, for the caller to store.
 func UpdateEpisodes(before, after Past, since time.Time) []timeline.Episode {
 	var start timeline.Checkpoint
 	if StartsAtCheckpoint(before.Phases, since) {

@@ -63,12 +63,12 @@ type Attempt struct {
 	// StartedAt is the time of the earliest RUNNING report.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// The rest are the pod's own times. After several restarts a pod no longer shows its first
-	// start, so that is taken from the earliest report that has one, made at RanSeenAt.
-	HeldAt    time.Time `json:"held_at,omitzero"`
-	RanAt     time.Time `json:"ran_at,omitzero"`
-	RanSeenAt time.Time `json:"ran_seen_at,omitzero"`
-	DeletedAt time.Time `json:"deleted_at,omitzero"`
-	Restarts  int32     `json:"restarts,omitempty"`
+	// start, so that is taken from the earliest report that has one, made at PodStartReportedAt.
+	PodPlacedAt        time.Time `json:"held_at,omitzero"`
+	PodStartedAt       time.Time `json:"ran_at,omitzero"`
+	PodStartReportedAt time.Time `json:"ran_seen_at,omitzero"`
+	DeletedAt          time.Time `json:"deleted_at,omitzero"`
+	Restarts           int32     `json:"restarts,omitempty"`
 
 	// Loss is the earliest loss that has been confirmed.
 	Loss *Loss `json:"loss,omitempty"`
@@ -113,7 +113,7 @@ func podTime(text string, stamp report.Stamp) time.Time {
 }
 
 // Started is when the attempt began to run, or zero.
-func (a *Attempt) Started() time.Time { return cmp.Or(a.RanAt, a.StartedAt) }
+func (a *Attempt) Started() time.Time { return cmp.Or(a.PodStartedAt, a.StartedAt) }
 
 // Observe adds a report to the evidence.
 func (a *Attempt) Observe(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
@@ -126,7 +126,7 @@ func (a *Attempt) Observe(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
 func (a *Attempt) observeTimes(stamp report.Stamp, pod *operatorpb.UpdatePodBody) {
 	a.FirstAt = times.Earliest(a.FirstAt, stamp.Time)
 	a.LastAt = times.Latest(a.LastAt, stamp.Time)
-	a.HeldAt = times.Earliest(a.HeldAt, podTime(pod.GetPlacedAt(), stamp))
+	a.PodPlacedAt = times.Earliest(a.PodPlacedAt, podTime(pod.GetPlacedAt(), stamp))
 	a.DeletedAt = times.Earliest(a.DeletedAt, podTime(pod.GetDeletionBeganAt(), stamp))
 	if pod.GetStatus() == report.Running {
 		a.StartedAt = times.Earliest(a.StartedAt, stamp.Time)
@@ -135,10 +135,10 @@ func (a *Attempt) observeTimes(stamp report.Stamp, pod *operatorpb.UpdatePodBody
 	if ranAt.IsZero() {
 		return
 	}
-	isEarlier := cmp.Or(stamp.Time.Compare(a.RanSeenAt), ranAt.Compare(a.RanAt)) < 0
-	if a.RanAt.IsZero() || isEarlier {
-		a.RanAt = ranAt
-		a.RanSeenAt = stamp.Time
+	isEarlier := cmp.Or(stamp.Time.Compare(a.PodStartReportedAt), ranAt.Compare(a.PodStartedAt)) < 0
+	if a.PodStartedAt.IsZero() || isEarlier {
+		a.PodStartedAt = ranAt
+		a.PodStartReportedAt = stamp.Time
 	}
 }
 

@@ -38,7 +38,7 @@ func (a *Attempt) Task() *musterv1.Task {
 		Image:           cmp.Or(finish.Image, progress.Image),
 		Requests:        finish.Requests,
 		FirstReportedAt: times.ToProto(a.FirstAt),
-		PlacedAt:        times.ToProto(a.HeldAt),
+		PlacedAt:        times.ToProto(a.PodPlacedAt),
 		StartedAt:       times.ToProto(a.Started()),
 		DeletionBeganAt: times.ToProto(a.DeletedAt),
 		FinishedAt:      times.ToProto(a.Outcome.FinishedAt),

@@ -16,7 +16,7 @@ func second(n int) time.Time { return time.Date(2026, 1, 1, 0, 0, n, 0, time.UTC
 // classified sums up the classification of an attempt that ran on a GPU from second 0, and ended at second 1000 unless it says.
 func classified(o Outcome, episodes ...timeline.Episode) string {
 	o.FinishedAt = cmp.Or(o.FinishedAt, second(1000))
-	a := Attempt{Outcome: o, RanAt: second(0), Progress: &Observation{Requests: map[string]string{resources.NvidiaGPU: "1"}}}
+	a := Attempt{Outcome: o, PodStartedAt: second(0), Progress: &Observation{Requests: map[string]string{resources.NvidiaGPU: "1"}}}
 	a.Classify(episodes)
 	counts := map[failure.When]string{failure.Always: ", counts", failure.IfWidespread: ", counts if widespread"}
 	summary := a.Classification.Class + counts[a.Classification.Counts]

@@ -76,7 +76,7 @@ func (a *Attempt) outcomeWith(loss *Loss) Outcome {
 
 // finishedAt is the pod's own time, unless it has none or has forgotten that it ever ran.
 func (a *Attempt) finishedAt() time.Time {
-	if at := a.Finish.FinishedAt; !at.IsZero() && !at.Before(a.RanAt) {
+	if at := a.Finish.FinishedAt; !at.IsZero() && !at.Before(a.PodStartedAt) {
 		return at
 	}
 	return a.Finish.Time

@@ -27,16 +27,17 @@ export const incidentLink = (id, text) => link(address("incident", { id }), text
 export const taskLink = (backend, { task_uuid, retry_id, pod_name }) =>
   link(address("task", { backend, task_uuid, retry_id }), (pod_name || task_uuid) + (retry_id > 0 ? ` #${retry_id}` : ""));
 
-/** The resource that counts a node's whole GPUs, as in resources.GPUResourceOf. @param {FleetNode} node */
+/** The resource that counts a node's whole GPUs, or the first if it has none. @param {FleetNode} node */
 export const gpuResource = (node) => gpuResources.find((name) => (node.allocatable[name] || "0") !== "0") ?? gpuResources[0];
-
-/** This is NaN if a quantity cannot be read. @param {Record<string, string>} quantities */
-const gpusIn = (quantities) => gpuResources.reduce((sum, name) => sum + (quantity(quantities[name] ?? "0") ?? Number.NaN), 0);
 
 /** GPUs that are installed but not allocatable, as in resources.WithheldGPUs. @param {FleetNode} node */
 function withheldGPUs({ capacity, allocatable }) {
-  const withheld = gpusIn(capacity) - gpusIn(allocatable);
-  return Number.isNaN(withheld) ? 0 : Math.max(0, withheld);
+  let withheld = 0;
+  for (const name of gpuResources) {
+    const offered = quantity(allocatable[name] ?? "0");
+    if (offered !== undefined) withheld += Math.max(0, (quantity(capacity[name]) ?? 0) - offered);
+  }
+  return withheld;
 }
 
 /** @type {Record<string, Tone>} */
