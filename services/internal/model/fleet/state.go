@@ -4,9 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-
-	musterv1 "example.com/muster/proto/muster/v1"
-	operatorpb "example.com/muster/proto/operator"
 )
 
 // A NodeState says in one word whether a node can take work.
@@ -65,15 +62,4 @@ func (s NodeStatus) State() NodeState {
 // IsUnready tells a node that may be dead from one that is unavailable but still Ready, as a cordoned one is.
 func IsUnready(available bool, conditions []string) bool {
 	return !available && !slices.Contains(conditions, ReadyCondition)
-}
-
-// StatusOf reads a node from node-changes, which does not say whether its backend is offline.
-func StatusOf(node *musterv1.NodeState) NodeStatus {
-	isCordon := func(taint *operatorpb.Taint) bool { return taint.GetKey() == CordonTaint }
-	return NodeStatus{
-		Removed:   !node.GetExists(),
-		Available: node.GetAvailable(),
-		Unready:   IsUnready(node.GetAvailable(), node.GetConditions()),
-		Cordoned:  node.GetCordon() != nil || slices.ContainsFunc(node.GetTaints(), isCordon),
-	}
 }

@@ -2,6 +2,7 @@ package nodes_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -73,8 +74,15 @@ func TestTheViewAndNodeChangesGiveTheRulesState(t *testing.T) {
 		ownertest.Expect(t, fmt.Sprintf("the view's state for %+v", in), []fleet.NodeState{want}, inView)
 
 		changes := published(t, tables)
-		status := fleet.StatusOf(changes[len(changes)-1].GetNode())
-		status.BackendOffline = in.BackendOffline
+		node := changes[len(changes)-1].GetNode()
+		isCordon := func(taint *operatorpb.Taint) bool { return taint.GetKey() == fleet.CordonTaint }
+		status := fleet.NodeStatus{
+			Removed:        !node.GetExists(),
+			BackendOffline: in.BackendOffline, // A node-change does not say.
+			Available:      node.GetAvailable(),
+			Unready:        fleet.IsUnready(node.GetAvailable(), node.GetConditions()),
+			Cordoned:       node.GetCordon() != nil || slices.ContainsFunc(node.GetTaints(), isCordon),
+		}
 		ownertest.Expect(t, fmt.Sprintf("the published state for %+v", in), want, status.State())
 	}
 	ownertest.Expect(t, "the number of states seen", len(fleet.NodeStates), len(seen))
