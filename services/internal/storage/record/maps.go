@@ -1,12 +1,13 @@
 package record
 
 import (
-	"google.golang.org/protobuf/encoding/protowire"
+	"reflect"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xmaps"
 )
 
 // Field numbers of NodeState.
@@ -33,20 +34,25 @@ func withMapsEncoded(change *musterv1.NodeChange) *musterv1.NodeChange {
 	return change
 }
 
-// shallowCopy shares the message's lists and maps. proto.Clone would copy each of their entries.
+// shallowCopy shares the message's lists and maps. proto.Clone would copy each of their entries, and
+// protoreflect's Range and Set take a twentieth of node-state's CPU.
 func shallowCopy[M proto.Message](m M) M {
-	from := m.ProtoReflect()
-	to := from.New()
-	from.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		to.Set(field, value)
-		return true
-	})
-	to.SetUnknown(from.GetUnknown())
-	return to.Interface().(M)
+	from := reflect.ValueOf(m).Elem()
+	to := reflect.New(from.Type())
+	for i := range from.NumField() {
+		// The unexported fields are the library's own state.
+		if field := to.Elem().Field(i); field.CanSet() {
+			field.Set(from.Field(i))
+		}
+	}
+	copied := to.Interface().(M)
+	copied.ProtoReflect().SetUnknown(m.ProtoReflect().GetUnknown())
+	return copied
 }
 
+// appendMap keeps to one order. In Go's random order, a batch of changes would compress far worse.
 func appendMap(to []byte, field protowire.Number, entries map[string]string) []byte {
-	for key, value := range entries {
+	for key, value := range xmaps.ShortestFirst(entries) {
 		to = appendEntry(to, field, key, value)
 	}
 	return to

@@ -2,8 +2,8 @@ package rule
 
 import (
 	"encoding/json"
-	"slices"
-	"strings"
+
+	"example.com/muster/services/internal/base/xmaps"
 )
 
 // Encode gives the JSON that is stored. Equal details give equal bytes, in this release and every
@@ -27,31 +27,14 @@ func (d Details) Encode() ([]byte, error) {
 	return append(object, '}'), nil
 }
 
-type entry struct{ key, value string }
-
-// inJSONBOrder is the order in which PostgreSQL keeps keys: shorter ones first.
-func inJSONBOrder(a, b entry) int {
-	if len(a.key) != len(b.key) {
-		return len(a.key) - len(b.key)
-	}
-	return strings.Compare(a.key, b.key)
-}
-
 // appendMap adds a member to an object that has yet to be closed, unless the map is empty.
 func appendMap(object []byte, name string, m map[string]string) []byte {
 	if len(m) == 0 {
 		return object
 	}
-	const typicalLabels = 64
-	entries := make([]entry, 0, typicalLabels)
-	for key, value := range m {
-		entries = append(entries, entry{key, value})
-	}
-	slices.SortFunc(entries, inJSONBOrder)
-
 	object = append(appendKey(object, name), '{')
-	for _, e := range entries {
-		object = appendString(appendKey(object, e.key), e.value)
+	for key, value := range xmaps.ShortestFirst(m) {
+		object = appendString(appendKey(object, key), value)
 	}
 	return append(object, '}')
 }

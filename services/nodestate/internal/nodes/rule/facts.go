@@ -17,8 +17,10 @@ import (
 	"example.com/muster/services/internal/model/timeline"
 )
 
+type label struct{ key, value string }
+
 // spotLabels are how the clouds and their autoscalers mark a spot or preemptible node.
-var spotLabels = []entry{
+var spotLabels = []label{
 	{"cloud.google.com/gke-spot", "true"},
 	{"cloud.google.com/gke-preemptible", "true"},
 	{"cloud.google.com/gke-provisioning", "spot"},
@@ -98,7 +100,7 @@ func (d *Details) looksHealthy() bool {
 
 // isSpot also goes by the one taint that only a spot node gets, as self-managed nodes have no label.
 func (d *Details) isSpot() bool {
-	hasLabel := func(label entry) bool { return strings.EqualFold(d.Labels[label.key], label.value) }
+	hasLabel := func(l label) bool { return strings.EqualFold(d.Labels[l.key], l.value) }
 	return d.hasTaint(awsSpotInterruptionTaint) || slices.ContainsFunc(spotLabels, hasLabel)
 }
 
