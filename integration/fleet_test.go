@@ -217,6 +217,8 @@ func testFilters(t *testing.T, s *stack.Stack, backend string) {
 func testCLIWatch(t *testing.T, s *stack.Stack, backend string) {
 	watch := func(args ...string) (next func() string) {
 		cmd := exec.CommandContext(stack.Context(t), stack.Binary(t, "muster"), append(args, "--watch", "--server="+s.ServerURL, "-b", backend)...)
+		var stderr strings.Builder
+		cmd.Stderr = &stderr
 		out, err := cmd.StdoutPipe()
 		must(t, err)
 		must(t, cmd.Start())
@@ -225,7 +227,8 @@ func testCLIWatch(t *testing.T, s *stack.Stack, backend string) {
 		lines.Scan() // The header.
 		return func() string {
 			if !lines.Scan() {
-				t.Fatalf("%v ended", args)
+				err := cmd.Wait()
+				t.Fatalf("%v ended: %v\n%s", args, err, &stderr)
 			}
 			return lines.Text()
 		}

@@ -72,8 +72,7 @@ func openPipe(register func(*grpc.Server), opts ...grpc.ServerOption) (_ *grpc.C
 	rpcs := grpc.NewServer(append(opts, grpc.UnaryInterceptor(responses.serve))...)
 	register(rpcs)
 	go func() { _ = rpcs.Serve(pipe) }() // A pipe fails only by being closed.
-	return conn, func() {
-		service.Drain(rpcs)
-		_ = conn.Close()
-	}, nil
+	// The client's end stays open, as HTTP requests may still be using it. Closing it would end them
+	// with Canceled, which clients do not retry. With the server gone they get Unavailable.
+	return conn, func() { service.Drain(rpcs) }, nil
 }

@@ -84,7 +84,7 @@ func (p *Process) Run(ctx context.Context) error {
 		}
 		return mux
 	}
-	routes := probeRoutes()
+	routes := &routes{ServeMux: probeRoutes()}
 
 	group, ctx := errgroup.WithContext(ctx)
 	p.Health.Ready("process", func(context.Context) error {
@@ -95,10 +95,10 @@ func (p *Process) Run(ctx context.Context) error {
 	})
 	for _, m := range p.Members {
 		env := &Env{
-			Definition: m.Definition, Common: p.Common, Health: &p.Health, Routes: routes, Listener: m.Listener,
+			Definition: m.Definition, Common: p.Common, Health: &p.Health, Routes: routes.ServeMux, Listener: m.Listener,
 			Log:     p.Log.With("service", m.Name),
 			Metrics: prometheus.WrapRegistererWith(prometheus.Labels{"component": m.Name}, metrics),
-			Started: p.Health.Starting(m.Name),
+			Started: routes.await(p.Health.Starting(m.Name)),
 
 			RoutesOnLoopback: onLoopback(p.HTTP), ServiceTokens: p.Security.tokens, JobTokens: p.Security.jobTokens,
 			serving: grpchealth.NewServer(),
