@@ -62,7 +62,7 @@ services:
     volumes: [*job-token]
     environment:
       <<: [*uses-kafka, *serves-grpc, *guards-commands]
-      MUSTER_TOKEN_EXCHANGE_ADDR: ":8080" # for a proxy that you put in front
+      MUSTER_OSMO_HTTP_ADDR: ":8080" # for a proxy that you put in front
       MUSTER_NODE_STATE_ADDR: node-state:50051
       MUSTER_SCHEDULER_ADDR: scheduler:50051
       MUSTER_APPS_ADDR: apps:50051

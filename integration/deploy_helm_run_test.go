@@ -5,12 +5,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"example.com/muster/integration/internal/osmo"
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
 )
@@ -91,10 +93,15 @@ func testChartRuns(t *testing.T, broker string) {
 	must(t, err)
 	trusted := x509.NewCertPool()
 	trusted.AddCert(pair.Leaf)
-	for _, client := range httpClients(&tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: trusted}) {
-		jwt, _ := exchangeAt(t, client, "https://"+network["muster-gateway.least.svc:8080"], strings.Fields(secretCommand)[2])
+	clients, osmoURL := httpClients(&tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: trusted}), "https://"+network["muster-gateway.least.svc:8080"]
+	var jwt string
+	for _, client := range clients {
+		jwt, _ = exchangeAt(t, client, osmoURL, strings.Fields(secretCommand)[2])
 		expect(t, "the dots in the JWT from the exchange's own port", strings.Count(jwt, "."), 2)
 	}
+	rules, err := osmo.Login{Backend: "sim-us-east", Header: http.Header{"Authorization": {"Bearer " + jwt}}, Client: clients[0]}.Open(t, osmoURL, "control").Next(t)
+	must(t, err)
+	expect(t, "the first frame on that port's control socket", rules.Type, "node_conditions")
 
 	simulator := cli
 	simulator.Args = []string{"simulate", "--backends=1", "--nodes=4", "--failure-interval=0", "--token=" + strings.Fields(secretCommand)[2],

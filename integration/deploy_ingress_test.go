@@ -23,7 +23,7 @@ func httpClients(config *tls.Config) []*http.Client {
 	})
 }
 
-// ingressOf follows each path of a service's Ingress through its Service to the variable that opens the
+// ingressOf follows each path of an Ingress through its Service to the variable that opens the
 // container's port. It also returns the annotations for ingress-nginx, without their prefix.
 func ingressOf(t *testing.T, objects map[string]chartObject, name string) (routes []string, nginx map[string]string) {
 	t.Helper()
@@ -32,6 +32,7 @@ func ingressOf(t *testing.T, objects map[string]chartObject, name string) (route
 		service corev1.Service
 	)
 	must(t, yaml.Unmarshal([]byte(objects["Ingress/"+name].text), &ingress))
+	name = ingress.Spec.Rules[0].HTTP.Paths[0].Backend.Service.Name
 	must(t, yaml.Unmarshal([]byte(objects["Service/"+name].text), &service))
 	deployment := objects["Deployment/"+name]
 	variables, addrs, targets := map[string]string{}, map[string]string{}, map[string]string{}
@@ -56,22 +57,30 @@ func ingressOf(t *testing.T, objects map[string]chartObject, name string) (route
 	return routes, nginx
 }
 
-func TestChartsIngressesCarryStreamsAndTheExchange(t *testing.T) {
+func TestChartsIngressesCarryStreamsAndSockets(t *testing.T) {
 	takeTurn(t)
 	objects := renderChart(t, "muster", "least", "--set=services.gateway.ingress.host=gateway.example,services.api.ingress.host=api.example",
 		`--set-string=services.api.ingress.annotations.nginx\.ingress\.kubernetes\.io/proxy-send-timeout=5`)
 	routes, nginx := ingressOf(t, objects, "muster-gateway")
-	expect(t, "the gateway's routes", routes, []string{"Exact /api/auth/jwt/access_token MUSTER_TOKEN_EXCHANGE_ADDR", "Prefix / MUSTER_GRPC_ADDR"})
+	expect(t, "the gateway's routes", routes, []string{"Prefix / MUSTER_GRPC_ADDR"})
 	expect(t, "its annotations", nginx,
 		map[string]string{"backend-protocol": "GRPC", "proxy-body-size": "0", "proxy-read-timeout": "86400", "proxy-send-timeout": "86400"})
+	routes, nginx = ingressOf(t, objects, "muster-gateway-osmo")
+	expect(t, "OSMO's routes", routes, []string{"Prefix /api MUSTER_OSMO_HTTP_ADDR"})
+	expect(t, "their annotations", nginx, map[string]string{
+		"backend-protocol": "HTTP", "enable-access-log": "false", "proxy-body-size": "0", "proxy-read-timeout": "86400", "proxy-send-timeout": "86400",
+	})
 	routes, nginx = ingressOf(t, objects, "muster-api")
 	expect(t, "the API's routes", routes, []string{"Prefix / MUSTER_HTTP_ADDR"})
 	expect(t, "its annotations, one of them the user's", nginx,
 		map[string]string{"backend-protocol": "HTTP", "proxy-buffering": "off", "proxy-read-timeout": "86400", "proxy-send-timeout": "5"})
 
 	objects = renderChart(t, "muster", "everything")
-	for name, want := range map[string]string{"muster-gateway": "GRPCS", "muster-api": "HTTPS"} {
+	for name, want := range map[string]string{"muster-gateway": "GRPCS", "muster-gateway-osmo": "HTTPS", "muster-api": "HTTPS"} {
 		_, nginx = ingressOf(t, objects, name)
 		expect(t, "the protocol of "+name+" with TLS", nginx["backend-protocol"], want)
+	}
+	for name, want := range map[string]string{"muster-gateway": "GRPCS", "muster-gateway-osmo": "HTTPS"} {
+		expect(t, "the user's own protocol on "+name, strings.Contains(objects["Ingress/"+name].text, "example.com/protocol: "+want), true)
 	}
 }

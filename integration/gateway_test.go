@@ -9,11 +9,13 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/coder/websocket"
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/protobuf/proto"
 
+	"example.com/muster/integration/internal/osmo"
 	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
@@ -266,8 +268,11 @@ func TestNothingIsAckedWhileKafkaIsAway(t *testing.T) {
 	s := stack.Start(t, stack.Config{KafkaBrokers: kafka.Brokers()})
 	before, during := node(1, "before", "8"), smallStory()
 	s.Send(t, "b", before)
+	socket := osmo.Login{Backend: "listened"}.Open(t, "http://"+s.GatewayAddr, "node")
+	socket.Deliver(t, osmo.Node("before", "8"))
 
 	kafka.Kill(t)
+	socket.Send(t, osmo.Node("during", "8"), osmo.Delete("before"))
 	late := s.Add(t, stack.Gateway)
 	clients := []*stack.Client{s.Client, stack.NewClient(t, late.GRPCAddr, s.ServerURL)}
 	var calls sync.WaitGroup
@@ -281,6 +286,7 @@ func TestNothingIsAckedWhileKafkaIsAway(t *testing.T) {
 		}
 	}
 	calls.Wait()
+	expectClose(t, socket, websocket.StatusTryAgainLater, "Kafka has not confirmed")
 	if s.Process(stack.Gateway).Ready() == nil {
 		t.Error("the gateway says that it is ready")
 	}
@@ -293,5 +299,8 @@ func TestNothingIsAckedWhileKafkaIsAway(t *testing.T) {
 		})
 	}
 	expectTables(t, s, "b", append(during, before)...)
+	socket.Connect(t, "http://"+s.GatewayAddr)
+	socket.Deliver(t)
+	expect(t, "the listener's nodes", gpusInUse(t, s, "listened"), []string{"during /8"})
 	expect(t, "dead letters", len(s.Records(t, registry.DeadLettersTopic)), 0)
 }

@@ -7,10 +7,10 @@
 #   calls     The services that it calls.
 #   public    Which of its ports is for clients. Other services get a headless Service.
 #   api       It serves people, over HTTP.
-#   exchange  It serves the HTTP token exchange, which an Ingress reaches on a port of its own.
+#   osmo      It serves OSMO's token exchange and WebSockets, which an Ingress reaches on a port of its own.
 #   links     It sends people links to the page.
 #   xids      It reads the values' xidTable.
-gateway: {kafka: true, grpc: true, calls: [node-state, scheduler, apps], public: grpc, exchange: true}
+gateway: {kafka: true, grpc: true, calls: [node-state, scheduler, apps], public: grpc, osmo: true}
 node-state: {kafka: true, role: nodestate, owner: true, grpc: true}
 usage: {kafka: true, role: usage, owner: true, calls: [node-state, task-failure]}
 task-failure: {kafka: true, role: taskfailure, owner: true, grpc: true, calls: [node-state, devices], links: true}

@@ -82,6 +82,7 @@ ingress:
   host: "" # none if empty
   className: ""
   annotations: {} # laid over those that the chart sets for ingress-nginx
+  osmoAnnotations: {} # laid over those, on the gateway's second Ingress, which carries OSMO's WebSockets
   tlsSecret: "" # ingress-nginx passes gRPC, and so reaches the gateway, only over TLS
 
 services:

@@ -22,16 +22,16 @@ func newAddresses(t testing.TB) addresses {
 // wiring is the value of every flag that ties a replica to its stack. Each binary gets those it has.
 func (s *Stack) wiring(service Service, own addresses) map[string]string {
 	values := map[string]string{
-		"grpc-addr":           own.grpc,
-		"http-addr":           own.http,
-		"metrics-addr":        "",
-		"token-exchange-addr": "",
-		"gateway-url":         "http://" + s.first[Gateway].grpc,
-		"postgres-url":        s.RoleURL(service),
-		"kafka-brokers":       strings.Join(s.config.KafkaBrokers, ","),
-		"topic-prefix":        s.Prefix,
-		"topic-partitions":    strconv.Itoa(s.config.Partitions),
-		"record-encoding":     string(s.config.Encoding),
+		"grpc-addr":        own.grpc,
+		"http-addr":        own.http,
+		"metrics-addr":     "",
+		"osmo-http-addr":   "",
+		"gateway-url":      "http://" + s.first[Gateway].grpc,
+		"postgres-url":     s.RoleURL(service),
+		"kafka-brokers":    strings.Join(s.config.KafkaBrokers, ","),
+		"topic-prefix":     s.Prefix,
+		"topic-partitions": strconv.Itoa(s.config.Partitions),
+		"record-encoding":  string(s.config.Encoding),
 	}
 	for _, peer := range service.Entry().Calls {
 		values[peer+"-addr"] = s.first[Service(peer)].grpc

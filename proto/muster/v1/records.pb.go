@@ -40,7 +40,7 @@ type Report struct {
 	//	*Report_GatewayHeartbeat
 	//	*Report_Gap
 	Content isReport_Content `protobuf_oneof:"content"`
-	// Set only if the agent's clock is off, or may be.
+	// Set only if the agent's clock is off or may be, or if its protocol has no times.
 	Dating        *Dating `protobuf:"bytes,7,opt,name=dating,proto3" json:"dating,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -177,7 +177,13 @@ type Dating struct {
 	// The agent's clock may have just been set back, so the message may be as new as its receipt.
 	Doubted bool `protobuf:"varint,2,opt,name=doubted,proto3" json:"doubted,omitempty"`
 	// The message was written before, with a time that has proved to be too early.
-	SecondCopy    bool `protobuf:"varint,3,opt,name=second_copy,json=secondCopy,proto3" json:"second_copy,omitempty"`
+	SecondCopy bool `protobuf:"varint,3,opt,name=second_copy,json=secondCopy,proto3" json:"second_copy,omitempty"`
+	// The message is from OSMO's listener, which sends no times. It is dated by its receipt, so a
+	// resend looks new, and only the first record with its uuid counts.
+	ByReceipt bool `protobuf:"varint,4,opt,name=by_receipt,json=byReceipt,proto3" json:"by_receipt,omitempty"`
+	// It was also among the first on its socket. The listener may send such a message again when that
+	// socket closes, however much later that is.
+	Opening       bool `protobuf:"varint,5,opt,name=opening,proto3" json:"opening,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +235,20 @@ func (x *Dating) GetDoubted() bool {
 func (x *Dating) GetSecondCopy() bool {
 	if x != nil {
 		return x.SecondCopy
+	}
+	return false
+}
+
+func (x *Dating) GetByReceipt() bool {
+	if x != nil {
+		return x.ByReceipt
+	}
+	return false
+}
+
+func (x *Dating) GetOpening() bool {
+	if x != nil {
+		return x.Opening
 	}
 	return false
 }
@@ -918,12 +938,15 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x11gateway_heartbeat\x18\x05 \x01(\v2\x1b.muster.v1.GatewayHeartbeatH\x00R\x10gatewayHeartbeat\x12\"\n" +
 	"\x03gap\x18\x06 \x01(\v2\x0e.muster.v1.GapH\x00R\x03gap\x12)\n" +
 	"\x06dating\x18\a \x01(\v2\x11.muster.v1.DatingR\x06datingB\t\n" +
-	"\acontent\"s\n" +
+	"\acontent\"\xac\x01\n" +
 	"\x06Dating\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\adoubted\x18\x02 \x01(\bR\adoubted\x12\x1f\n" +
 	"\vsecond_copy\x18\x03 \x01(\bR\n" +
-	"secondCopy\"w\n" +
+	"secondCopy\x12\x1d\n" +
+	"\n" +
+	"by_receipt\x18\x04 \x01(\bR\tbyReceipt\x12\x18\n" +
+	"\aopening\x18\x05 \x01(\bR\aopening\"w\n" +
 	"\vClockOffset\x121\n" +
 	"\x06offset\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06offset\x125\n" +
 	"\bfound_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\afoundAt\"\x9f\x01\n" +

@@ -36,7 +36,12 @@ services:
     replicas: 3
     maxUnavailable: 34%
     service: {type: LoadBalancer, annotations: {example.com/internal: "true"}}
-    ingress: {host: gateway.example.com, className: nginx, tlsSecret: public-tls, annotations: {example.com/protocol: GRPCS}}
+    ingress:
+      host: gateway.example.com
+      className: nginx
+      tlsSecret: public-tls
+      annotations: {example.com/protocol: GRPCS}
+      osmoAnnotations: {example.com/protocol: HTTPS}
     settings: {create-topics: false}
   node-state:
     postgres: {migrationJobs: false}

@@ -51,3 +51,10 @@ nginx.ingress.kubernetes.io/proxy-buffering: "off"
 nginx.ingress.kubernetes.io/proxy-body-size: "0"
 {{- end }}
 {{- end -}}
+
+{{/* What differs on the gateway's second Ingress, which is for OSMO's clients. */}}
+{{- define "muster.osmoAnnotations" -}}
+nginx.ingress.kubernetes.io/backend-protocol: HTTP{{ if .tls.existingSecret }}S{{ end }}
+{{- /* OSMO 6.0 puts its token in a URL. */}}
+nginx.ingress.kubernetes.io/enable-access-log: "false"
+{{- end -}}

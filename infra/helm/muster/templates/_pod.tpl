@@ -37,7 +37,7 @@ containers:
       {{- if $service.is.grpc }}
       - {name: grpc, containerPort: 50051}
       {{- end }}
-      {{- if or $service.is.api $service.is.exchange }}
+      {{- if or $service.is.api $service.is.osmo }}
       - {name: http, containerPort: 8080}
       {{- end }}
     livenessProbe:

@@ -139,8 +139,8 @@ start, and Helm would only time out. `helm template` sees no Secrets, and so che
     {{- $_ := set $.pod.env "MUSTER_GATEWAY_URL" . -}}
   {{- end -}}
 {{- end -}}
-{{- if $is.exchange -}}
-  {{- $_ := set .pod.env "MUSTER_TOKEN_EXCHANGE_ADDR" ":8080" -}}
+{{- if $is.osmo -}}
+  {{- $_ := set .pod.env "MUSTER_OSMO_HTTP_ADDR" ":8080" -}}
 {{- end -}}
 {{- if $is.links -}}
   {{- $ingress := dig "api" "ingress" dict (include "muster.services" .root | fromJson) -}}

@@ -27,7 +27,7 @@ spec:
   ports:
     {{- $plain := empty .tls.existingSecret }}
     - {name: grpc, port: 50051, targetPort: grpc, appProtocol: {{ ternary "kubernetes.io/h2c" "https" $plain }}}
-    {{- if or .is.api (and .is.exchange .ingress.host) }}
+    {{- if or .is.api (and .is.osmo .ingress.host) }}
     - {name: http, port: 8080, targetPort: http, appProtocol: {{ ternary "http" "https" $plain }}}
     {{- end }}
 {{- end }}
@@ -36,40 +36,43 @@ spec:
   {{- fail (printf "%s and %s have the same ingress.host; give each its own, under services" . $name) }}
 {{- end }}
 {{- $_ := set $hosts .ingress.host $name }}
+{{- $ingresses := list (dict "name" .fullname "path" "/" "port" .is.public) }}
+{{- if .is.osmo }}
+{{- /* A controller speaks one protocol for each Ingress, and WebSockets cannot go as gRPC. */}}
+{{- $ingresses = append $ingresses (dict "name" (print .fullname "-osmo") "path" "/api" "port" "http" "osmo" true) }}
+{{- end }}
+{{- range $ingresses }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
-  name: {{ .fullname }}
+  name: {{ .name }}
   namespace: {{ quote $.Release.Namespace }}
   labels: {{- include "muster.labels" $component | nindent 4 }}
-  annotations: {{- mergeOverwrite (include "muster.nginxAnnotations" . | fromYaml) .ingress.annotations | toYaml | nindent 4 }}
+  {{- $annotations := mergeOverwrite (include "muster.nginxAnnotations" $service | fromYaml) $service.ingress.annotations }}
+  {{- if .osmo }}
+  {{- $annotations = mergeOverwrite $annotations (include "muster.osmoAnnotations" $service | fromYaml) $service.ingress.osmoAnnotations }}
+  {{- end }}
+  annotations: {{- toYaml $annotations | nindent 4 }}
 spec:
-  {{- with .ingress.className }}
+  {{- with $service.ingress.className }}
   ingressClassName: {{ quote . }}
   {{- end }}
-  {{- if .ingress.tlsSecret }}
+  {{- with $service.ingress.tlsSecret }}
   tls:
-    - hosts: [{{ quote .ingress.host }}]
-      secretName: {{ quote .ingress.tlsSecret }}
+    - hosts: [{{ quote $service.ingress.host }}]
+      secretName: {{ quote . }}
   {{- end }}
   rules:
-    - host: {{ quote .ingress.host }}
+    - host: {{ quote $service.ingress.host }}
       http:
         paths:
-          {{- if .is.exchange }}
-          - path: /api/auth/jwt/access_token
-            pathType: Exact
-            backend:
-              service:
-                name: {{ .fullname }}
-                port: {name: http}
-          {{- end }}
-          - path: /
+          - path: {{ .path }}
             pathType: Prefix
             backend:
               service:
-                name: {{ .fullname }}
-                port: {name: {{ .is.public }}}
+                name: {{ $service.fullname }}
+                port: {name: {{ .port }}}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -178,22 +178,16 @@ func disruptionOf(pod *corev1.Pod) *corev1.PodCondition {
 
 func disrupted(c *corev1.PodCondition) taskState {
 	message := withDetail(c.Reason, c.Message)
-	byKubelet := c.Reason == corev1.PodReasonTerminationByKubelet
-	switch {
-	case strings.Contains(c.Reason, "Preempt"):
+	switch reason := report.DisruptionReason(c.Reason, c.Message); {
+	case reason == report.Preempted:
 		return preempted(message)
 	case c.Type == terminationTarget:
 		return stopped(message)
-	case c.Reason == report.NodeGone:
-		return backendError(report.NodeGone, message)
-	case byKubelet && strings.Contains(c.Message, "node shutdown"):
-		return backendError(report.NodeShutdown, message)
-	case byKubelet:
-		return evicted(report.NodePressure, message)
-	case c.Reason == report.EvictedByTaint:
-		return evicted(report.EvictedByTaint, message)
+	case reason == report.NodeGone, reason == report.NodeShutdown:
+		return backendError(reason, message)
+	default:
+		return evicted(reason, message)
 	}
-	return evicted(report.EvictedByAPI, message)
 }
 
 // ownOutcome is what the containers say.

@@ -39,10 +39,11 @@ func (r *Registrar) Register(ctx context.Context, body *operatorpb.InitBody) (*o
 	if err := share.Pace(ctx, 0); err != nil {
 		return nil, err
 	}
-	return r.askNodeState(ctx, body)
+	return r.RegisterAdmitted(ctx, body)
 }
 
-func (r *Registrar) askNodeState(ctx context.Context, body *operatorpb.InitBody) (*operatorpb.InitBackendResponse, error) {
+// RegisterAdmitted is Register within a call that has passed the gate.
+func (r *Registrar) RegisterAdmitted(ctx context.Context, body *operatorpb.InitBody) (*operatorpb.InitBackendResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
 	defer cancel()
 	_, err := r.NodeState.RegisterBackend(ctx, &musterv1.RegisterBackendRequest{Backend: body})

@@ -73,9 +73,9 @@ func (c *Cache) poll(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-// conditionRules returns a backend's rules, or nil while they are unknown: guessing the default
+// ConditionRules returns a backend's rules, or nil while they are unknown: guessing the default
 // could make broken nodes available. The channel is closed when they may have changed.
-func (c *Cache) conditionRules(backend string) (map[string]string, <-chan struct{}) {
+func (c *Cache) ConditionRules(backend string) (map[string]string, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {

@@ -63,7 +63,7 @@ func (s *Streamer) send(stream conditionStream, backend string) error {
 		sentCordons *operatorpb.CordonsMessage
 	)
 	for {
-		rules, changed := s.Cache.conditionRules(backend)
+		rules, changed := s.Cache.ConditionRules(backend)
 		cordons := s.Cache.cordons(backend)
 		next := &operatorpb.NodeConditionStreamResponse{}
 		switch {

@@ -18,7 +18,12 @@ import (
 	"example.com/muster/services/gateway/internal/limits"
 	"example.com/muster/services/gateway/internal/presence"
 	"example.com/muster/services/internal/client/callmeta"
+	"example.com/muster/services/internal/model/report"
 )
+
+// TransportLimit is above the limit on messages, so that one somewhat too large can be refused in its
+// ack. The transport's own refusal ends the stream, and the client then resends the message for ever.
+const TransportLimit = 4 * report.MaxMessageBytes
 
 // topicsTimeout is how long a call waits for a gateway that has just started to reach Kafka.
 const topicsTimeout = 5 * time.Second
@@ -36,9 +41,9 @@ type Receiver struct {
 	Log    *slog.Logger
 }
 
-// admit opens the gate, and waits for the topics. A write before they exist could have a broker
+// Admit opens the gate, and waits for the topics. A write before they exist could have a broker
 // create them with its own defaults.
-func (r *Receiver) admit(ctx context.Context) (*limits.Share, error) {
+func (r *Receiver) Admit(ctx context.Context) (*limits.Share, error) {
 	share, err := r.Gate.Open(ctx)
 	if err != nil {
 		return nil, err
@@ -69,7 +74,7 @@ func (r *Receiver) UnaryHandler() grpc.MethodHandler {
 }
 
 func (r *Receiver) receiveOne(ctx context.Context, raw rawMessage) (*operatorpb.AckMessage, error) {
-	share, err := r.admit(ctx)
+	share, err := r.Admit(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -81,10 +86,11 @@ func (r *Receiver) receiveOne(ctx context.Context, raw rawMessage) (*operatorpb.
 		return nil, err
 	}
 	message := r.Intake.Prepare(share.Backend(), raw, callmeta.Recorded.IsRequested(ctx))
-	return r.awaitAck(ctx, share.Backend(), r.Intake.StartNow(ctx, message))
+	return r.AwaitAck(ctx, share.Backend(), r.Intake.StartNow(ctx, message))
 }
 
-func (r *Receiver) awaitAck(ctx context.Context, backend string, delivery *intake.Delivery) (*operatorpb.AckMessage, error) {
+// AwaitAck returns once Kafka has the message or its dead letter. Its error is the one to end the call with.
+func (r *Receiver) AwaitAck(ctx context.Context, backend string, delivery *intake.Delivery) (*operatorpb.AckMessage, error) {
 	ack, err := delivery.Wait(ctx)
 	switch {
 	case err == nil:

@@ -32,7 +32,7 @@ type pipeline struct {
 
 // ServeStream acks each message once Kafka has it.
 func (r *Receiver) ServeStream(stream operatorpb.ListenerService_ListenerStreamServer) error {
-	share, err := r.admit(stream.Context())
+	share, err := r.Admit(stream.Context())
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (p *pipeline) acknowledge(ctx context.Context) error {
 
 func (p *pipeline) ack(ctx context.Context, delivery *intake.Delivery) error {
 	defer p.unacked.Done()
-	ack, err := p.awaitAck(ctx, p.share.Backend(), delivery)
+	ack, err := p.AwaitAck(ctx, p.share.Backend(), delivery)
 	if err != nil {
 		return err
 	}

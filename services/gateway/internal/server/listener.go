@@ -1,4 +1,4 @@
-// Package server wires the gateway's subjects together, and serves them on one gRPC port.
+// Package server wires the gateway's subjects together, and serves them on one port.
 //
 // Three of them make up OSMO's ListenerService, whose clients set three rules. A stream that ends
 // with OK is never reopened, so faults and drains end it with UNAVAILABLE. A message that fails its

@@ -23,26 +23,22 @@ import (
 	"example.com/muster/services/gateway/internal/limits"
 	"example.com/muster/services/gateway/internal/presence"
 	"example.com/muster/services/gateway/internal/reports"
+	"example.com/muster/services/gateway/internal/sockets"
 	"example.com/muster/services/gateway/internal/tokens"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/base/settings"
-	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/registry"
 )
-
-// transportLimit is above the limit on messages, so that one somewhat too large can be refused in
-// its ack. gRPC's own refusal ends the stream, and the client then resends the message for ever.
-const transportLimit = 4 * report.MaxMessageBytes
 
 // Settings are the gateway's flags.
 type Settings struct {
 	StreamWindow              int
 	Heartbeat, AgentHeartbeat time.Duration
 	JWTLifetime               time.Duration
-	ExchangeAddr              string
+	OSMOHTTPAddr              string
 	Limits                    limits.Settings
 }
 
@@ -54,8 +50,8 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	settings.Duration(flags, &s.AgentHeartbeat, "agent-heartbeat", 20*time.Second, "how often to send agents a heartbeat")
 	settings.Duration(flags, &s.JWTLifetime, "agent-jwt-lifetime", 12*time.Hour,
 		"how long the JWT that an agent gets for its token is good for")
-	flags.StringVar(&s.ExchangeAddr, "token-exchange-addr", "",
-		"another address for the HTTP token exchange, over any version of HTTP; the gRPC port serves it only over HTTP/1.1")
+	flags.StringVar(&s.OSMOHTTPAddr, "osmo-http-addr", "",
+		"another address for OSMO's token exchange and its listener's WebSockets, for a proxy that cannot send them to the gRPC port")
 	s.Limits.Bind(flags)
 }
 
@@ -94,7 +90,9 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		guard.Authenticate = auth.AnyOf(exchange.Agents.Authenticate, guard.Authenticate)
 		background.Go(func() { exchange.Agents.Tokens.Loop().Run(ctx, env.Log, env.Health) })
 	}
-	env.ShareGRPCPort(exchange.Routes())
+	routes := http.NewServeMux()
+	exchange.AddRoutes(routes)
+	env.ShareGRPCPort(routes)
 	server := env.NewGRPCServer(guard, transportOptions()...)
 	musterv1.RegisterAgentTokenServiceServer(server, exchange)
 
@@ -118,23 +116,28 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		backends: &backends.Registrar{Gate: admission, NodeState: nodeState, Log: env.Log},
 	}
 	agents.register(server)
+	osmo := &sockets.Server{Guard: guard, Reports: agents.reports, Backends: agents.backends, Heartbeat: s.AgentHeartbeat}
+	osmo.AddRoutes(routes)
 	musterv1.RegisterExecutorServiceServer(server, executors.NewRelay(admission, env.Peers[registry.Scheduler]))
 	musterv1.RegisterNodeServiceServer(server, desiredstate.NewRelay(admission, env.Peers[registry.Apps]))
 	background.Go(func() { executors.Attend(ctx, env.Peers[registry.Scheduler]) })
 	env.Listener = directives.TrackConnections(env.Listener)
-	return s.serve(ctx, env, server, exchange.Routes())
+	err = s.serve(ctx, env, server, routes)
+	cancel()
+	osmo.Wait()
+	return err
 }
 
-// serve gives the token exchange a port of its own, if asked to. gRPC refuses any HTTP/2 request that is
+// serve gives the HTTP routes a port of their own, if asked to. gRPC refuses any HTTP/2 request that is
 // not a call, and nginx cannot use two protocols on one port, as it pools its connections by address.
-func (s *Settings) serve(ctx context.Context, env *service.Env, server *grpc.Server, exchange http.Handler) error {
+func (s *Settings) serve(ctx context.Context, env *service.Env, server *grpc.Server, routes http.Handler) error {
 	group, ctx := errgroup.WithContext(ctx)
-	if s.ExchangeAddr != "" {
-		listener, err := service.Listen("token-exchange-addr", s.ExchangeAddr)
+	if s.OSMOHTTPAddr != "" {
+		listener, err := service.Listen("osmo-http-addr", s.OSMOHTTPAddr)
 		if err != nil {
 			return err
 		}
-		group.Go(func() error { return env.ServeSidePort(ctx, listener, exchange) })
+		group.Go(func() error { return env.ServeSidePort(ctx, listener, routes) })
 	}
 	group.Go(func() error { return env.ServeGRPC(ctx, server) })
 	return group.Wait()
@@ -143,7 +146,7 @@ func (s *Settings) serve(ctx context.Context, env *service.Env, server *grpc.Ser
 func transportOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ForceServerCodecV2(reports.NewCodec()),
-		grpc.MaxRecvMsgSize(transportLimit),
+		grpc.MaxRecvMsgSize(reports.TransportLimit),
 		// A fixed window bounds what a stream can send ahead while Kafka is slow.
 		grpc.StaticStreamWindowSize(512 << 10),
 		grpc.StaticConnWindowSize(4 << 20),

@@ -21,7 +21,7 @@ const (
 	exchangeTimeout  = 10 * time.Second
 )
 
-// An Exchange serves over gRPC, and over HTTP as OSMO's operator asks.
+// An Exchange serves over gRPC, and over HTTP as OSMO's clients ask.
 type Exchange struct {
 	musterv1.UnimplementedAgentTokenServiceServer
 	// Agents is nil while authentication is off.
@@ -34,29 +34,39 @@ func (e Exchange) ExchangeToken(ctx context.Context, _ *musterv1.ExchangeTokenRe
 	return &musterv1.ExchangeTokenResponse{Jwt: jwt, Lifetime: durationpb.New(lifetime)}, err
 }
 
-// Routes is the HTTP side.
-func (e Exchange) Routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /api/auth/jwt/access_token", e.serveHTTP)
-	return mux
+// AddRoutes adds the HTTP side. OSMO 6.0 puts the token in the URL, and later releases in the body.
+func (e Exchange) AddRoutes(mux *http.ServeMux) {
+	const path = "/api/auth/jwt/access_token"
+	mux.HandleFunc("GET "+path, func(w http.ResponseWriter, req *http.Request) {
+		e.answer(w, req, req.URL.Query().Get("access_token"))
+	})
+	mux.HandleFunc("POST "+path, func(w http.ResponseWriter, req *http.Request) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(exchangeTimeout)) // The server's own writer supports it.
+		var body tokenBody
+		if json.NewDecoder(http.MaxBytesReader(w, req.Body, maxExchangeBytes)).Decode(&body) != nil {
+			http.Error(w, `the body must be {"token": "..."}`, http.StatusBadRequest)
+			return
+		}
+		e.answer(w, req, body.Token)
+	})
+	// OSMO's chart logs in with a password unless it is told otherwise, and begins here. The listener logs this answer.
+	mux.HandleFunc("GET /api/auth/login", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "Muster takes no passwords. Set global.loginMethod to token, and give the listener "+
+			"the token that `muster backends add NAME` prints.", http.StatusNotFound)
+	})
 }
 
-func (e Exchange) serveHTTP(w http.ResponseWriter, req *http.Request) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(exchangeTimeout)) // The server's own writer supports it.
-	var body struct {
-		Token string `json:"token"`
-	}
-	if json.NewDecoder(http.MaxBytesReader(w, req.Body, maxExchangeBytes)).Decode(&body) != nil {
-		http.Error(w, `the body must be {"token": "..."}`, http.StatusBadRequest)
-		return
-	}
-	jwt, _, err := e.Agents.Exchange(req.Context(), strings.TrimSpace(body.Token))
+type tokenBody struct {
+	Token string `json:"token"`
+}
+
+func (e Exchange) answer(w http.ResponseWriter, req *http.Request, token string) {
+	jwt, _, err := e.Agents.Exchange(req.Context(), strings.TrimSpace(token))
 	if err != nil {
 		http.Error(w, status.Convert(err).Message(), runtime.HTTPStatusFromCode(status.Code(err)))
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	body.Token = jwt
-	_ = json.NewEncoder(w).Encode(body) // The client has gone.
+	_ = json.NewEncoder(w).Encode(tokenBody{jwt}) // The client has gone.
 }

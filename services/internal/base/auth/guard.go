@@ -117,21 +117,25 @@ func (g Guard) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, h
 	return resp, caller.explain(err)
 }
 
-// stream checks a call when it starts, and once a second from then on: never per message. When the
-// credential ends, so does the context, which a handler must therefore watch.
 func (g Guard) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	caller, err := g.identify(stream.Context(), info.FullMethod)
-	if err = cmp.Or(err, g.authorize(caller, info.FullMethod)); err != nil {
+	return g.Hold(stream.Context(), info.FullMethod, func(ctx context.Context) error { return handle(server, guardedStream{stream, ctx}) })
+}
+
+// Hold guards a long call, which needs the rights of method. It checks the call when it starts, and once a second from
+// then on: never per message. When the credential ends, so does the context, which handle must therefore watch.
+func (g Guard) Hold(ctx context.Context, method string, handle func(context.Context) error) error {
+	caller, err := g.identify(ctx, method)
+	if err = cmp.Or(err, g.authorize(caller, method)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(WithCaller(stream.Context(), caller))
+	ctx, cancel := context.WithCancel(WithCaller(ctx, caller))
 	defer cancel()
 	ended := make(chan error, 1)
 	go func() {
 		defer cancel()
 		ended <- watch(ctx, caller)
 	}()
-	err = handle(server, guardedStream{stream, ctx})
+	err = handle(ctx)
 	cancel()
 	return cmp.Or(<-ended, err)
 }

@@ -81,11 +81,11 @@ func (r *Rules) add(conditionType, status string) error {
 	if err != nil {
 		return err
 	}
-	statusPattern, err := regexp.Compile("^(?:" + status + ")$")
+	statusPattern, matched, err := compileStatus(status)
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc([]string{statusTrue, statusFalse, statusUnknown}, statusPattern.MatchString) {
+	if len(matched) == 0 {
 		return errors.New("its status matches none of True, False and Unknown")
 	}
 	r.patterns[conditionType] = status
@@ -93,8 +93,30 @@ func (r *Rules) add(conditionType, status string) error {
 	return nil
 }
 
+func compileStatus(status string) (pattern *regexp.Regexp, matched []string, err error) {
+	pattern, err = regexp.Compile("^(?:" + status + ")$")
+	if err != nil {
+		return nil, nil, err
+	}
+	return pattern, slices.DeleteFunc([]string{statusTrue, statusFalse, statusUnknown}, func(s string) bool { return !pattern.MatchString(s) }), nil
+}
+
 // Patterns returns the rules as agents are sent them, which is never empty.
 func (r Rules) Patterns() map[string]string { return maps.Clone(r.patterns) }
+
+// SpellOut rewrites each pattern for statuses as the list of those that it matches, such as True|Unknown.
+// OSMO's listener refuses a rule for Ready unless that is the very word True.
+func SpellOut(patterns map[string]string) (map[string]string, error) {
+	spelled := map[string]string{}
+	for conditionType, status := range patterns {
+		_, matched, err := compileStatus(status)
+		if err != nil {
+			return nil, err
+		}
+		spelled[conditionType] = strings.Join(matched, "|")
+	}
+	return spelled, nil
+}
 
 // Accepts says whether a condition leaves its node available: either no rule covers it, or one of
 // those that do accepts its status.

@@ -12,6 +12,10 @@ import (
 	"example.com/muster/services/registry"
 )
 
+// OpeningMessages is how many of a socket's first messages may be resends. OSMO's listener leaves at most 100
+// unacknowledged, unless it is told otherwise.
+const OpeningMessages = 1000
+
 // A Report is a record of an input topic that has passed every check.
 type Report struct {
 	Backend string
@@ -23,6 +27,9 @@ type Report struct {
 	Doubted bool
 	// SecondCopy says that the report came before with too early a time. It is not a resend.
 	SecondCopy bool
+	// ByReceipt says that the report's protocol has no times, so that only its uuid shows a resend.
+	// Opening says that such a report was among the first on its connection.
+	ByReceipt, Opening bool
 
 	// One of these is set.
 	Message   *operatorpb.ListenerMessage

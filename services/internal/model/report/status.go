@@ -44,6 +44,22 @@ const (
 	Terminating = "Terminating"
 )
 
+// DisruptionReason is the reason in a report of a pod that is a DisruptionTarget, given what that condition says.
+func DisruptionReason(reason, message string) string {
+	const byKubelet = "TerminationByKubelet"
+	switch {
+	case strings.Contains(reason, "Preempt"):
+		return Preempted
+	case reason == NodeGone, reason == EvictedByTaint:
+		return reason
+	case reason == byKubelet && strings.Contains(message, "node shutdown"):
+		return NodeShutdown
+	case reason == byKubelet:
+		return NodePressure
+	}
+	return EvictedByAPI
+}
+
 // BlamesStorageLimit says whether a kubelet's words on an eviction put it down to the pod's own
 // limit. Kubernetes has no field for that.
 func BlamesStorageLimit(message string) bool {

@@ -15,6 +15,7 @@ import (
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/resends"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/registry"
@@ -199,7 +200,7 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 	return nil
 }
 
-// filter dead-letters the unusable records, and returns the rest as a batch.
+// filter dead-letters the unusable records, drops known resends, and returns the rest as a batch.
 //
 // Records that are being read again, as after a rewind, are treated apart. An unusable one has already
 // been dead-lettered. One from before the last pruning is left out, because it could bring back a node
@@ -213,6 +214,7 @@ func (s *session) filter(ctx context.Context, tx *outbox.Tx, entries []entry, st
 			return batch, err
 		}
 	}
+	var copies []resends.Copy
 	for _, e := range entries {
 		switch {
 		case isReread(e) && (e.unusable != nil || e.record.Timestamp.Before(horizon)):
@@ -221,7 +223,7 @@ func (s *session) filter(ctx context.Context, tx *outbox.Tx, entries []entry, st
 				return batch, err
 			}
 		case e.report != nil:
-			batch.Reports = append(batch.Reports, *e.report)
+			copies = append(copies, resends.Copy{Report: e.report, Key: e.record.Key, Reread: isReread(e)})
 		case e.change != nil:
 			batch.NodeChanges = append(batch.NodeChanges, *e.change)
 		case e.task != nil:
@@ -230,7 +232,8 @@ func (s *session) filter(ctx context.Context, tx *outbox.Tx, entries []entry, st
 			batch.DeviceChanges = append(batch.DeviceChanges, e.device)
 		}
 	}
-	return batch, nil
+	batch.Reports, err = resends.Drop(ctx, tx.Tx, copies)
+	return batch, err
 }
 
 // tracesByKey files each trace under the keys that its record's output can have.

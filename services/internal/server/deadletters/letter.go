@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/safetext"
@@ -90,6 +91,10 @@ func (l letter) report() (*musterv1.Report, error) {
 	var r musterv1.Report
 	if err := record.Unmarshal(l.original(), &r); err != nil {
 		return nil, err
+	}
+	// Unknown fields are ignored, so any JSON object decodes, and all that it said would be hidden.
+	if proto.Size(&r) == 0 {
+		return nil, errors.New("it has none of the fields of a report")
 	}
 	return &r, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/resends"
 	"example.com/muster/services/internal/storage/database"
 )
 
@@ -37,6 +38,9 @@ func Prune(keepEnded time.Duration, sweeps []Sweep) Step {
 		cursor = append(cursor, "", "")
 		i := slices.IndexFunc(sweeps, func(s Sweep) bool { return s.Table == cursor[0] })
 		if i < 0 {
+			if err := resends.Forget(ctx, tx.Tx); err != nil {
+				return nil, err
+			}
 			_, err := tx.Exec(ctx, "UPDATE "+tx.Schema+".horizon SET pruned_before = greatest(pruned_before, now() - $1::interval)", keepEnded)
 			return []string{sweeps[0].Table, "0"}, err
 		}

@@ -42,7 +42,8 @@ func DecodeReport(topic registry.Topic, r *kgo.Record, maxAhead time.Duration) (
 	decoded.Stamp = report.NewStamp(madeAt, received, maxAhead)
 	decoded.Doubted = value.GetDating().GetDoubted()
 	decoded.SecondCopy = value.GetDating().GetSecondCopy()
-	decoded.Restamped = !decoded.Time.Equal(own) && !decoded.SecondCopy
+	decoded.ByReceipt, decoded.Opening = value.GetDating().GetByReceipt(), value.GetDating().GetOpening()
+	decoded.Restamped = !decoded.Time.Equal(own) && !decoded.SecondCopy && !decoded.ByReceipt
 
 	report.RepairRun(decoded.Message)
 	home, err := decoded.Check()
