@@ -158,6 +158,15 @@ CREATE TABLE apps.positions (
 )
 WITH (fillfactor='20');
 
+CREATE TABLE apps.receipts (
+    backend text NOT NULL,
+    uuid text NOT NULL,
+    record_key bytea NOT NULL,
+    received_at timestamp with time zone NOT NULL,
+    opening boolean NOT NULL,
+    noted_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
 CREATE TABLE apps.templates (
     application text NOT NULL COLLATE pg_catalog."C",
     digest text NOT NULL COLLATE pg_catalog."C",
@@ -242,6 +251,9 @@ ALTER TABLE ONLY apps.plans
 ALTER TABLE ONLY apps.positions
     ADD CONSTRAINT positions_pkey PRIMARY KEY (topic_id, partition);
 
+ALTER TABLE ONLY apps.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (backend, uuid);
+
 ALTER TABLE ONLY apps.templates
     ADD CONSTRAINT templates_pkey PRIMARY KEY (application, digest);
 
@@ -253,6 +265,8 @@ CREATE INDEX copies_by_node ON apps.copies USING btree (node);
 CREATE INDEX nodes_by_news ON apps.nodes USING btree (news);
 
 CREATE UNIQUE INDEX one_plan_runs ON apps.plans USING btree (application) WHERE running;
+
+CREATE INDEX receipts_by_key ON apps.receipts USING btree (record_key, received_at);
 
 ALTER TABLE ONLY apps.plans
     ADD CONSTRAINT plans_application_fkey FOREIGN KEY (application) REFERENCES apps.applications(name) ON DELETE CASCADE;

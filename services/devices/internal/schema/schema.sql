@@ -168,6 +168,15 @@ CREATE TABLE devices.positions (
 )
 WITH (fillfactor='20');
 
+CREATE TABLE devices.receipts (
+    backend text NOT NULL,
+    uuid text NOT NULL,
+    record_key bytea NOT NULL,
+    received_at timestamp with time zone NOT NULL,
+    opening boolean NOT NULL,
+    noted_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
 CREATE VIEW devices.recent_faults AS
  SELECT episodes.uuid
    FROM devices.episodes
@@ -398,6 +407,9 @@ ALTER TABLE ONLY devices.outbox
 ALTER TABLE ONLY devices.positions
     ADD CONSTRAINT positions_pkey PRIMARY KEY (topic_id, partition);
 
+ALTER TABLE ONLY devices.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (backend, uuid);
+
 ALTER TABLE ONLY devices.signals
     ADD CONSTRAINT signals_pkey PRIMARY KEY (backend, hostname);
 
@@ -419,6 +431,8 @@ CREATE INDEX holdings_latest ON devices.holdings USING btree (backend, hostname,
 CREATE INDEX ledger_by_age ON devices.ledger USING btree (width, began_at);
 
 CREATE INDEX ledger_unplaced ON devices.ledger USING btree (backend, hostname) WHERE (hostname <> ''::text);
+
+CREATE INDEX receipts_by_key ON devices.receipts USING btree (record_key, received_at);
 
 CREATE INDEX stays_by_gpu ON devices.stays USING btree (uuid);
 

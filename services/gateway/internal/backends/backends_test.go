@@ -38,7 +38,7 @@ func TestOnlyAFinalRefusalIsAnAnswerWithoutSuccess(t *testing.T) {
 		codes.Unauthenticated:    {code: codes.Unavailable},
 	} {
 		registrar := Registrar{NodeState: fakeNodeState{answer: answer}, Log: slog.New(slog.DiscardHandler)}
-		response, err := registrar.askNodeState(t.Context(), &operatorpb.InitBody{Name: "east"})
+		response, err := registrar.RegisterAdmitted(t.Context(), &operatorpb.InitBody{Name: "east"})
 		got := outcome{status.Code(err), response.GetSuccess(), response.GetMessage()}
 		if got != want {
 			t.Errorf("node-state's %v gave %+v, want %+v", answer, got, want)

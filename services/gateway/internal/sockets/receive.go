@@ -22,15 +22,15 @@ type received struct {
 	size int64
 	// message is nil if there is nothing to write.
 	message *intake.Message
-	// removes is set for a node's delete, and for an inventory.
-	removes bool
+	// removes is set for a node's delete, and for an inventory. mustNotOvertake is the message's own word.
+	removes, mustNotOvertake bool
 }
 
 // mustFollow says whether Kafka must have all earlier messages before this one is written. If only the earlier one
 // were lost, its resend would be dated after this one. Within a partition that cannot happen, and across
 // partitions it matters only around a removal: a delete would void the usage of the node's return, say.
 func (r received) mustFollow(earlier received) bool {
-	return r.removes != earlier.removes || r.message.MustNotOvertake()
+	return r.removes != earlier.removes || r.mustNotOvertake
 }
 
 // A conversation carries one socket's reports. One goroutine reads and dates them. The handler writes all that have
@@ -131,6 +131,7 @@ func (c *conversation) prepare(data []byte, opening bool) received {
 	case frame.Report != nil:
 		r.message = new(c.Reports.Intake.PrepareUndated(c.backend, frame.Report, opening))
 		r.removes = frame.Report.GetUpdateNode().GetDelete() || frame.Report.GetNodeInventory() != nil
+		r.mustNotOvertake = r.message.MustNotOvertake()
 	case frame.IsHeartbeat:
 		// Its time says nothing of the listener's clock, as heartbeats queue up in an outage.
 		c.Reports.Presence.RecordHeartbeat(c.backend, "")

@@ -2,6 +2,7 @@ package conditions
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 )
@@ -25,6 +26,13 @@ func TestAccepts(t *testing.T) {
 		if got := rules.Accepts(conditionType, status); got != want {
 			t.Errorf("%s: got %v", condition, got)
 		}
+	}
+}
+
+func TestSpellOutListsTheStatusesThatMatch(t *testing.T) {
+	got, err := SpellOut(map[string]string{"Ready": "^(True)$", "A": "F.*|U.*", "B": "(?i)false", "C": ".*"})
+	if want := (map[string]string{"Ready": "True", "A": "False|Unknown", "B": "False", "C": "True|False|Unknown"}); err != nil || !maps.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

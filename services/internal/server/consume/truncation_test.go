@@ -187,6 +187,7 @@ func TestAnEarlierReleasesPositionIsGuardedFromItsFirstJoining(t *testing.T) {
 	o := newTruncation(t)
 	o.stop()
 	o.exec(`ALTER TABLE example.positions DROP last_offset, DROP last_epoch, DROP last_checksum, DROP last_written_at`)
+	o.exec(`DROP TABLE example.receipts`)
 	if err := o.tables.DB.CheckMigrated(t.Context(), migrations); err == nil {
 		t.Error("the old schema passes for migrated")
 	}

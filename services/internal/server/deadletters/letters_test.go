@@ -20,6 +20,13 @@ func TestADeadDeviceChangeIsNotTakenForAReport(t *testing.T) {
 	}
 }
 
+func TestOtherJSONIsNotTakenForAnEmptyReport(t *testing.T) {
+	l := letter{DeadLetter: &musterv1.DeadLetter{Value: []byte(`{"type": "resource", "body": {"hostname": 7}}`)}}
+	if _, err := l.report(); err == nil || !strings.Contains(err.Error(), "none of the fields of a report") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAListHasTheNewestAndCountsAll(t *testing.T) {
 	broker := kafkatest.New(t)
 	for i, name := range strings.Split("abcdefg", "") {

@@ -263,6 +263,15 @@ CREATE TABLE nodestate.reading (
     checked_at timestamp with time zone NOT NULL
 );
 
+CREATE TABLE nodestate.receipts (
+    backend text NOT NULL,
+    uuid text NOT NULL,
+    record_key bytea NOT NULL,
+    received_at timestamp with time zone NOT NULL,
+    opening boolean NOT NULL,
+    noted_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
 CREATE TABLE nodestate.removals (
     backend text NOT NULL COLLATE pg_catalog."C",
     hostname text NOT NULL COLLATE pg_catalog."C",
@@ -522,6 +531,9 @@ ALTER TABLE ONLY nodestate.positions
 ALTER TABLE ONLY nodestate.prices
     ADD CONSTRAINT prices_pkey PRIMARY KEY (model, first_day);
 
+ALTER TABLE ONLY nodestate.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (backend, uuid);
+
 ALTER TABLE ONLY nodestate.removals
     ADD CONSTRAINT removals_pkey PRIMARY KEY (backend, hostname, removed_at);
 
@@ -535,6 +547,8 @@ CREATE INDEX nodes_cordoned ON nodestate.nodes USING btree (backend, hostname) W
 CREATE INDEX nodes_unready ON nodestate.nodes USING btree (backend) WHERE (present AND unready);
 
 CREATE INDEX phases_recorded ON nodestate.phases USING btree (recorded_at);
+
+CREATE INDEX receipts_by_key ON nodestate.receipts USING btree (record_key, received_at);
 
 ALTER TABLE ONLY nodestate.platforms
     ADD CONSTRAINT platforms_pool_fkey FOREIGN KEY (pool) REFERENCES nodestate.pools(name) ON DELETE CASCADE;

@@ -148,6 +148,15 @@ CREATE TABLE scheduler.queues (
     uid bigint DEFAULT 0 NOT NULL
 );
 
+CREATE TABLE scheduler.receipts (
+    backend text NOT NULL,
+    uuid text NOT NULL,
+    record_key bytea NOT NULL,
+    received_at timestamp with time zone NOT NULL,
+    opening boolean NOT NULL,
+    noted_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
 CREATE VIEW scheduler.v1_gaps AS
  SELECT gaps.noticed_at,
     gaps.topic,
@@ -209,9 +218,14 @@ ALTER TABLE ONLY scheduler.positions
 ALTER TABLE ONLY scheduler.queues
     ADD CONSTRAINT queues_pkey PRIMARY KEY (name);
 
+ALTER TABLE ONLY scheduler.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (backend, uuid);
+
 CREATE INDEX jobs_by_age ON scheduler.jobs USING btree (sequence);
 
 CREATE INDEX jobs_by_set ON scheduler.jobs USING btree (job_set, sequence) WHERE (job_set <> ''::text);
+
+CREATE INDEX receipts_by_key ON scheduler.receipts USING btree (record_key, received_at);
 
 GRANT SELECT ON TABLE scheduler.v1_gaps TO PUBLIC;
 

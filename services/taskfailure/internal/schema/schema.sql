@@ -404,6 +404,15 @@ CREATE TABLE taskfailure.positions (
 )
 WITH (fillfactor='20');
 
+CREATE TABLE taskfailure.receipts (
+    backend text NOT NULL,
+    uuid text NOT NULL,
+    record_key bytea NOT NULL,
+    received_at timestamp with time zone NOT NULL,
+    opening boolean NOT NULL,
+    noted_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
 CREATE TABLE taskfailure.removals (
     backend text NOT NULL COLLATE pg_catalog."C",
     hostname text NOT NULL COLLATE pg_catalog."C",
@@ -899,6 +908,9 @@ ALTER TABLE ONLY taskfailure.outbox
 ALTER TABLE ONLY taskfailure.positions
     ADD CONSTRAINT positions_pkey PRIMARY KEY (topic_id, partition);
 
+ALTER TABLE ONLY taskfailure.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (backend, uuid);
+
 ALTER TABLE ONLY taskfailure.removals
     ADD CONSTRAINT removals_pkey PRIMARY KEY (backend, hostname, removed_at);
 
@@ -974,6 +986,8 @@ CREATE INDEX incidents_by_backend ON taskfailure.incidents USING btree (backend,
 CREATE INDEX incidents_by_time ON taskfailure.incidents USING btree (started_at, id);
 
 CREATE INDEX incidents_news ON taskfailure.incidents USING btree (created_at) WHERE is_news;
+
+CREATE INDEX receipts_by_key ON taskfailure.receipts USING btree (record_key, received_at);
 
 CREATE INDEX runs_by_age ON taskfailure.runs USING btree (created_at, id);
 

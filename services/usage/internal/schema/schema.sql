@@ -147,6 +147,15 @@ CREATE TABLE usage.positions (
 )
 WITH (fillfactor='20');
 
+CREATE TABLE usage.receipts (
+    backend text NOT NULL,
+    uuid text NOT NULL,
+    record_key bytea NOT NULL,
+    received_at timestamp with time zone NOT NULL,
+    opening boolean NOT NULL,
+    noted_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
 CREATE TABLE usage.samples (
     backend text NOT NULL COLLATE pg_catalog."C",
     hostname text NOT NULL COLLATE pg_catalog."C",
@@ -263,6 +272,9 @@ ALTER TABLE ONLY usage.outbox
 ALTER TABLE ONLY usage.positions
     ADD CONSTRAINT positions_pkey PRIMARY KEY (topic_id, partition);
 
+ALTER TABLE ONLY usage.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (backend, uuid);
+
 ALTER TABLE ONLY usage.samples
     ADD CONSTRAINT samples_pkey PRIMARY KEY (backend, hostname, reported_at);
 
@@ -270,6 +282,8 @@ ALTER TABLE ONLY usage.timelines
     ADD CONSTRAINT timelines_pkey PRIMARY KEY (backend, hostname);
 
 CREATE INDEX attempts_by_node ON usage.attempts USING btree (backend, hostname) WHERE (hostname <> ''::text);
+
+CREATE INDEX receipts_by_key ON usage.receipts USING btree (record_key, received_at);
 
 CREATE INDEX steps_by_age ON usage.steps USING btree (width, began_at);
 
