@@ -135,7 +135,7 @@ func warningsOf(b *musterv1.Backend) (warnings []string) {
 	if at := b.GetRestampedAt(); at != nil && time.Since(at.AsTime()) < restampWarningFor {
 		warn("Some reports' times were missing, unreadable or in the future (or before 2014), so their order is that of their arrival.")
 	}
-	const hint = "With OSMO's operator, this means that a node's name differs from its kubernetes.io/hostname label."
+	const hint = "With OSMO's listener or operator, this means that a node's name differs from its kubernetes.io/hostname label."
 	if u := b.GetUsageOnUnknownNodes(); u.GetCount() > 0 {
 		warn("Usage names %s that its agent never reported (%s). %s",
 			prose.Counted(u.GetCount(), "node"), strings.Join(u.GetExamples(), ", "), hint)

@@ -122,6 +122,8 @@ func TestAPodsReasonTellsCausesApart(t *testing.T) {
 		{updatePod{Status: report.FailedEvicted, Message: exits}, report.OOMKilled},
 		{updatePod{Status: report.FailedEvicted, Message: "Pod p error message: The node was low on memory.\n" + exits}, ""},
 		{updatePod{Status: report.Failed, Message: exits}, ""},
+		{updatePod{Status: report.Failed, Message: "Pod p error message: Pod was rejected: too few GPUs\n"}, report.Refused},
+		{updatePod{Status: report.Failed, Message: "Pod p error message: Pod was active on the node longer than its deadline\n" + exits}, report.DeadlineExceeded},
 		{updatePod{Status: report.FailedBackendError, Conditions: disrupted("True", "EvictionByEvictionAPI", "")}, report.EvictedByAPI},
 		{updatePod{Status: report.FailedBackendError, Conditions: disrupted("True", "DeletionByPodGC", "")}, report.NodeGone},
 		{updatePod{Status: report.FailedBackendError, Conditions: disrupted("True", "TerminationByKubelet", "imminent node shutdown")}, report.NodeShutdown},

@@ -78,6 +78,10 @@ func (b updatePod) reason() string {
 	case b.Status == report.FailedEvicted && strings.HasPrefix(b.Message, "Failure reason:"):
 		// After a real eviction, the kubelet's words come before the containers' exit codes.
 		return report.OOMKilled
+	case strings.Contains(b.Message, " error message: Pod was rejected"):
+		return report.Refused
+	case strings.Contains(b.Message, " error message: Pod was active on the node longer"):
+		return report.DeadlineExceeded
 	}
 	return ""
 }

@@ -252,7 +252,7 @@ async function content({ backend, hostname, history_token, episodes_token }) {
   const why =
     events.length > 0
       ? "It was removed long ago, and its description is no longer kept."
-      : "Muster has no report of this node, though other reports name it. With OSMO's operator, its name may differ from its kubernetes.io/hostname label.";
+      : "Muster has no report of this node, though other reports name it. With OSMO's listener or operator, its name may differ from its kubernetes.io/hostname label.";
   return stack(
     heading(hostname, ["In ", backendLink(backend)], link(address("nodes"), "See all nodes")),
     callout("warn", why),
