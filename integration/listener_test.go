@@ -81,15 +81,13 @@ func TestListenersSockets(t *testing.T) {
 		nodes.Connect(t, other)
 		nodes.Deliver(t)
 		expect(t, "the nodes", gpusInUse(t, s, login.Backend), []string{"a 3/8"})
-		copies := 0
+		var last *stack.Message
 		for _, r := range s.Records(t, registry.NodesTopic) {
-			if report := stack.Decode[*musterv1.Report](t, r); report.GetBackend() == login.Backend && report.GetMessage().GetUpdateNode().GetHostname() == "gone" {
-				copies++
+			if string(r.Key) == login.Backend+"/gone" {
+				last = stack.Decode[*musterv1.Report](t, r).GetMessage()
 			}
 		}
-		if copies < 3 {
-			t.Errorf("%d records are about the node, so its report did not come again", copies)
-		}
+		expect(t, "whether the last record of the node calls it available", last.GetUpdateNode().GetAvailable(), true)
 		expect(t, "opening receipts of usage", s.Count(t, "SELECT count(*) FROM usage.receipts WHERE backend = $1 AND opening", login.Backend), 997)
 	})
 	run("bad frames are acked and dead-lettered", func(t *testing.T, login osmo.Login) {

@@ -28,7 +28,9 @@ type Frame struct {
 }
 
 // NewFrame gives a message its uuid.
-func NewFrame(kind string, body Object) Frame { return Frame{Type: kind, Body: body, UUID: rand.Text()} }
+func NewFrame(kind string, body Object) Frame {
+	return Frame{Type: kind, Body: body, UUID: rand.Text()}
+}
 
 // A Login is who opens a socket.
 type Login struct {

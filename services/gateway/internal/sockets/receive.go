@@ -30,24 +30,25 @@ type received struct {
 // were lost, its resend would be dated after this one. Within a partition that cannot happen, and across
 // partitions it matters only around a removal: a delete would void the usage of the node's return, say.
 func (r received) mustFollow(earlier received) bool {
-	return r.removes != earlier.removes || r.mustNotOvertake
+	return r.removes != earlier.removes || r.mustNotOvertake || earlier.mustNotOvertake
 }
 
 // A conversation carries one socket's reports. One goroutine reads and dates them. The handler writes all that have
-// come, acks them, and only then takes more. So no message is written after an earlier one has failed.
+// come, waits for Kafka, and only then takes more. So no message is written after an earlier one has failed.
 type conversation struct {
 	*Server
 	socket  *socket
 	backend string
 	waiting chan received
 	// room bounds the bytes of the frames that wait.
-	room *semaphore.Weighted
+	room  *semaphore.Weighted
+	pacer *pacer
 }
 
 // receive acks each frame, in order, once Kafka has it.
 func (s *Server) receive(ctx context.Context, socket *socket) error {
 	c := &conversation{
-		Server: s, socket: socket, backend: socket.share.Backend(),
+		Server: s, socket: socket, backend: socket.share.Backend(), pacer: newPacer(),
 		waiting: make(chan received, s.Reports.Window), room: semaphore.NewWeighted(reports.TransportLimit),
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -61,6 +62,10 @@ func (s *Server) receive(ctx context.Context, socket *socket) error {
 				batch = append(batch, <-c.waiting)
 			}
 			if err := c.deliver(ctx, batch); err != nil {
+				return err
+			}
+		case <-c.pacer.silence():
+			if err := c.ack(ctx, c.pacer.afterSilence()); err != nil {
 				return err
 			}
 		case <-s.Reports.Gate.Draining:
@@ -81,6 +86,9 @@ func (c *conversation) read(ctx context.Context) error {
 			return err
 		}
 		r := c.prepare(data, count < report.OpeningMessages)
+		if r.uuid != "" {
+			c.pacer.received(r.uuid)
+		}
 		if err := c.room.Acquire(ctx, r.size); err != nil {
 			return err
 		}
@@ -150,7 +158,7 @@ func (c *conversation) deliver(ctx context.Context, batch []received) error {
 			}
 		}
 		for i, r := range together {
-			if err := c.ack(ctx, r, deliveries[i]); err != nil {
+			if err := c.finish(ctx, r, deliveries[i]); err != nil {
 				return err
 			}
 		}
@@ -173,7 +181,7 @@ func writableTogether(batch []received) int {
 	return len(batch)
 }
 
-func (c *conversation) ack(ctx context.Context, r received, delivery *intake.Delivery) error {
+func (c *conversation) finish(ctx context.Context, r received, delivery *intake.Delivery) error {
 	defer c.room.Release(r.size)
 	if delivery != nil {
 		if _, err := c.Reports.AwaitAck(ctx, c.backend, delivery); err != nil {
@@ -183,5 +191,14 @@ func (c *conversation) ack(ctx context.Context, r received, delivery *intake.Del
 	if r.uuid == "" {
 		return nil
 	}
-	return c.socket.write(ctx, frames.Ack(r.uuid))
+	return c.ack(ctx, c.pacer.written(r.uuid))
+}
+
+func (c *conversation) ack(ctx context.Context, uuids []string) error {
+	for _, uuid := range uuids {
+		if err := c.socket.write(ctx, frames.Ack(uuid)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -15,7 +15,7 @@ func TestWritesWaitOnEitherSideOfARemoval(t *testing.T) {
 		'i': {message: &intake.Message{}, removes: true, mustNotOvertake: true},
 		'-': {},
 	}
-	for _, want := range []string{"nn-n", "nn dd n", "n- d- n", "-d i n i i", "id"} {
+	for _, want := range []string{"nn-n", "nn dd n", "n- d- n", "-d i n i i", "i d"} {
 		letters := strings.ReplaceAll(want, " ", "")
 		var batch []received
 		for _, kind := range letters {

@@ -48,8 +48,18 @@ func (s *Server) AddRoutes(mux *http.ServeMux) {
 	mux.HandleFunc("GET /api/configs/backend/{backend}", s.serveConfiguration)
 }
 
-// Wait returns once every socket has closed. An HTTP server does not wait for them when it stops.
-func (s *Server) Wait() { s.serving.Wait() }
+// Wait gives the sockets time to close. An HTTP server does not wait for them when it stops.
+func (s *Server) Wait() {
+	closed := make(chan struct{})
+	go func() {
+		s.serving.Wait()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(2 * closeTimeout):
+	}
+}
 
 // admit runs serve if the request could have opened a ListenerStream.
 func (s *Server) admit(req *http.Request, serve func(context.Context, *limits.Share) error) error {

@@ -19,11 +19,16 @@ import (
 // while it fetches a token, which it may try to do for a minute.
 const patience = 90 * time.Second
 
+// closeTimeout is how long it has to answer the closing of a socket.
+const closeTimeout = 5 * time.Second
+
 // A socket's reads and writes outlast the context of its handler. The library would drop the
 // connection when that ended, before the listener could be told why.
 type socket struct {
 	conn  *websocket.Conn
 	share *limits.Share
+	// deadlines are those of the connection beneath.
+	deadlines *http.ResponseController
 }
 
 // accept returns nil if the request is no handshake, which it has then answered.
@@ -33,7 +38,7 @@ func accept(w http.ResponseWriter, req *http.Request, share *limits.Share) *sock
 		return nil
 	}
 	conn.SetReadLimit(reports.TransportLimit)
-	return &socket{conn: conn, share: share}
+	return &socket{conn: conn, share: share, deadlines: http.NewResponseController(w)}
 }
 
 // read returns the next frame once the backend is within its rate.
@@ -76,5 +81,7 @@ func (s *socket) close(cause error) {
 	if status.Code(cause) == codes.Unavailable {
 		code = websocket.StatusTryAgainLater
 	}
+	// The library would wait for ever for the rest of a frame that has begun to arrive.
+	_ = s.deadlines.SetReadDeadline(time.Now().Add(closeTimeout))                            // The server's own writer supports it.
 	_ = s.conn.Close(code, safetext.Shorten(status.Convert(cause).Message(), longestReason)) // The listener may have gone.
 }
