@@ -26,6 +26,9 @@ const (
 	keepAtLeast = time.Hour
 )
 
+// raceWithin is how far apart two connections may date the messages that they are both writing.
+const raceWithin = time.Second
+
 // A Copy is a report as one record has it.
 type Copy struct {
 	*report.Report
@@ -65,31 +68,42 @@ func Drop(ctx context.Context, tx database.Tx, copies []Copy) ([]report.Report, 
 	}
 	counted := make([]report.Report, 0, len(copies))
 	for _, c := range copies {
-		if !c.needsReceipt() || l.counts(c) {
+		if !c.needsReceipt() {
 			counted = append(counted, *c.Report)
+		} else if received, counts := l.enter(c); counts {
+			r := *c.Report
+			r.Stamp = report.Stamp{Time: received, Received: received}
+			counted = append(counted, r)
 		}
 	}
 	return counted, l.save(ctx, tx)
 }
 
-func (l *ledger) counts(c Copy) bool {
+// enter says whether a copy counts, and as of when.
+//
+// An old connection can still be writing when the listener resends on a new one. Each writes a key's messages in
+// order, so one that has no receipt follows all that have, even if its time says otherwise.
+func (l *ledger) enter(c Copy) (received time.Time, counts bool) {
 	if known := l.receipts[c.id()]; known != nil {
 		if c.Opening && !known.opening {
 			known.opening = true
 			l.changed[known.id] = known
 		}
 		// The very same record may be read again, and then does no harm.
-		return c.Received.Equal(known.received)
-	}
-	// A gateway's write can land after the listener has begun to resend through another. It then loses to
-	// an earlier message that has a later time. Leaving it unnoted lets its own resend put that right.
-	if c.Received.Before(l.newestByKey[c.key()]) && !c.Reread {
-		return true
+		return c.Received, c.Received.Equal(known.received)
 	}
 	r := &receipt{id: c.id(), key: c.key(), received: c.Received, opening: c.Opening}
+	switch newest := l.newestByKey[r.key]; {
+	case c.Reread || c.Received.After(newest):
+	case newest.Sub(c.Received) < raceWithin:
+		r.received = newest.Add(time.Microsecond)
+	default:
+		// It may be a late write, or truly old, as a retried dead letter is. Without a receipt, a resend can still count.
+		return c.Received, true
+	}
 	l.receipts[r.id], l.changed[r.id] = r, r
 	l.newestByKey[r.key] = times.Latest(l.newestByKey[r.key], r.received)
-	return true
+	return r.received, true
 }
 
 func load(ctx context.Context, tx database.Tx, copies []Copy) (*ledger, error) {

@@ -70,6 +70,17 @@ func TestAWriteThatLandsLateDoesNotStopItsResend(t *testing.T) {
 	c.expect(t, "the second resend", []int{11}, copyOf("b", "y", 11))
 }
 
+func TestTwoConnectionsThatRaceKeepAKeysOrder(t *testing.T) {
+	c := newConsumer(t)
+	onOld := copyOf("b", "x", 10)
+	onOld.Received = onOld.Received.Add(5 * time.Millisecond)
+	counted := c.read(t, onOld, copyOf("b", "x", 10), copyOf("b", "y", 10))
+	if len(counted) != 2 || !counted[1].Time.After(onOld.Received) {
+		t.Errorf("y should count as later than x: %+v", counted)
+	}
+	c.expect(t, "the resend of y", nil, copyOf("b", "y", 20))
+}
+
 func TestARewindFindsResendsWhoseReceiptsAreGone(t *testing.T) {
 	c := newConsumer(t)
 	c.read(t, copyOf("b", "newest", 9))
