@@ -20,8 +20,8 @@ const (
 // full, each task waits with one message in hand. If acks then free several places at once, the first task fills them
 // all with newer messages, and the second sends its older one last. With only one place free, they take turns.
 //
-// So once the window is full, or may be because the socket is new, the pacer keeps it full. It lets go when an ack
-// brings fewer than two frames, since no two tasks can then be waiting. It is safe for concurrent use.
+// Frames that come together may be the start of a full window, so the pacer holds their acks until the burst ends. If the
+// window is full, it keeps it so, until an ack brings no frame or shows that there is one task. It is safe for concurrent use.
 type pacer struct {
 	mu sync.Mutex
 	// unacked mirrors the listener's own list, in which a message that is sent twice has one place.
@@ -32,18 +32,21 @@ type pacer struct {
 	// probed says that an ack has gone since the window filled, and answers counts the frames since the last one.
 	probed  bool
 	answers int
-	// oneSender is set once that has been seen. A connection never gains another.
-	oneSender bool
+	// loneAnswers counts the acks in a row that have each brought one frame.
+	loneAnswers int
 }
 
-func newPacer() *pacer { return &pacer{unacked: map[string]bool{}, holding: true} }
+// hasOneSenderLocked takes two acks to show, as a second task may have had nothing to send at the first. A connection never gains one.
+func (p *pacer) hasOneSenderLocked() bool { return p.loneAnswers >= 2 }
+
+func newPacer() *pacer { return &pacer{unacked: map[string]bool{}} }
 
 func (p *pacer) received(uuid string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.unacked[uuid] = true
 	p.answers++
-	p.holding = p.holding || (len(p.unacked) >= listenerWindow && !p.oneSender)
+	p.holding = p.holding || (len(p.unacked) > 1 && !p.hasOneSenderLocked())
 }
 
 // written returns the acks that may go now.
@@ -75,11 +78,14 @@ func (p *pacer) silence() <-chan time.Time {
 func (p *pacer) afterSilence() (acks []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	mayBeWaiting := p.answers > 1 && (p.probed || len(p.unacked) >= listenerWindow)
-	if mayBeWaiting {
+	if p.probed && p.answers == 1 {
+		p.loneAnswers++
+	} else {
+		p.loneAnswers = 0
+	}
+	if p.answers > 0 && len(p.unacked) >= listenerWindow && !p.hasOneSenderLocked() {
 		return []string{p.releaseLocked()}
 	}
-	p.oneSender = p.oneSender || (p.probed && p.answers == 1)
 	p.holding, p.probed = false, false
 	for len(p.due) > 0 {
 		acks = append(acks, p.releaseLocked())

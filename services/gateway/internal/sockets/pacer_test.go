@@ -61,8 +61,9 @@ func converse(t *testing.T, l *listener, random *rand.Rand) (silences int) {
 	p := newPacer()
 	var acked []string
 	for read := 0; read < len(l.sent) || len(acked) < read; {
-		fresh := l.sent[read:]
-		read = len(l.sent)
+		// Kafka may have the first frames of a burst before the rest have been read.
+		fresh := l.sent[read:min(len(l.sent), read+2+random.IntN(listenerWindow))]
+		read += len(fresh)
 		var acks []string
 		for _, uuid := range fresh {
 			p.received(uuid)
@@ -119,21 +120,35 @@ func TestPacedAcksKeepABacklogInOrder(t *testing.T) {
 }
 
 func TestPacingCostsFewSilences(t *testing.T) {
-	for _, c := range []struct{ senders, backlog, want int }{{1, 5, 1}, {1, 10_000, 2}, {2, 10_000, 2}} {
+	for _, c := range []struct{ senders, backlog, want int }{{1, 5, 1}, {1, 10_000, 3}, {2, 10_000, 2}} {
 		if got := converse(t, newListener(c.senders, backlogOf(c.backlog)), rand.New(rand.NewPCG(1, 0))); got != c.want {
 			t.Errorf("%+v took %d", c, got)
 		}
 	}
 }
 
-func TestAfterItsOpeningAQuietSocketIsAckedAtOnce(t *testing.T) {
+func TestALoneFrameIsAckedAtOnce(t *testing.T) {
 	p := newPacer()
-	p.received("first")
-	if acks := p.written("first"); acks != nil || p.silence() == nil || len(p.afterSilence()) != 1 {
-		t.Errorf("the first ack was not held until a silence: %v", acks)
+	for _, uuid := range backlogOf(3) {
+		p.received(uuid)
+		if acks := p.written(uuid); len(acks) != 1 || p.silence() != nil {
+			t.Errorf("the ack of %s was held: %v", uuid, acks)
+		}
 	}
-	p.received("second")
-	if acks := p.written("second"); len(acks) != 1 || p.silence() != nil {
-		t.Errorf("the second ack was held: %v", acks)
+}
+
+func TestOneFrameAfterAnAckDoesNotShowOneSender(t *testing.T) {
+	p := newPacer()
+	for _, uuid := range backlogOf(listenerWindow) {
+		p.received(uuid)
+	}
+	for _, uuid := range backlogOf(listenerWindow) {
+		p.written(uuid)
+	}
+	p.afterSilence()
+	p.received("alone")
+	p.written("alone")
+	if acks := p.afterSilence(); len(acks) != 1 {
+		t.Errorf("%d acks went together", len(acks))
 	}
 }
