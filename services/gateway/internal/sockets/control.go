@@ -2,7 +2,6 @@ package sockets
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"net/http"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"example.com/muster/services/gateway/internal/frames"
 	"example.com/muster/services/gateway/internal/gate"
 	"example.com/muster/services/gateway/internal/limits"
+	"example.com/muster/services/gateway/internal/reply"
 	"example.com/muster/services/internal/model/conditions"
 )
 
@@ -59,12 +59,10 @@ func (s *Server) serveConfiguration(w http.ResponseWriter, req *http.Request) {
 		return err
 	})
 	if err != nil {
-		refuse(w, err)
+		reply.Error(w, err)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	_ = json.NewEncoder(w).Encode(configuration) // The client has gone.
+	reply.JSON(w, configuration)
 }
 
 // nextRules waits until a backend's rules are known, and are other than those that it has.

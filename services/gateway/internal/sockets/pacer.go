@@ -36,10 +36,10 @@ type pacer struct {
 	loneAnswers int
 }
 
+func newPacer() *pacer { return &pacer{unacked: map[string]bool{}} }
+
 // hasOneSenderLocked takes two acks to show, as a second task may have had nothing to send at the first. A connection never gains one.
 func (p *pacer) hasOneSenderLocked() bool { return p.loneAnswers >= 2 }
-
-func newPacer() *pacer { return &pacer{unacked: map[string]bool{}} }
 
 func (p *pacer) received(uuid string) {
 	p.mu.Lock()

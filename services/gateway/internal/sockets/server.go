@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -23,6 +22,7 @@ import (
 	operatorpb "example.com/muster/proto/operator"
 	"example.com/muster/services/gateway/internal/backends"
 	"example.com/muster/services/gateway/internal/limits"
+	"example.com/muster/services/gateway/internal/reply"
 	"example.com/muster/services/gateway/internal/reports"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/client/callmeta"
@@ -84,7 +84,7 @@ func (s *Server) socketHandler(serve func(context.Context, *socket) error) http.
 		s.serving.Add(1)
 		defer s.serving.Done()
 		if mayBeRebound(req) {
-			refuse(w, status.Error(codes.PermissionDenied, "a web page may not open this socket"))
+			reply.Error(w, status.Error(codes.PermissionDenied, "a web page may not open this socket"))
 			return
 		}
 		var opened *socket
@@ -99,7 +99,7 @@ func (s *Server) socketHandler(serve func(context.Context, *socket) error) http.
 		if opened != nil {
 			opened.close(err)
 		} else if err != nil {
-			refuse(w, err)
+			reply.Error(w, err)
 		}
 	}
 }
@@ -109,8 +109,4 @@ func (s *Server) socketHandler(serve func(context.Context, *socket) error) http.
 func mayBeRebound(req *http.Request) bool {
 	host := (&url.URL{Host: req.Host}).Hostname()
 	return req.Header.Get("Origin") != "" && net.ParseIP(host) == nil && !strings.EqualFold(host, "localhost")
-}
-
-func refuse(w http.ResponseWriter, err error) {
-	http.Error(w, status.Convert(err).Message(), runtime.HTTPStatusFromCode(status.Code(err)))
 }

@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/gateway/internal/reply"
 	"example.com/muster/services/internal/base/auth"
 )
 
@@ -63,10 +62,8 @@ type tokenBody struct {
 func (e Exchange) answer(w http.ResponseWriter, req *http.Request, token string) {
 	jwt, _, err := e.Agents.Exchange(req.Context(), strings.TrimSpace(token))
 	if err != nil {
-		http.Error(w, status.Convert(err).Message(), runtime.HTTPStatusFromCode(status.Code(err)))
+		reply.Error(w, err)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	_ = json.NewEncoder(w).Encode(tokenBody{jwt}) // The client has gone.
+	reply.JSON(w, tokenBody{jwt})
 }
