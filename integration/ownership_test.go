@@ -44,7 +44,8 @@ func TestEachRoleReachesOnlyWhatIsItsOwn(t *testing.T) {
 		}
 		for _, r := range relations {
 			name, own := pgx.Identifier{r.Schema, r.Name}.Sanitize(), r.Schema == service.Schema()
-			check("SELECT FROM "+name, own || service == stack.API && r.IsView && strings.HasPrefix(r.Name, "v1_"))
+			published := r.IsView && (strings.HasPrefix(r.Name, "v1_") || strings.HasPrefix(r.Name, "api_"))
+			check("SELECT FROM "+name, own || service == stack.API && published)
 			if !r.IsView {
 				check("DELETE FROM "+name+" WHERE false", own)
 			}

@@ -1,14 +1,12 @@
 package capacity_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
@@ -41,11 +39,28 @@ func encode(t *testing.T, text string) []byte {
 	return encoded
 }
 
-func parse(t *testing.T, q capacity.Quantities) capacity.Resources {
+// parse leaves the usage unknown if that is "?".
+func parse(t *testing.T, gpus capacity.GPUs, allocatable, usage, nonWorkflow string) capacity.Resources {
 	t.Helper()
-	parsed, err := capacity.NewParser().Parse(q)
+	parser := capacity.NewParser()
+	parsed, err := parser.ParseResources(encode(t, allocatable), gpus)
 	expect(t, "error", err, nil)
+	if usage != "?" {
+		used, err := parser.ParseUsage(encode(t, usage), encode(t, nonWorkflow))
+		expect(t, "error", err, nil)
+		parsed.SetUsage(used)
+	}
 	return parsed
+}
+
+func each(nodes ...capacity.Node) iter.Seq[*capacity.Node] {
+	return func(yield func(*capacity.Node) bool) {
+		for _, n := range nodes {
+			if !yield(&n) {
+				return
+			}
+		}
+	}
 }
 
 // gpusOf is what node-state would have stored.
@@ -57,11 +72,7 @@ func gpusOf(labels map[string]string, allocatable string) capacity.GPUs {
 // node has unknown usage if that is "?".
 func node(t *testing.T, state fleet.NodeState, allocatable, usage, nonWorkflow string, pools ...string) capacity.Node {
 	t.Helper()
-	q := capacity.Quantities{Allocatable: encode(t, allocatable), NonWorkflow: encode(t, nonWorkflow), GPUs: gpusOf(nil, allocatable)}
-	if usage != "?" {
-		q.Usage = encode(t, usage)
-	}
-	n := capacity.Node{State: state, Resources: parse(t, q)}
+	n := capacity.Node{State: state, Resources: parse(t, gpusOf(nil, allocatable), allocatable, usage, nonWorkflow)}
 	for _, place := range pools {
 		n.Pools = append(n.Pools, &musterv1.PoolPlatform{Pool: place[:1], Platform: place[1:]})
 	}
@@ -89,7 +100,7 @@ func TestEveryGPUIsCountedOnce(t *testing.T) {
 	}
 	byPool, err := capacity.GroupBy([]string{"pool"})
 	expect(t, "error", err, nil)
-	sums := capacity.Sum(nodes, byPool)
+	sums := capacity.Sum(each(nodes...), byPool)
 	total := sums.GetTotal()
 	expect(t, "GPUs", total.GetGpus(), &musterv1.Amounts{
 		Allocatable: 133, Workflow: 9, Other: 1, Free: 6, Unknown: 5, Cordoned: 16, Unavailable: 32, Stale: 64, Requested: 14,
@@ -104,7 +115,7 @@ func TestEveryGPUIsCountedOnce(t *testing.T) {
 		inPool[g.GetPool()] = g.GetGpus().GetAllocatable()
 	}
 	expect(t, "GPUs by pool", inPool, map[string]float64{"": 119, "a": 14, "b": 8})
-	expect(t, "the map", capacity.Map(nodes), []*musterv1.NodeMap{{
+	expect(t, "the map", capacity.Map(each(nodes...)), []*musterv1.NodeMap{{
 		Hostnames: make([]string, 9), States: "aaaaaacus",
 		Gpus: []int32{8, 6, 4, 1, 0, 2, 16, 32, 64}, GpusUsed: []int32{3, 8, -1, -1, 0, 1, 2, 0, 0}, FreeGpus: 6,
 	}})
@@ -114,30 +125,26 @@ func TestEveryGPUIsCountedOnce(t *testing.T) {
 }
 
 func TestWithheldGPUsCountAsUnavailableUnlessTheirNodeIsStale(t *testing.T) {
-	sixOfEight := parse(t, capacity.Quantities{
-		GPUs:        capacity.GPUs{Installed: 8, Allocatable: 6},
-		Allocatable: encode(t, "gpu=6"),
-		Usage:       encode(t, ""),
-	})
+	sixOfEight := parse(t, capacity.GPUs{Installed: 8, Allocatable: 6}, "gpu=6", "", "")
 	nodes := []capacity.Node{{State: fleet.NodeAvailable, Resources: sixOfEight}, {State: fleet.NodeStale, Resources: sixOfEight}}
-	total := capacity.Sum(nodes, capacity.Grouping{}).GetTotal()
+	total := capacity.Sum(each(nodes...), capacity.Grouping{}).GetTotal()
 	expect(t, "GPUs", total.GetGpus(), &musterv1.Amounts{Allocatable: 16, Free: 6, Unavailable: 2, Stale: 8})
 	expect(t, "the resource", total.GetResources()[gpu], &musterv1.Amounts{Allocatable: 12, Free: 6, Stale: 6})
 }
 
 func TestReplicasAddUpToTheirGPUsAndFitNoTaskOfWholeOnes(t *testing.T) {
 	gpus := gpusOf(map[string]string{gpu + ".replicas": "3"}, "gpu=12")
-	thirds := parse(t, capacity.Quantities{GPUs: gpus, Allocatable: encode(t, "gpu=12"), Usage: encode(t, "gpu=4")})
+	thirds := parse(t, gpus, "gpu=12", "gpu=4", "")
 	nodes := slices.Repeat([]capacity.Node{{State: fleet.NodeAvailable, Resources: thirds}}, 3)
-	total := capacity.Sum(nodes, capacity.Grouping{}).GetTotal()
+	total := capacity.Sum(each(nodes...), capacity.Grouping{}).GetTotal()
 	expect(t, "GPUs", total.GetGpus(), &musterv1.Amounts{Allocatable: 12, Workflow: 4, Free: 8, Requested: 4})
 	expect(t, "the resource", total.GetResources()[gpu], &musterv1.Amounts{Allocatable: 36, Workflow: 12, Free: 24, Requested: 12})
-	expect(t, "GPUs in use on the map", capacity.Map(nodes)[0].GetGpusUsed(), []int32{2, 2, 2})
-	expect(t, "exactly", capacity.Map(nodes)[0].GetExactGpusUsed(), []float64{1.333333, 1.333333, 1.333333})
-	expect(t, "free GPUs on the map", capacity.Map(nodes)[0].GetFreeGpus(), 8)
+	expect(t, "GPUs in use on the map", capacity.Map(each(nodes...))[0].GetGpusUsed(), []int32{2, 2, 2})
+	expect(t, "exactly", capacity.Map(each(nodes...))[0].GetExactGpusUsed(), []float64{1.333333, 1.333333, 1.333333})
+	expect(t, "free GPUs on the map", capacity.Map(each(nodes...))[0].GetFreeGpus(), 8)
 	shape, err := capacity.ParseShape(amounts("gpu=1"))
 	expect(t, "error", err, nil)
-	expect(t, "the fit", shape.Fit(nodes, ""), &musterv1.FitResponse{Excluded: map[string]int32{"shared GPUs": 3}})
+	expect(t, "the fit", shape.Fit(each(nodes...), ""), &musterv1.FitResponse{Excluded: map[string]int32{"shared GPUs": 3}})
 }
 
 func TestGPUsThatDRAOffersInSlicesFitNoTaskOfWholeOnes(t *testing.T) {
@@ -146,13 +153,13 @@ func TestGPUsThatDRAOffersInSlicesFitNoTaskOfWholeOnes(t *testing.T) {
 	for divided, want := range map[string]int64{"": 8, "3": 5, "8": 0, "9": 0} {
 		n := node(t, fleet.NodeAvailable, "dra=8", "", "")
 		n.DividedByDRA = divided
-		expect(t, "tasks beside "+divided+" divided GPUs", shape.Fit([]capacity.Node{n}, "").GetTasks(), want)
+		expect(t, "tasks beside "+divided+" divided GPUs", shape.Fit(each(n), "").GetTasks(), want)
 	}
 }
 
 func TestSumsMayExceed64Bits(t *testing.T) {
 	huge := node(t, fleet.NodeAvailable, "storage=4Ei", "", "")
-	total := capacity.Sum([]capacity.Node{huge, huge, huge, huge}, capacity.Grouping{}).GetTotal()
+	total := capacity.Sum(each(huge, huge, huge, huge), capacity.Grouping{}).GetTotal()
 	expect(t, "free bytes", total.GetResources()["storage"].GetFree(), 1<<64)
 }
 
@@ -180,7 +187,7 @@ func TestFitTakesEachShareFromItsDevice(t *testing.T) {
 		for request, want := range c.tasks {
 			shape, err := capacity.ParseShape(amounts("gpu=" + request))
 			expect(t, "error", err, nil)
-			expect(t, fmt.Sprint("tasks of ", request, " after ", c.name), shape.Fit([]capacity.Node{n}, "").GetTasks(), want)
+			expect(t, fmt.Sprint("tasks of ", request, " after ", c.name), shape.Fit(each(n), "").GetTasks(), want)
 		}
 	}
 }
@@ -214,10 +221,10 @@ func TestFit(t *testing.T) {
 	} {
 		shape, err := capacity.ParseShape(amounts(c.shape))
 		expect(t, "error", err, nil)
-		fit := shape.Fit([]capacity.Node{
+		fit := shape.Fit(each(
 			node(t, fleet.NodeAvailable, c.allocatable, c.usage, ""),
 			node(t, fleet.NodeCordoned, c.allocatable, "", ""),
-		}, "")
+		), "")
 		excluded := map[string]int32{"cordoned": 1}
 		if c.whyNone != "" {
 			excluded[c.whyNone] = 1
@@ -229,28 +236,5 @@ func TestFit(t *testing.T) {
 		if _, err := capacity.ParseShape(amounts(shape)); err == nil {
 			t.Errorf("the shape %q was accepted", shape)
 		}
-	}
-}
-
-func TestOnlyReadsOfALargeFleetAreKept(t *testing.T) {
-	for size, want := range map[int][]int{10: {1, 2, 3}, 100_000: {1, 1, 2}} {
-		synctest.Test(t, func(t *testing.T) {
-			var (
-				cache capacity.Cache
-				loads int
-				after []int
-			)
-			for _, pause := range []time.Duration{0, time.Second, 2 * time.Second} {
-				time.Sleep(pause)
-				_, err := cache.Nodes(t.Context(), "key", func(context.Context) ([]capacity.Node, error) {
-					time.Sleep(time.Second)
-					loads++
-					return make([]capacity.Node, size), nil
-				})
-				expect(t, "error", err, nil)
-				after = append(after, loads)
-			}
-			expect(t, "loads", after, want)
-		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -80,11 +81,10 @@ func (k placeKey) place(tasks, nodes int) *musterv1.FitPlace {
 
 // Fit counts the tasks that would fit. A task is never split between nodes. If label is not empty, each of its
 // values is a place of its own.
-func (s Shape) Fit(nodes []Node, label string) *musterv1.FitResponse {
+func (s Shape) Fit(nodes iter.Seq[*Node], label string) *musterv1.FitResponse {
 	resp := &musterv1.FitResponse{Excluded: map[string]int32{}}
 	places := map[placeKey]*musterv1.FitPlace{}
-	for i := range nodes {
-		n := &nodes[i]
+	for n := range nodes {
 		tasks, whyNone := s.fitOn(n)
 		if tasks == 0 {
 			exclude(resp, n, whyNone)
@@ -170,8 +170,7 @@ func (n *Node) supplyOf(resource string) (have, used int64, known bool) {
 	if n.DividedByDRA != "" && resource == plain {
 		have = min(have, resources.Undivided(byDRA.value, n.DividedByDRA))
 	}
-	requested, known := n.gpusIn(n.usage)
-	return have, int64(requested.Milli()), known
+	return have, int64(n.requestedGPUs.Milli()), n.gpusKnown
 }
 
 // A Share is the part of one GPU that a job holds.

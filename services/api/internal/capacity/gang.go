@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -11,7 +12,7 @@ import (
 
 // FitGang lists the places that have room for a whole gang, in the order in which the scheduler would take them.
 // If label is not empty, the gang requires one domain of it.
-func (s Shape) FitGang(nodes []Node, label string, replicas int) *musterv1.FitResponse {
+func (s Shape) FitGang(nodes iter.Seq[*Node], label string, replicas int) *musterv1.FitResponse {
 	// The scheduler takes a flagged node only if the gang fits nowhere without one.
 	resp := s.fitGang(nodes, label, replicas, false)
 	if len(resp.GetPlaces()) == 0 && resp.GetExcluded()[flagged] > 0 {
@@ -25,12 +26,11 @@ const flagged = "flagged"
 // A gangSite's hosts each have the key of the site in place of a node.
 type gangSite = topology.Site[placeKey]
 
-func (s Shape) fitGang(nodes []Node, label string, replicas int, useFlagged bool) *musterv1.FitResponse {
+func (s Shape) fitGang(nodes iter.Seq[*Node], label string, replicas int, useFlagged bool) *musterv1.FitResponse {
 	resp := &musterv1.FitResponse{Excluded: map[string]int32{}}
 	usesGPUs := slices.ContainsFunc(s, func(a amount) bool { return resources.UsesGPU(a.resource) })
 	byKey := map[placeKey]gangSite{}
-	for i := range nodes {
-		n := &nodes[i]
+	for n := range nodes {
 		tasks, whyNone := s.fitOn(n)
 		switch {
 		case tasks == 0:

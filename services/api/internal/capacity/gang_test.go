@@ -56,7 +56,7 @@ func TestWhereAGangFits(t *testing.T) {
 	} {
 		shape, err := capacity.ParseShape(amounts(c.request))
 		expect(t, "error", err, nil)
-		resp := shape.FitGang(nodes, c.label, c.replicas)
+		resp := shape.FitGang(each(nodes...), c.label, c.replicas)
 		got := describe(resp.GetPlaces()...)
 		if resp.GetRoomiest() != nil {
 			got += "at most " + describe(resp.GetRoomiest())
@@ -69,13 +69,13 @@ func TestFitAndCapacityByALabel(t *testing.T) {
 	nodes := fabric(t, "H", "b1 a1 a2! -")
 	shape, err := capacity.ParseShape(amounts("gpu=4"))
 	expect(t, "error", err, nil)
-	expect(t, "the places", describe(shape.Fit(nodes, spine).GetPlaces()...), "H:spine=a:4 H:spine=b:2 H::2")
-	expect(t, "what a gang leaves out", shape.FitGang(nodes, spine, 2).GetExcluded(), map[string]int32{"flagged": 1, "without the label": 1})
+	expect(t, "the places", describe(shape.Fit(each(nodes...), spine).GetPlaces()...), "H:spine=a:4 H:spine=b:2 H::2")
+	expect(t, "what a gang leaves out", shape.FitGang(each(nodes...), spine, 2).GetExcluded(), map[string]int32{"flagged": 1, "without the label": 1})
 
 	grouping, err := capacity.GroupBy([]string{"label:" + spine, "label:absent"})
 	expect(t, "error", err, nil)
 	var free []string
-	for _, g := range capacity.Sum(nodes, grouping).GetGroups() {
+	for _, g := range capacity.Sum(each(nodes...), grouping).GetGroups() {
 		free = append(free, fmt.Sprint(g.GetLabels()[spine], g.GetLabels()["absent"], ":", g.GetGpus().GetFree()))
 	}
 	expect(t, "the free GPUs", free, []string{":8", "a:16", "b:8"})

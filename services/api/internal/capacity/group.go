@@ -75,7 +75,8 @@ func (k groupKey) compare(other groupKey) int {
 		cmp.Compare(k.platform, other.platform), cmp.Compare(k.gpuModel, other.gpuModel), cmp.Compare(k.labels, other.labels))
 }
 
-func (g Grouping) keysOf(n *Node) (keys []groupKey) {
+// keysOf puts the groups of a node in keys, which must be empty.
+func (g Grouping) keysOf(n *Node, keys []groupKey) []groupKey {
 	var key groupKey
 	if g.backend {
 		key.backend = n.Backend
@@ -87,7 +88,7 @@ func (g Grouping) keysOf(n *Node) (keys []groupKey) {
 		key.labels += n.Labels[label] + "\x00"
 	}
 	if !g.pool || len(n.Pools) == 0 {
-		return []groupKey{key}
+		return append(keys, key)
 	}
 	for _, p := range n.Pools {
 		key.pool = p.GetPool()

@@ -1,58 +1,60 @@
 package capacity
 
 import (
+	"iter"
 	"math"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/resources"
 )
 
 // unknownUse stands in the map for a node whose use of GPUs is not known.
 const unknownUse = -1
 
-// Map lays out nodes that are in order of backend and hostname.
-func Map(nodes []Node) (maps []*musterv1.NodeMap) {
-	for len(nodes) > 0 {
-		end := 1
-		for end < len(nodes) && nodes[end].Backend == nodes[0].Backend {
-			end++
+// Map lays out nodes, by backend.
+func Map(nodes iter.Seq[*Node]) []*musterv1.NodeMap {
+	var backends []*backendMap
+	for n := range nodes {
+		if len(backends) == 0 || backends[len(backends)-1].Backend != n.Backend {
+			backends = append(backends, &backendMap{NodeMap: &musterv1.NodeMap{Backend: n.Backend}})
 		}
-		maps = append(maps, mapBackend(nodes[:end]))
-		nodes = nodes[end:]
+		backends[len(backends)-1].add(n)
 	}
-	return maps
+	return xslices.Map(backends, (*backendMap).finish)
 }
 
-func mapBackend(nodes []Node) *musterv1.NodeMap {
-	m := &musterv1.NodeMap{Backend: nodes[0].Backend}
-	var (
-		stateInitials []byte
-		states        gpuStates
-		hasFractions  bool
-	)
-	for i := range nodes {
-		n := &nodes[i]
-		states.add(n)
-		stateInitials = append(stateInitials, n.State[0])
-		m.Hostnames = append(m.Hostnames, n.Hostname)
+type backendMap struct {
+	*musterv1.NodeMap
+	stateInitials []byte
+	states        gpuStates
+	hasFractions  bool
+}
 
-		allocatable, used := n.layout.Allocatable.InUnits(), float64(unknownUse)
-		usedDevices := int32(unknownUse)
-		if gpus, known := n.gpusIn(n.usage); known {
-			used, usedDevices = gpus.InUnits(), devices(gpus)
-		}
-		hasFractions = hasFractions || allocatable != math.Ceil(allocatable) || used != math.Ceil(used)
-		m.Gpus = append(m.Gpus, devices(n.layout.Allocatable))
-		m.GpusUsed = append(m.GpusUsed, usedDevices)
-		m.ExactGpus = append(m.ExactGpus, sixPlaces(allocatable))
-		m.ExactGpusUsed = append(m.ExactGpusUsed, sixPlaces(used))
+func (m *backendMap) add(n *Node) {
+	m.states.add(n)
+	m.stateInitials = append(m.stateInitials, n.State[0])
+	m.Hostnames = append(m.Hostnames, n.Hostname)
+
+	allocatable, used := n.layout.Allocatable.InUnits(), float64(unknownUse)
+	usedDevices := int32(unknownUse)
+	if n.gpusKnown {
+		used, usedDevices = n.requestedGPUs.InUnits(), devices(n.requestedGPUs)
 	}
-	if !hasFractions {
+	m.hasFractions = m.hasFractions || allocatable != math.Ceil(allocatable) || used != math.Ceil(used)
+	m.Gpus = append(m.Gpus, devices(n.layout.Allocatable))
+	m.GpusUsed = append(m.GpusUsed, usedDevices)
+	m.ExactGpus = append(m.ExactGpus, sixPlaces(allocatable))
+	m.ExactGpusUsed = append(m.ExactGpusUsed, sixPlaces(used))
+}
+
+func (m *backendMap) finish() *musterv1.NodeMap {
+	if !m.hasFractions {
 		m.ExactGpus, m.ExactGpusUsed = nil, nil
 	}
-	m.States = string(stateInitials)
-	m.FreeGpus = states.free.InUnits()
-	return m
+	m.States = string(m.stateInitials)
+	m.FreeGpus = m.states.free.InUnits()
+	return m.NodeMap
 }
 
 // devices is the fewest whole GPUs that hold so many.

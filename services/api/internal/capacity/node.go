@@ -6,13 +6,20 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
+	"unique"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/resources"
 )
 
-// A Node holds the part of a node's description that capacity depends on.
+// A Node holds the part of a node's description that capacity depends on. Its slices and maps are shared by
+// the nodes that are alike.
+//
+// A sequence of nodes is in order of backend and hostname. It may give the same Node each time, overwritten.
 type Node struct {
 	fleet.NodeKey
 	Resources
@@ -23,8 +30,9 @@ type Node struct {
 	Cordoned bool
 	GPUModel string
 	Pools    []*musterv1.PoolPlatform
-	// Labels has only those that were asked for. It is shared by the nodes that have the same ones.
+	// Labels has only those that were asked for.
 	Labels map[string]string
+	Taints []*operatorpb.Taint
 	// Flagged says that the node keeps failing. Only FitGang needs it.
 	Flagged bool
 	// Taint is one that keeps away the task that is being fitted, as KEY[=VALUE]:EFFECT, or empty.
@@ -35,21 +43,46 @@ type Node struct {
 	DividedByDRA string
 }
 
+// PoolPlatforms reads names of the form POOL/PLATFORM.
+func PoolPlatforms(names []string) []*musterv1.PoolPlatform {
+	return xslices.Map(names, func(name string) *musterv1.PoolPlatform {
+		pool, platform, _ := strings.Cut(name, "/")
+		return &musterv1.PoolPlatform{Pool: pool, Platform: platform}
+	})
+}
+
 // Resources are what a node offers, and what its pods request.
 type Resources struct {
-	allocatable, usage, nonWorkflow amounts
-	usageKnown                      bool
-	// layout is shared by the nodes that are alike.
-	layout *resources.Layout
+	allocatable amounts
+	layout      *resources.Layout
+	Usage
+	// requestedGPUs is the usage in physical GPUs, as far as it can be read. If it all can, gpusKnown is set.
+	requestedGPUs resources.GPUCount
+	gpusKnown     bool
+}
+
+// Usage is what a node's pods request. The zero value is unknown.
+type Usage struct {
+	usage, nonWorkflow amounts
+	usageKnown         bool
+}
+
+// SetUsage replaces the usage.
+func (r *Resources) SetUsage(u Usage) {
+	r.Usage = u
+	r.requestedGPUs, r.gpusKnown = r.gpusIn(u.usage)
 }
 
 // gpusIn turns the node's usage, or a part of it, into physical GPUs.
 func (r *Resources) gpusIn(usage amounts) (gpus resources.GPUCount, known bool) {
 	known = r.usageKnown
 	for _, a := range usage {
-		if a.countsGPUs {
+		if !a.countsGPUs {
+			continue
+		}
+		known = known && !a.invalid
+		if a.value != 0 {
 			gpus += r.layout.GPUsOf(a.resource, resources.InThousandths(a.resource, a.value))
-			known = known && !a.invalid
 		}
 	}
 	return gpus, known
@@ -76,6 +109,8 @@ func amountsOf(quantities map[string]string) amounts {
 	parsed := make(amounts, 0, len(quantities))
 	for resource, text := range quantities {
 		value, ok := resources.LargeAmount(resource, text)
+		// Names that share their bytes take less memory, and are quicker to compare.
+		resource = unique.Make(resource).Value()
 		parsed = append(parsed, amount{resource: resource, value: value, invalid: !ok, countsGPUs: resources.CountsGPUs(resource)})
 	}
 	return parsed
@@ -95,12 +130,6 @@ func (list amounts) hasInvalid() bool {
 	return slices.ContainsFunc(list, func(a amount) bool { return a.invalid })
 }
 
-// Quantities are a node's JSON objects of resource names and quantities. Usage is nil if it is unknown.
-type Quantities struct {
-	Allocatable, Usage, NonWorkflow []byte
-	GPUs                            GPUs
-}
-
 // GPUs are a node's physical GPUs, as node-state has counted them. That spares reading every node's labels.
 type GPUs struct {
 	Model                  string
@@ -113,39 +142,24 @@ type GPUs struct {
 type Parser struct {
 	objects map[string]amounts
 	layouts map[GPUs]*resources.Layout
-	labels  map[string]map[string]string
 }
 
 // NewParser returns a parser for one read of the fleet.
 func NewParser() *Parser {
-	return &Parser{objects: map[string]amounts{}, layouts: map[GPUs]*resources.Layout{}, labels: map[string]map[string]string{}}
+	return &Parser{objects: map[string]amounts{}, layouts: map[GPUs]*resources.Layout{}}
 }
 
-// Parse reads one node's quantities.
-func (p *Parser) Parse(q Quantities) (Resources, error) {
-	allocatable, allocatableErr := p.parseObject(q.Allocatable)
-	usage, usageErr := p.parseObject(q.Usage)
-	nonWorkflow, nonWorkflowErr := p.parseObject(q.NonWorkflow)
-	return Resources{
-		allocatable: allocatable,
-		layout:      p.layoutOf(q.GPUs),
-		usage:       usage,
-		nonWorkflow: nonWorkflow,
-		usageKnown:  q.Usage != nil,
-	}, errors.Join(allocatableErr, usageErr, nonWorkflowErr)
+// ParseResources reads a JSON object of resource names and quantities. The usage is left unknown.
+func (p *Parser) ParseResources(allocatable []byte, gpus GPUs) (Resources, error) {
+	parsed, err := p.parseObject(allocatable)
+	return Resources{allocatable: parsed, layout: p.layoutOf(gpus)}, err
 }
 
-// ParseLabels reads a JSON object of labels, which may be nil.
-func (p *Parser) ParseLabels(object []byte) (map[string]string, error) {
-	labels, known := p.labels[string(object)]
-	if known || object == nil {
-		return labels, nil
-	}
-	if err := json.Unmarshal(object, &labels); err != nil {
-		return nil, err
-	}
-	p.labels[string(object)] = labels
-	return labels, nil
+// ParseUsage reads two such objects. usage is nil if it is unknown.
+func (p *Parser) ParseUsage(usage, nonWorkflow []byte) (Usage, error) {
+	all, allErr := p.parseObject(usage)
+	others, othersErr := p.parseObject(nonWorkflow)
+	return Usage{usage: all, nonWorkflow: others, usageKnown: usage != nil}, errors.Join(allErr, othersErr)
 }
 
 func (p *Parser) layoutOf(gpus GPUs) *resources.Layout {

@@ -28,8 +28,9 @@ func (s *gpuStates) add(n *Node) {
 		Unready:     n.State == fleet.NodeUnavailable && !n.Ready,
 		Available:   n.State == fleet.NodeAvailable,
 		Cordoned:    n.State == fleet.NodeCordoned,
+		Requested:   n.requestedGPUs,
+		UsageKnown:  n.gpusKnown,
 	}
-	standing.Requested, standing.UsageKnown = n.gpusIn(n.usage)
 	for _, share := range standing.Divide() {
 		switch share.State {
 		case timeline.Requested:

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -10,21 +11,24 @@ import (
 )
 
 // Sum adds nodes up by group, and in all.
-func Sum(nodes []Node, g Grouping) *musterv1.GetCapacityResponse {
+func Sum(nodes iter.Seq[*Node], g Grouping) *musterv1.GetCapacityResponse {
 	total := newTally()
 	groups := map[groupKey]*tally{}
 	grouped := g.backend || g.pool || g.gpuModel || len(g.Labels) > 0
-	for i := range nodes {
-		n := &nodes[i]
+	var keys []groupKey
+	for n := range nodes {
 		total.add(n)
 		if !grouped {
 			continue
 		}
-		for _, key := range g.keysOf(n) {
-			if groups[key] == nil {
-				groups[key] = newTally()
+		keys = g.keysOf(n, keys[:0])
+		for _, key := range keys {
+			group := groups[key]
+			if group == nil {
+				group = newTally()
+				groups[key] = group
 			}
-			groups[key].add(n)
+			group.add(n)
 		}
 	}
 	resp := &musterv1.GetCapacityResponse{Total: total.capacity(groupKey{})}
@@ -58,18 +62,33 @@ type sums [partCount]float64
 type tally struct {
 	nodes     *musterv1.NodeCounts
 	resources map[string]*sums
+	// first repeats the first few resources. Most fleets have no more, and hashing their names takes a fifth of a sum's time.
+	first []namedSums
 	// gpus are physical GPUs, in the steps of a resources.GPUCount. The resources are as reported.
 	gpus   sums
 	states gpuStates
 }
 
+type namedSums struct {
+	resource string
+	sums     *sums
+}
+
 func newTally() *tally { return &tally{nodes: &musterv1.NodeCounts{}, resources: map[string]*sums{}} }
 
 func (t *tally) of(resource string) *sums {
+	for _, named := range t.first {
+		if named.resource == resource {
+			return named.sums
+		}
+	}
 	s := t.resources[resource]
 	if s == nil {
 		s = &sums{}
 		t.resources[resource] = s
+		if len(t.first) < 12 {
+			t.first = append(t.first, namedSums{resource, s})
+		}
 	}
 	return s
 }
@@ -122,14 +141,13 @@ func (t *tally) addAllocatable(n *Node, undivided part) {
 
 func (t *tally) addGPUs(n *Node, undivided, withheldPart part) {
 	t.gpus.addTo(withheldPart, int64(n.layout.Withheld()))
-	used, known := n.gpusIn(n.usage)
-	t.gpus[requested] += float64(used)
-	if n.State != fleet.NodeAvailable || !known {
+	t.gpus[requested] += float64(n.requestedGPUs)
+	if n.State != fleet.NodeAvailable || !n.gpusKnown {
 		t.gpus.addTo(undivided, int64(n.layout.Allocatable))
 		return
 	}
 	byOthers, _ := n.gpusIn(n.nonWorkflow)
-	t.gpus.split(int64(n.layout.Allocatable), int64(used), int64(byOthers))
+	t.gpus.split(int64(n.layout.Allocatable), int64(n.requestedGPUs), int64(byOthers))
 }
 
 // addTo puts all that a node has in one part.

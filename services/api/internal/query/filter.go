@@ -97,7 +97,11 @@ func (f *Filter) UnfinishedAt(since *timestamppb.Timestamp) error {
 	return nil
 }
 
-func (f *Filter) clone() *Filter {
+// IsEmpty says whether the filter has no condition.
+func (f *Filter) IsEmpty() bool { return len(f.conditions) == 0 }
+
+// Clone returns a filter that can be added to without changing f.
+func (f *Filter) Clone() *Filter {
 	return &Filter{conditions: slices.Clone(f.conditions), args: maps.Clone(f.args)}
 }
 

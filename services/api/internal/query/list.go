@@ -90,12 +90,12 @@ func (l List[R, M]) split(f *Filter, key []string) (later, earlier *Filter) {
 	if key == nil {
 		return f, nil
 	}
-	later = f.clone()
+	later = f.Clone()
 	values := make([]string, len(key))
 	for i, column := range l.Key {
 		values[i] = later.Param(key[i]) + "::text::" + column.Type
 	}
-	earlier = later.clone()
+	earlier = later.Clone()
 	follows, precedes := ">", "<="
 	if l.Descending {
 		follows, precedes = "<", ">="

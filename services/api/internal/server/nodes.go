@@ -6,6 +6,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/api/internal/capacity"
 	"example.com/muster/services/api/internal/query"
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/model/fleet"
@@ -46,7 +47,6 @@ const (
 			WHERE (t.backend, t.node) = (n.backend, n.hostname) AND t.finished_at IS NULL) t
 		) END`
 	occupantsIfDraining = `CASE WHEN c.drain THEN u.occupants END`
-	nodeIsReady         = `(n.available OR n.conditions @> '["` + fleet.ReadyCondition + `"]')`
 	// A cordon in Muster outlasts a node's removal, but one in Kubernetes goes with the node.
 	nodeIsCordoned = `(n.cordoned OR (n.present AND n.taints @> '[{"key": "` + fleet.CordonTaint + `"}]'))`
 	poolsOfNode    = `ARRAY(
@@ -95,7 +95,7 @@ func (r *nodeRow) columns() database.Columns {
 func (r *nodeRow) item(caller auth.Caller) *musterv1.Node {
 	n := &r.node
 	n.Stale = fleet.NodeState(n.GetState()) == fleet.NodeStale
-	n.Pools = poolPlatforms(r.pools)
+	n.Pools = capacity.PoolPlatforms(r.pools)
 	n.Gpus = gpuCounts(n)
 	if r.cordon.GetTime() != nil {
 		n.Cordon = &r.cordon
@@ -125,10 +125,11 @@ func (r *nodeRow) item(caller auth.Caller) *musterv1.Node {
 
 // ListNodes returns a page of nodes, each with its usage.
 func (s *Server) ListNodes(ctx context.Context, req *musterv1.ListNodesRequest) (*musterv1.ListNodesResponse, error) {
-	f, _, err := s.selectNodes(ctx, req)
+	selected, err := s.selectNodes(ctx, req)
 	if err != nil {
 		return nil, err
 	}
+	f := selected.filter()
 	f.Equal("n.hostname", req.GetHostname())
 	f.Search(req.GetSearch(), query.NodeName(req.GetSearch(), "n.backend", "n.hostname"))
 	states, err := query.ParseStates(req.GetState(), fleet.NodeStates)
@@ -144,7 +145,7 @@ func (s *Server) ListNodes(ctx context.Context, req *musterv1.ListNodesRequest) 
 		f.Add(nodeIsCordoned)
 	}
 	if req.GetGpus() != "" {
-		if err := s.keepNodesWithGPUs(ctx, f, req.GetGpus()); err != nil {
+		if err := s.keepNodesWithGPUs(ctx, f, selected, req.GetGpus()); err != nil {
 			return nil, err
 		}
 	}

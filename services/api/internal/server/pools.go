@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -48,10 +47,18 @@ type poolPlatform struct {
 	*musterv1.Platform
 }
 
-// selectNodes filters the view of nodes, named n. It also returns the platforms that were asked for.
-func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (*query.Filter, []poolPlatform, error) {
+// A selection is a nodeSelection that has been checked.
+type selection struct {
+	backend string
+	// byLabels has the conditions on the labels and the model of the node named n.
+	byLabels *query.Filter
+	// platforms are those that were asked for, if any were. inNoPool asks for the nodes that are in none.
+	platforms []poolPlatform
+	inNoPool  bool
+}
+
+func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (*selection, error) {
 	f := &query.Filter{}
-	f.Equal("n.backend", req.GetBackend())
 	switch model := safetext.Clean(req.GetGpuModel()); model {
 	case "":
 	case query.None:
@@ -63,31 +70,35 @@ func (s *Server) selectNodes(ctx context.Context, req nodeSelection) (*query.Fil
 	}
 	selector, err := pool.ParseSelector(req.GetSelector())
 	if err != nil {
-		return nil, nil, status.Errorf(codes.InvalidArgument, "selector: %v", err)
+		return nil, status.Errorf(codes.InvalidArgument, "selector: %v", err)
 	}
 	if !selector.Empty() {
 		f.Add("n.labels @@ %s::text::jsonpath", views.SelectorPath("$", selector))
 	}
-	if req.GetPool() == "" && req.GetPlatform() == "" {
-		return f, nil, nil
+	selected := &selection{backend: req.GetBackend(), byLabels: f, inNoPool: req.GetPool() == query.None}
+	switch {
+	case selected.inNoPool && req.GetPlatform() != "":
+		return nil, status.Error(codes.InvalidArgument, "a node that is in no pool has no platform")
+	case selected.inNoPool || (req.GetPool() == "" && req.GetPlatform() == ""):
+		return selected, nil
 	}
-	if req.GetPool() == query.None {
-		if req.GetPlatform() != "" {
-			return nil, nil, status.Error(codes.InvalidArgument, "a node that is in no pool has no platform")
-		}
-		f.Add("NOT EXISTS (SELECT FROM nodestate.v1_node_pools m WHERE (m.backend, m.hostname) = (n.backend, n.hostname))")
-		return f, nil, nil
+	selected.platforms, err = s.platformsNamed(ctx, req.GetPool(), req.GetPlatform())
+	return selected, err
+}
+
+// filter is the selection as conditions on the view of nodes, named n.
+func (s *selection) filter() *query.Filter {
+	const inPool = "EXISTS (SELECT FROM nodestate.v1_node_pools m WHERE (m.backend, m.hostname) = (n.backend, n.hostname)"
+	f := s.byLabels.Clone()
+	f.Equal("n.backend", s.backend)
+	if s.inNoPool {
+		f.Add("NOT " + inPool + ")")
 	}
-	platforms, err := s.platformsNamed(ctx, req.GetPool(), req.GetPlatform())
-	if err != nil {
-		return nil, nil, err
+	if len(s.platforms) > 0 {
+		poolNames := xslices.Map(s.platforms, func(p poolPlatform) string { return p.pool })
+		f.Add(inPool+" AND m.pool = ANY (%s) AND m.platform = ANY (%s))", poolNames, xslices.Map(s.platforms, poolPlatform.GetName))
 	}
-	poolNames := xslices.Map(platforms, func(p poolPlatform) string { return p.pool })
-	platformNames := xslices.Map(platforms, poolPlatform.GetName)
-	f.Add(`EXISTS (SELECT FROM nodestate.v1_node_pools m
-		WHERE (m.backend, m.hostname) = (n.backend, n.hostname) AND m.pool = ANY (%s) AND m.platform = ANY (%s))`,
-		poolNames, platformNames)
-	return f, platforms, nil
+	return f
 }
 
 // platformsNamed refuses a name that nothing has, so that a typo does not read as "nothing is free".
@@ -111,12 +122,4 @@ func (s *Server) platformsNamed(ctx context.Context, poolName, platformName stri
 		return nil, status.Errorf(codes.NotFound, "no such pool has a platform named %.70q; `muster pools` lists them", platformName)
 	}
 	return platforms, nil
-}
-
-// poolPlatforms reads names of the form POOL/PLATFORM.
-func poolPlatforms(places []string) []*musterv1.PoolPlatform {
-	return xslices.Map(places, func(place string) *musterv1.PoolPlatform {
-		poolName, platform, _ := strings.Cut(place, "/")
-		return &musterv1.PoolPlatform{Pool: poolName, Platform: platform}
-	})
 }

@@ -10,10 +10,10 @@ import (
 	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/api/internal/capacity"
 	"example.com/muster/services/api/internal/fanout"
 	"example.com/muster/services/api/internal/fleetmetrics"
 	"example.com/muster/services/api/internal/gpus"
+	"example.com/muster/services/api/internal/mirror"
 	"example.com/muster/services/api/internal/pipeline"
 	"example.com/muster/services/api/internal/reports"
 	"example.com/muster/services/api/internal/runs"
@@ -48,12 +48,12 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 // Server implements FleetService.
 type Server struct {
 	musterv1.UnimplementedFleetServiceServer
-	settings   *Settings
-	db         *database.DB
-	reports    *reports.Server
-	watches    watches
-	capacities capacity.Cache
-	pipeline   *pipeline.Server
+	settings *Settings
+	db       *database.DB
+	reports  *reports.Server
+	watches  watches
+	fleet    *mirror.Fleet
+	pipeline *pipeline.Server
 	// signIn is nil unless the web page can sign in through an identity provider.
 	signIn *sso.SignIn
 	// The owners, to which commands are forwarded.
@@ -65,6 +65,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	server := &Server{
 		settings:    s,
 		db:          env.DB,
+		fleet:       mirror.New(env.DB, mirror.DefaultLimits),
 		reports:     reports.New(env.DB),
 		pipeline:    pipeline.New(env.Kafka),
 		watches:     newWatches(fanout.NewHub(ctx, env.Metrics), env.Peers),
@@ -108,7 +109,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		return err
 	}
 	env.Health.Ready("api views", func(ctx context.Context) error {
-		return database.CheckExist(ctx, env.DB, "nodestate.v1_nodes", "usage.v1_node_usage", "taskfailure.v1_tasks")
+		return database.CheckExist(ctx, env.DB, "nodestate.v1_nodes", "usage.v1_node_usage", "taskfailure.v1_tasks", mirror.NodesView, mirror.UsageView)
 	})
 	env.Started()
 	return env.ServeGRPC(ctx, rpcs)

@@ -41,7 +41,8 @@ func readShares(ctx context.Context, db database.Querier) (map[fleet.NodeKey][]c
 func jobsWithFractionalGPUs(ctx context.Context, db database.Querier) ([]string, error) {
 	tasks, err := database.Values[string](ctx, db, `
 		SELECT task_uuid FROM taskfailure.v1_tasks
-		WHERE finished_at IS NULL AND EXISTS (SELECT FROM unnest($1::text[]) gpu WHERE requests ->> gpu !~ '^[0-9]+$')`, resources.GPUs)
+		WHERE finished_at IS NULL AND starts_with(task_uuid, $2)
+			AND EXISTS (SELECT FROM unnest($1::text[]) gpu WHERE requests ->> gpu !~ '^[0-9]+$')`, resources.GPUs, jobs.IDPrefix)
 	var ids []string
 	for _, task := range tasks {
 		if id, _, isJob := jobs.OfTask(task); isJob {

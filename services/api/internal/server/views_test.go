@@ -7,6 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
 
+	"example.com/muster/services/api/internal/mirror"
 	"example.com/muster/services/apps"
 	"example.com/muster/services/devices"
 	"example.com/muster/services/internal/server/ownertest"
@@ -42,8 +43,8 @@ func migratedDatabase(t testing.TB) *database.DB {
 	return db
 }
 
-// newServer runs the owners' migrations, and then replaces each view with an empty table of the same
-// columns. So a test can say what a view shows without knowing the tables behind it.
+// newServer runs the owners' migrations, and then replaces each v1_ view with an empty table of the same
+// columns, which the api_ views then show. So a test can say what a view shows without knowing the tables behind it.
 func newServer(t *testing.T) *Server {
 	t.Helper()
 	db := migratedDatabase(t)
@@ -52,9 +53,15 @@ func newServer(t *testing.T) *Server {
 			EXECUTE format('ALTER VIEW %1$I.%2$I RENAME TO real_%2$s', v.schema, v.name);
 			EXECUTE format('CREATE TABLE %1$I.%2$I (LIKE %1$I.real_%2$s)', v.schema, v.name);
 		END LOOP;
-	END $$`)
+	END $$;
+		DROP VIEW nodestate.api_nodes, usage.api_node_usage;
+		CREATE VIEW nodestate.api_nodes AS
+		SELECT *, present AS live, 1::bigint AS version, available OR conditions @> '["Ready"]' AS ready, cordoned AS has_cordon,
+			`+poolsOfNode+` AS platforms
+		FROM nodestate.v1_nodes n;
+		CREATE VIEW usage.api_node_usage AS SELECT *, true AS live, 1::bigint AS version FROM usage.v1_node_usage`)
 	ownertest.Must(t, err)
-	return &Server{db: db}
+	return &Server{db: db, fleet: mirror.New(db, mirror.DefaultLimits)}
 }
 
 // insert adds rows, written as JSON objects, to a view. Each takes the columns that it lacks from defaults.

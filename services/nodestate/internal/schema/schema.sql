@@ -11,27 +11,6 @@ CREATE TABLE nodestate.agent_logs (
     workflow_uuid text NOT NULL
 );
 
-CREATE TABLE nodestate.audit_log (
-    id bigint NOT NULL,
-    asked_at timestamp with time zone DEFAULT now() NOT NULL,
-    caller text NOT NULL,
-    role text NOT NULL,
-    action text NOT NULL,
-    backend text NOT NULL COLLATE pg_catalog."C",
-    request text NOT NULL,
-    outcome text DEFAULT 'PENDING'::text NOT NULL,
-    error text DEFAULT ''::text NOT NULL
-);
-
-ALTER TABLE nodestate.audit_log ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
-    SEQUENCE NAME nodestate.audit_log_id_seq
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1
-);
-
 CREATE TABLE nodestate.backends (
     name text NOT NULL COLLATE pg_catalog."C",
     created_at timestamp with time zone DEFAULT now() NOT NULL,
@@ -61,6 +40,106 @@ CREATE TABLE nodestate.chores (
     name text NOT NULL,
     due_at timestamp with time zone NOT NULL,
     cursor text[] DEFAULT '{}'::text[] NOT NULL
+);
+
+CREATE TABLE nodestate.pools (
+    name text NOT NULL COLLATE pg_catalog."C",
+    definition jsonb NOT NULL,
+    updated_at timestamp with time zone DEFAULT now() NOT NULL,
+    updated_by text NOT NULL
+);
+
+CREATE VIEW nodestate.api_node_context AS
+ SELECT ARRAY( SELECT backends.name
+           FROM nodestate.backends
+          WHERE (NOT backends.online)) AS offline_backends,
+    md5((ARRAY( SELECT ROW(pools.name, pools.updated_at) AS "row"
+           FROM nodestate.pools
+          ORDER BY pools.name))::text) AS pools_digest,
+    COALESCE(( SELECT (ROW(chores.due_at, chores.cursor))::text AS "row"
+           FROM nodestate.chores
+          WHERE (chores.name = 'recount GPUs'::text)), ''::text) AS recount_progress;
+
+CREATE TABLE nodestate.nodes (
+    backend text NOT NULL COLLATE pg_catalog."C",
+    hostname text NOT NULL COLLATE pg_catalog."C",
+    details jsonb NOT NULL,
+    present boolean NOT NULL,
+    available boolean NOT NULL,
+    unready boolean NOT NULL,
+    state_since timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    reported_at timestamp with time zone,
+    received_at timestamp with time zone,
+    last_received_at timestamp with time zone NOT NULL,
+    removed_at timestamp with time zone,
+    removal_reason text,
+    has_removals boolean NOT NULL,
+    revision bigint NOT NULL,
+    digest uuid NOT NULL,
+    cordon jsonb,
+    facts_digest bigint DEFAULT 0 NOT NULL,
+    gpus jsonb,
+    CONSTRAINT present_unless_removed CHECK ((present = (removed_at IS NULL)))
+)
+WITH (fillfactor='70', toast_tuple_target='4000');
+
+CREATE TABLE nodestate.platforms (
+    pool text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    backends text[] COLLATE pg_catalog."C",
+    selector jsonpath NOT NULL,
+    untolerated jsonpath NOT NULL
+);
+
+CREATE VIEW nodestate.api_nodes AS
+ SELECT n.backend,
+    n.hostname,
+    n.present AS live,
+    n.ctid AS place,
+    n.xmin AS writer,
+    n.revision AS version,
+        CASE
+            WHEN n.unready THEN 'unavailable'::text
+            WHEN ((n.cordon IS NOT NULL) OR (n.details @? '$."taints"[*]?(@."key" == "node.kubernetes.io/unschedulable")'::jsonpath)) THEN 'cordoned'::text
+            WHEN (NOT n.available) THEN 'unavailable'::text
+            ELSE 'available'::text
+        END AS state,
+    (n.available OR COALESCE(((n.details -> 'conditions'::text) @> '["Ready"]'::jsonb), false)) AS ready,
+    (n.cordon IS NOT NULL) AS has_cordon,
+    COALESCE((n.details -> 'labels'::text), '{}'::jsonb) AS labels,
+    COALESCE((n.details -> 'taints'::text), '[]'::jsonb) AS taints,
+    COALESCE((n.details -> 'allocatable'::text), '{}'::jsonb) AS allocatable,
+    COALESCE((n.gpus ->> 'model'::text), (n.details #>> '{labels,nvidia.com/gpu.product}'::text[]), ''::text) AS gpu_model,
+    COALESCE(((n.gpus -> 'installed'::text))::double precision, (0)::double precision) AS gpus,
+        CASE
+            WHEN (NOT (n.gpus ? 'unreadable'::text)) THEN COALESCE(((n.gpus -> 'allocatable'::text))::double precision, (0)::double precision)
+            ELSE NULL::double precision
+        END AS allocatable_gpus,
+    COALESCE((n.gpus ->> 'division'::text), ''::text) AS gpu_division,
+    ARRAY( SELECT ((p.pool || '/'::text) || p.name)
+           FROM nodestate.platforms p
+          WHERE (((p.backends IS NULL) OR (n.backend = ANY (p.backends))) AND (n.details @@ p.selector) AND (NOT (n.details @? p.untolerated)))) AS platforms
+   FROM nodestate.nodes n;
+
+CREATE TABLE nodestate.audit_log (
+    id bigint NOT NULL,
+    asked_at timestamp with time zone DEFAULT now() NOT NULL,
+    caller text NOT NULL,
+    role text NOT NULL,
+    action text NOT NULL,
+    backend text NOT NULL COLLATE pg_catalog."C",
+    request text NOT NULL,
+    outcome text DEFAULT 'PENDING'::text NOT NULL,
+    error text DEFAULT ''::text NOT NULL
+);
+
+ALTER TABLE nodestate.audit_log ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME nodestate.audit_log_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
 );
 
 CREATE TABLE nodestate.cordon_changes (
@@ -162,29 +241,6 @@ ALTER TABLE nodestate.migrations ALTER COLUMN id ADD GENERATED BY DEFAULT AS IDE
     CACHE 1
 );
 
-CREATE TABLE nodestate.nodes (
-    backend text NOT NULL COLLATE pg_catalog."C",
-    hostname text NOT NULL COLLATE pg_catalog."C",
-    details jsonb NOT NULL,
-    present boolean NOT NULL,
-    available boolean NOT NULL,
-    unready boolean NOT NULL,
-    state_since timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
-    reported_at timestamp with time zone,
-    received_at timestamp with time zone,
-    last_received_at timestamp with time zone NOT NULL,
-    removed_at timestamp with time zone,
-    removal_reason text,
-    has_removals boolean NOT NULL,
-    revision bigint NOT NULL,
-    digest uuid NOT NULL,
-    cordon jsonb,
-    facts_digest bigint DEFAULT 0 NOT NULL,
-    gpus jsonb,
-    CONSTRAINT present_unless_removed CHECK ((present = (removed_at IS NULL)))
-)
-WITH (fillfactor='70', toast_tuple_target='4000');
-
 CREATE TABLE nodestate.offline_periods (
     backend text NOT NULL COLLATE pg_catalog."C",
     began_at timestamp with time zone NOT NULL,
@@ -221,21 +277,6 @@ CREATE TABLE nodestate.phases (
     facts jsonb NOT NULL,
     recorded_at timestamp with time zone DEFAULT now() NOT NULL,
     standing json
-);
-
-CREATE TABLE nodestate.platforms (
-    pool text NOT NULL COLLATE pg_catalog."C",
-    name text NOT NULL COLLATE pg_catalog."C",
-    backends text[] COLLATE pg_catalog."C",
-    selector jsonpath NOT NULL,
-    untolerated jsonpath NOT NULL
-);
-
-CREATE TABLE nodestate.pools (
-    name text NOT NULL COLLATE pg_catalog."C",
-    definition jsonb NOT NULL,
-    updated_at timestamp with time zone DEFAULT now() NOT NULL,
-    updated_by text NOT NULL
 );
 
 CREATE TABLE nodestate.positions (
@@ -552,6 +593,10 @@ CREATE INDEX receipts_by_key ON nodestate.receipts USING btree (record_key, rece
 
 ALTER TABLE ONLY nodestate.platforms
     ADD CONSTRAINT platforms_pool_fkey FOREIGN KEY (pool) REFERENCES nodestate.pools(name) ON DELETE CASCADE;
+
+GRANT SELECT ON TABLE nodestate.api_node_context TO PUBLIC;
+
+GRANT SELECT ON TABLE nodestate.api_nodes TO PUBLIC;
 
 GRANT SELECT ON TABLE nodestate.v1_agent_logs TO PUBLIC;
 

@@ -2,6 +2,33 @@
 
 CREATE SCHEMA usage;
 
+CREATE TABLE usage.nodes (
+    backend text NOT NULL COLLATE pg_catalog."C",
+    hostname text NOT NULL COLLATE pg_catalog."C",
+    known boolean NOT NULL,
+    reported_at timestamp with time zone,
+    received_at timestamp with time zone,
+    removed_at timestamp with time zone,
+    last_received_at timestamp with time zone,
+    node_exists boolean NOT NULL,
+    node_revision bigint NOT NULL,
+    usage jsonb,
+    non_workflow_usage jsonb,
+    occupants jsonb
+)
+WITH (fillfactor='70');
+
+CREATE VIEW usage.api_node_usage AS
+ SELECT nodes.backend,
+    nodes.hostname,
+    nodes.known AS live,
+    nodes.ctid AS place,
+    nodes.xmin AS writer,
+    ((date_part('epoch'::text, COALESCE(nodes.received_at, nodes.reported_at)) * ('1000000'::numeric)::double precision))::bigint AS version,
+    nodes.usage,
+    nodes.non_workflow_usage
+   FROM usage.nodes;
+
 CREATE TABLE usage.attempts (
     backend text NOT NULL COLLATE pg_catalog."C",
     task_uuid text NOT NULL COLLATE pg_catalog."C",
@@ -99,22 +126,6 @@ ALTER TABLE ONLY usage.new_samples ALTER COLUMN reported_at SET STORAGE EXTERNAL
 ALTER TABLE ONLY usage.new_samples ALTER COLUMN received_at SET STORAGE EXTERNAL;
 ALTER TABLE ONLY usage.new_samples ALTER COLUMN milli_gpus SET STORAGE EXTERNAL;
 ALTER TABLE ONLY usage.new_samples ALTER COLUMN other_gpus SET STORAGE EXTERNAL;
-
-CREATE TABLE usage.nodes (
-    backend text NOT NULL COLLATE pg_catalog."C",
-    hostname text NOT NULL COLLATE pg_catalog."C",
-    known boolean NOT NULL,
-    reported_at timestamp with time zone,
-    received_at timestamp with time zone,
-    removed_at timestamp with time zone,
-    last_received_at timestamp with time zone,
-    node_exists boolean NOT NULL,
-    node_revision bigint NOT NULL,
-    usage jsonb,
-    non_workflow_usage jsonb,
-    occupants jsonb
-)
-WITH (fillfactor='70');
 
 CREATE TABLE usage.outbox (
     id bigint NOT NULL,
@@ -288,6 +299,8 @@ CREATE INDEX receipts_by_key ON usage.receipts USING btree (record_key, received
 CREATE INDEX steps_by_age ON usage.steps USING btree (width, began_at);
 
 CREATE INDEX steps_by_backend ON usage.steps USING btree (backend);
+
+GRANT SELECT ON TABLE usage.api_node_usage TO PUBLIC;
 
 GRANT SELECT ON TABLE usage.v1_gaps TO PUBLIC;
 
