@@ -30,10 +30,17 @@ func (s Signal) Raise() {
 // A Loop repeats one pass.
 type Loop struct {
 	// Action completes the sentence "cannot ...".
-	Action   string
+	Action string
+	// Interval is the longest wait between passes. With none, the loop waits until it is woken.
 	Interval time.Duration
+	// Idle may be nil. If it returns true after a pass, IdleInterval takes the place of Interval.
+	Idle         func() bool
+	IdleInterval time.Duration
 	// Wake may be nil.
 	Wake Signal
+	// Pace is the least time from the start of one pass to the next, unless more work is waiting. So a
+	// loop that every batch wakes does the work of many at once, yet is prompt after a quiet spell.
+	Pace time.Duration
 	// Yields may be nil. While it returns true, the loop rests nine times as long as each pass took, so
 	// that storing reports comes first.
 	Yields func() bool
@@ -49,14 +56,15 @@ func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry
 	heartbeat := checks.Loop(l.Action)
 	for {
 		var (
-			more bool
-			took time.Duration
+			more  bool
+			began time.Time
+			took  time.Duration
 		)
 		err := retry.Forever(ctx, log, l.Action, func() (err error) {
 			heartbeat()
 			ctx, cancel := context.WithTimeout(ctx, passTimeout)
 			defer cancel()
-			began := time.Now()
+			began = time.Now()
 			more, err = l.Pass(ctx)
 			took = time.Since(began)
 			return err
@@ -64,14 +72,38 @@ func (l Loop) Run(ctx context.Context, log *slog.Logger, checks *health.Registry
 		if err == nil && l.Yields != nil && l.Yields() {
 			err = retry.Sleep(ctx, min(9*took, passTimeout/4))
 		}
-		if err != nil || (!more && !l.wait(ctx, heartbeat)) {
+		if err != nil || (!more && !l.wait(ctx, began, heartbeat)) {
 			return
 		}
 	}
 }
 
-func (l Loop) wait(ctx context.Context, heartbeat func()) bool {
-	for due := time.After(l.Interval); ; heartbeat() {
+// wait returns true when the pass after the one that began at a time is due, or false if ctx ends first.
+func (l Loop) wait(ctx context.Context, began time.Time, heartbeat func()) bool {
+	interval := l.Interval
+	if l.Idle != nil && l.Idle() {
+		interval = l.IdleInterval
+	}
+	var due <-chan time.Time
+	if interval > 0 {
+		due = time.After(interval)
+	}
+	if !l.await(ctx, due, heartbeat) {
+		return false
+	}
+	if early := l.Pace - time.Since(began); early > 0 && retry.Sleep(ctx, early) != nil {
+		return false
+	}
+	// The coming pass serves whoever has asked for one meanwhile.
+	select {
+	case <-l.Wake:
+	default:
+	}
+	return true
+}
+
+func (l Loop) await(ctx context.Context, due <-chan time.Time, heartbeat func()) bool {
+	for ; ; heartbeat() {
 		select {
 		case <-due:
 			return true
