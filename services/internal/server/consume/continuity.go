@@ -22,6 +22,9 @@ import (
 type continuity struct {
 	// connections counts those that the session's client has made.
 	connections atomic.Uint64
+	// comparedAt is when verify last found nothing amiss, and comparedWith is the count from before that. Only verify uses them.
+	comparedAt   time.Time
+	comparedWith uint64
 
 	mu      sync.Mutex
 	cursors map[partition]cursor

@@ -19,6 +19,8 @@ type metrics struct {
 	lag     *prometheus.GaugeVec
 	// oldest is the timestamp, in Unix milliseconds, of the oldest record in hand; zero when idle.
 	oldest atomic.Int64
+	// activeAt is when the consumer started, or last took or stored records.
+	activeAt atomic.Pointer[time.Time]
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -46,6 +48,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		}
 		return 0
 	})
+	m.activeAt.Store(new(time.Now()))
 	return m
 }
 
@@ -58,6 +61,7 @@ func (m *metrics) setInFlight(records []*kgo.Record) {
 		}
 	}
 	m.oldest.Store(oldest)
+	m.activeAt.Store(new(time.Now()))
 }
 
 func (m *metrics) observeStored(entries []entry) {

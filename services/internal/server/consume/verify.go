@@ -5,18 +5,36 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/registry"
 )
 
+// A consumer is quiet once it has had no records for quietAfter. Its checks then run every quietInterval.
+const quietAfter, quietInterval = 30 * time.Second, 10 * time.Second
+
+// Quiet says whether this replica has had no records for a while.
+func (c *Consumer) Quiet() bool {
+	return c.metrics.oldest.Load() == 0 && time.Since(*c.metrics.activeAt.Load()) >= quietAfter
+}
+
 // verify returns an error if the session no longer describes the database or the topics. If either
 // cannot be reached it only says so: joining again would not help.
 func (s *session) verify(ctx context.Context) error {
+	// A new connection may mean that a broker has restarted.
+	connections := s.continuity.connections.Load()
+	if s.Quiet() && connections == s.continuity.comparedWith && time.Since(s.continuity.comparedAt) < quietInterval {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
-	err := s.compare(ctx)
+	began := time.Now()
+	err := s.compare(ctx, connections)
+	if err == nil {
+		s.continuity.comparedAt, s.continuity.comparedWith = began, connections
+	}
 	if err != nil && !endsSession(err) {
 		s.Log.Warn("cannot compare the database's positions with the topics", "error", err)
 		return nil
@@ -25,8 +43,7 @@ func (s *session) verify(ctx context.Context) error {
 }
 
 // compare finds what no fetched record would show.
-func (s *session) compare(ctx context.Context) error {
-	connections := s.continuity.connections.Load()
+func (s *session) compare(ctx context.Context, connections uint64) error {
 	stored, err := s.checkPositions(ctx, s.Outbox.DB)
 	if err != nil {
 		return err
@@ -77,7 +94,13 @@ func (s *session) checkEveryLog(ctx context.Context) {
 
 // watchLag runs beside the session's loop, since lag matters most while a batch is held up.
 func (s *session) watchLag(ctx context.Context) {
-	for retry.Sleep(ctx, verifyInterval) == nil {
+	interval := func() time.Duration {
+		if s.Quiet() {
+			return quietInterval
+		}
+		return verifyInterval
+	}
+	for retry.Sleep(ctx, interval()) == nil {
 		step, cancel := context.WithTimeout(ctx, stepTimeout)
 		// If Kafka is away the gauges keep their last values, and verify logs it.
 		if topics, err := s.Cluster.Describe(step, s.Admin, s.Topics...); err == nil {
