@@ -45,6 +45,8 @@ func TestOwnersSendAgainWhatTheirOutputTopicsLost(t *testing.T) {
 		WITH lost AS (UPDATE usage.attempts SET finished_at = NULL, revision = revision - 1)
 		UPDATE usage.chores SET due_at = $1 WHERE name = 'reconcile running tasks'`, time.Unix(0, 0))
 	must(t, err)
+	// Any report has usage look for work.
+	s.Send(t, "b", stack.Use(21, "busy", "1"))
 	awaitCount(t, s, `
 		SELECT count(*) FROM usage.attempts u JOIN taskfailure.v1_tasks USING (backend, task_uuid, retry_id, finished_at)`, 2)
 }

@@ -45,12 +45,38 @@ func bind(flags *pflag.FlagSet) service.RunFunc {
 		nodeState := musterv1.NewTimelineServiceClient(env.Peers[registry.NodeState])
 		taskFailure := musterv1.NewTaskFailureServiceClient(env.Peers[registry.TaskFailure])
 		ledger := history.Store{Outbox: o.Outbox, NodeState: nodeState, TaskFailure: taskFailure, Keep: keep}
-		o.Run(ctx, apply,
-			loop.Loop{Action: "enter use in the history", Interval: time.Second, Yields: o.Consumer.Busy, Pass: ledger.Enter},
-			loop.Loop{Action: "follow nodes' timelines", Interval: time.Second, Pass: ledger.Follow},
-			owner.Chore{Name: "follow pools", Period: rollUpEvery, Step: ledger.FollowPools}.Loop(o.Outbox),
-			owner.Chore{Name: "reconcile running tasks", Period: history.ReconcileEvery, Step: ledger.Reconcile}.Loop(o.Outbox),
-			owner.Chore{Name: "roll up", Period: rollUpEvery, Step: ledger.RollUp}.Loop(o.Outbox),
+		enter := loop.Loop{
+			Action: "enter use in the history",
+			Wake:   loop.NewSignal(),
+			Pace:   time.Second,
+			Yields: o.Consumer.Busy,
+			Pass:   ledger.Enter,
+		}
+		// It polls as well, since a late report can change a node's past and leave nothing to publish.
+		follow := loop.Loop{
+			Action:       "follow nodes' timelines",
+			Interval:     time.Second,
+			Idle:         o.Consumer.Quiet,
+			IdleInterval: 10 * time.Second,
+			Wake:         loop.NewSignal(),
+			Pace:         time.Second,
+			Pass:         ledger.Follow,
+		}
+		applyAndWake := func(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+			if len(batch.Reports)+len(batch.TaskChanges) > 0 {
+				tx.AfterCommit(enter.Wake.Raise)
+			}
+			if len(batch.NodeChanges) > 0 {
+				tx.AfterCommit(follow.Wake.Raise)
+			}
+			return apply(ctx, tx, batch)
+		}
+		o.Run(ctx, applyAndWake,
+			o.Agenda.When(history.EnterDue, enter),
+			follow,
+			o.ChoreLoop(owner.Chore{Name: "follow pools", Period: rollUpEvery, Step: ledger.FollowPools}),
+			o.ChoreLoop(owner.Chore{Name: "reconcile running tasks", Period: history.ReconcileEvery, Step: ledger.Reconcile}),
+			o.ChoreLoop(owner.Chore{Name: "roll up", Period: rollUpEvery, Step: ledger.RollUp}),
 			o.PruneLoop(slices.Concat(current.Sweeps, ledger.Sweeps())...))
 		return nil
 	}

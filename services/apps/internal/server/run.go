@@ -75,15 +75,11 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		return err
 	}
 	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
-	steps := loop.Loop{
-		Action:   "bring applications up to date",
-		Interval: 250 * time.Millisecond,
-		Wake:     server.due,
-		Pass:     server.stepOne,
-	}
+	steps := o.Agenda.When(store.StepsDue, loop.Loop{Action: "bring applications up to date", Wake: server.due, Pass: server.stepOne})
 	streams := loop.Loop{
 		Action:   "look for changes to send to nodes",
 		Interval: 200 * time.Millisecond,
+		Idle:     func() bool { return !server.hub.hasFollowers() },
 		Wake:     server.hub.wake,
 		Pass:     server.hub.pass,
 	}
@@ -91,7 +87,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	return group.Wait()
 }
 
-// write runs a command's transaction. It then wakes the steps and the streams, so that they need not wait for their polls.
+// write runs a command's transaction. It then wakes the steps and the streams, since it may have given them work.
 func (s *Server) write(ctx context.Context, work func(*outbox.Tx) error) error {
 	defer s.due.Raise()
 	defer s.hub.wake.Raise()

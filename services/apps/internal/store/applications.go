@@ -15,6 +15,7 @@ import (
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/jobs"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/registry"
 )
@@ -60,6 +61,9 @@ func Reserve(ctx context.Context, tx *outbox.Tx, name string) error {
 func Lock(ctx context.Context, tx *outbox.Tx, name string) (*Locked, error) {
 	return lock(ctx, tx, `name = $1 FOR UPDATE`, name)
 }
+
+// StepsDue is when LockDue next finds an application.
+var StepsDue = owner.Due{SQL: `SELECT min(due_at) FROM apps.applications`}
 
 // LockDue is Lock for the application that has waited longest for a step, of those that no other
 // transaction has locked. It returns nil if none is due.

@@ -68,8 +68,8 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
 	o.Run(ctx, Apply(writer),
-		owner.Chore{Name: "follow pools", Period: s.rollUpEvery, Step: history.FollowPools}.Loop(o.Outbox),
-		owner.Chore{Name: "roll up", Period: s.rollUpEvery, Step: history.RollUp}.Loop(o.Outbox),
+		o.ChoreLoop(owner.Chore{Name: "follow pools", Period: s.rollUpEvery, Step: history.FollowPools}),
+		o.ChoreLoop(owner.Chore{Name: "roll up", Period: s.rollUpEvery, Step: history.RollUp}),
 		o.RepublishLoop(writer.Republish),
 		o.PruneLoop(Sweeps(s.keep)...))
 	return group.Wait()

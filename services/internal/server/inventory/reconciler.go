@@ -6,6 +6,7 @@ import (
 
 	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 )
 
@@ -25,11 +26,19 @@ type completeInventory struct {
 	Entries              int64
 }
 
+func (r Reconciler) completeParts() string {
+	return r.Outbox.DB.Schema + `.inventory_parts GROUP BY backend, inventory_id HAVING count(*) = min(count) AND count(*) = max(count)`
+}
+
+// Due is now if an inventory is complete.
+func (r Reconciler) Due() owner.Due {
+	return owner.Due{SQL: `SELECT now() FROM ` + r.completeParts() + ` LIMIT 1`}
+}
+
 // Pass applies the inventories that are complete, oldest first, and says whether there were any.
 func (r Reconciler) Pass(ctx context.Context) (bool, error) {
 	complete, err := database.Structs[completeInventory](ctx, r.Outbox.DB, `
-		SELECT backend, inventory_id, sum(size) AS entries FROM `+r.Outbox.DB.Schema+`.inventory_parts
-		GROUP BY backend, inventory_id HAVING count(*) = min(count) AND count(*) = max(count)
+		SELECT backend, inventory_id, sum(size) AS entries FROM `+r.completeParts()+`
 		ORDER BY min(taken_at) LIMIT 200`)
 	if err != nil || len(complete) == 0 {
 		return false, err

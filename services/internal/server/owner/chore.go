@@ -27,19 +27,25 @@ type Step func(ctx context.Context, tx *outbox.Tx, cursor []string) ([]string, e
 
 // RepublishLoop does the Republish chore with step.
 func (o *Owner) RepublishLoop(step Step) loop.Loop {
-	return Chore{Name: Republish, Period: o.settings.RepublishEvery, Step: step}.Loop(o.Outbox)
+	return o.ChoreLoop(Chore{Name: Republish, Period: o.settings.RepublishEvery, Step: step})
 }
 
-// Loop does the chore whenever it is due.
+// ChoreLoop does a chore whenever it is due.
+func (o *Owner) ChoreLoop(c Chore) loop.Loop {
+	return o.Agenda.When(c.Due(o.Outbox.DB.Schema), c.Loop(o.Outbox))
+}
+
+// Due is now for a chore that has no row, or whose period has been shortened. A step sets those right.
+func (c Chore) Due(schema string) Due {
+	return Due{
+		SQL:  `SELECT coalesce((SELECT due_at FROM ` + schema + `.chores WHERE name = @name AND due_at <= now() + @period), now())`,
+		Args: database.Args{"name": c.Name, "period": c.period()},
+	}
+}
+
+// Loop takes a step in each pass, if the chore is due. An agenda must wake it.
 func (c Chore) Loop(box *outbox.Outbox) loop.Loop {
-	return loop.Loop{Action: c.Name, Interval: min(c.period(), time.Second), Pass: func(ctx context.Context) (more bool, err error) {
-		// Most passes find it not due, and need no transaction.
-		var resting bool
-		if err := box.DB.QueryRow(ctx, `
-			SELECT EXISTS (SELECT FROM `+box.DB.Schema+`.chores WHERE name = $1 AND due_at > now() AND due_at <= now() + $2)`,
-			c.Name, c.period()).Scan(&resting); err != nil || resting {
-			return false, err
-		}
+	return loop.Loop{Action: c.Name, Pace: min(c.period(), time.Second), Pass: func(ctx context.Context) (more bool, err error) {
 		err = box.InTx(ctx, func(tx *outbox.Tx) error {
 			more, err = c.step(ctx, tx)
 			return err
@@ -79,7 +85,8 @@ func (c Chore) step(ctx context.Context, tx *outbox.Tx) (more bool, err error) {
 	return false, err
 }
 
-// StartChore makes a chore due now, from its beginning.
+// StartChore makes a chore due now, from its beginning. Unless a notice of a gap is the cause, raise the
+// agenda's Changed after the commit.
 func StartChore(ctx context.Context, q database.Querier, schema, name string) error {
 	_, err := q.Exec(ctx, `
 		INSERT INTO `+schema+`.chores (name, due_at) VALUES ($1, now())

@@ -5,6 +5,7 @@ package owner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/settings"
+	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/consume"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
@@ -49,6 +51,7 @@ func (s *Settings) BindRepublish(flags *pflag.FlagSet) {
 // An Owner is the machinery around one service's rules.
 type Owner struct {
 	Outbox *outbox.Outbox
+	Agenda *Agenda
 	// Consumer is nil for an owner that reads no topic.
 	Consumer *consume.Consumer
 
@@ -73,6 +76,7 @@ func New(env *service.Env, s Settings) (*Owner, error) {
 	}
 	o := &Owner{
 		Outbox: outbox.New(env.DB, env.Kafka.Encoding),
+		Agenda: NewAgenda(env.DB),
 		env:    env, settings: s, producer: producer, migrated: env.AwaitSchema(), prepared: make(chan struct{}),
 	}
 	deadLetters := env.DeadLetterCounter()
@@ -137,7 +141,13 @@ func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.
 	var running sync.WaitGroup
 	defer running.Wait()
 	if o.Consumer != nil {
-		o.Consumer.Apply = apply
+		o.Consumer.Apply = func(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+			// Chores repair what a gap has lost.
+			if slices.ContainsFunc(batch.Reports, func(r report.Report) bool { return r.Gap != nil }) {
+				tx.AfterCommit(o.Agenda.Changed.Raise)
+			}
+			return apply(ctx, tx, batch)
+		}
 		running.Go(func() { o.Consumer.Run(ctx) })
 	} else {
 		// It is repeated, since the database may be replaced.
@@ -151,6 +161,7 @@ func (o *Owner) Run(ctx context.Context, apply consume.ApplyFunc, loops ...loop.
 	if !o.AwaitPrepared(ctx) {
 		return
 	}
+	running.Go(func() { o.Agenda.Loop().Run(ctx, o.env.Log, o.env.Health) })
 	for _, l := range append(loops, o.relay.Loop(), o.Outbox.DepthLoop(o.env.Metrics)) {
 		running.Go(func() { l.Run(ctx, o.env.Log, o.env.Health) })
 	}

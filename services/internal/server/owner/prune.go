@@ -27,7 +27,7 @@ type Sweep struct {
 
 // PruneLoop runs the sweeps in order, once a period.
 func (o *Owner) PruneLoop(sweeps ...Sweep) loop.Loop {
-	return Chore{Name: "prune", Period: o.settings.PruneEvery, Step: Prune(o.settings.KeepEnded, sweeps)}.Loop(o.Outbox)
+	return o.ChoreLoop(Chore{Name: "prune", Period: o.settings.PruneEvery, Step: Prune(o.settings.KeepEnded, sweeps)})
 }
 
 // Prune walks each table by its pages, so that no column needs an index for pruning's sake: one on

@@ -1,7 +1,6 @@
 package liveness
 
 import (
-	"context"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -57,18 +56,17 @@ func queueMessageClock(statements *pgx.Batch, r report.Report) {
 		})
 }
 
-// clockOffsets returns, by backend, the offsets that gateways have found.
-func clockOffsets(ctx context.Context, q database.Querier) (map[string]*musterv1.ClockOffset, error) {
+// queueClockOffsets returns a map that the batch fills, by backend, with the offsets that gateways have found.
+func queueClockOffsets(queries *pgx.Batch) map[string]*musterv1.ClockOffset {
 	type backendOffset struct {
 		Name          string
 		ClockOffset   time.Duration
 		ClockOffsetAt time.Time
 	}
-	backends, err := database.Structs[backendOffset](ctx, q, `
-		SELECT name, clock_offset, clock_offset_at FROM nodestate.backends WHERE clock_offset IS NOT NULL AND retired_at IS NULL`)
+	const sql = `SELECT name, clock_offset, clock_offset_at FROM nodestate.backends WHERE clock_offset IS NOT NULL AND retired_at IS NULL`
 	all := map[string]*musterv1.ClockOffset{}
-	for _, b := range backends {
+	queueForEach(queries, sql, func(b backendOffset) {
 		all[b.Name] = &musterv1.ClockOffset{Offset: durationpb.New(b.ClockOffset), FoundAt: times.ToProto(b.ClockOffsetAt)}
-	}
-	return all, err
+	})
+	return all
 }

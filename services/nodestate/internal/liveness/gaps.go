@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
+
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/storage/database"
@@ -42,10 +44,10 @@ func RecordGaps(ctx context.Context, q database.Querier, reports []report.Report
 	return lostNodeChanges, nil
 }
 
-// reportsLostAt is when agents' reports were last found to be missing, or zero. Agents keep no readings
-// of GPUs, so a loss of those does not count.
-func reportsLostAt(ctx context.Context, q database.Querier) (at time.Time, err error) {
+// queueReportsLostAt reads when agents' reports were last found to be missing, if ever. Agents keep no
+// readings of GPUs, so a loss of those does not count.
+func queueReportsLostAt(queries *pgx.Batch, at **timestamppb.Timestamp) {
 	resent := []string{string(registry.NodesTopic), string(registry.UsageTopic), string(registry.TasksTopic), string(registry.BackendsTopic)}
-	err = q.QueryRow(ctx, `SELECT max(noticed_at) FROM nodestate.losses WHERE topic = ANY($1)`, resent).Scan(database.TimeInto(&at))
-	return at, err
+	queries.Queue(`SELECT max(noticed_at) FROM nodestate.losses WHERE topic = ANY($1)`, resent).
+		QueryRow(func(row pgx.Row) error { return row.Scan(database.TimestampInto(at)) })
 }

@@ -2,20 +2,37 @@ package liveness
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/nodestate/internal/liveness/rule"
 )
 
-// Loop records that node-state is keeping up with its topics, and moves backends online or offline.
+// Loop records that node-state is keeping up with its topics, and moves backends online or offline. Only a
+// contact brings one online, and only a gateway's heartbeat lengthens a silence, so those wake it.
 func (s *Server) Loop() loop.Loop {
-	return loop.Loop{Action: "keep up with the topics", Interval: min(time.Second, s.Clock.OutageAfter/4), Pass: s.tick}
+	return loop.Loop{
+		Action:   "keep up with the topics",
+		Interval: s.Clock.OutageAfter / 3,
+		Wake:     s.Heard,
+		Pace:     min(time.Second, s.Clock.OutageAfter/4),
+		Pass:     s.tick,
+	}
+}
+
+// WakeFor has the loop run after the commit, if the reports could move a backend.
+func (s *Server) WakeFor(tx *outbox.Tx, reports []report.Report) {
+	if slices.ContainsFunc(reports, func(r report.Report) bool { return r.Contact != nil || r.Heartbeat != nil }) {
+		tx.AfterCommit(s.Heard.Raise)
+	}
 }
 
 func (s *Server) tick(ctx context.Context) (more bool, err error) {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/nodestate/internal/liveness/rule"
@@ -19,6 +20,8 @@ type Server struct {
 	Clock rule.Clock
 	// CatchUp returns once everything that node-state's topics held at its call is in the tables.
 	CatchUp func(context.Context) error
+	// Heard is raised when a contact or a gateway's heartbeat has been stored.
+	Heard loop.Signal
 }
 
 // Sweeps say which rows about backends and gateways are pruned.

@@ -12,9 +12,11 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	operatorpb "example.com/muster/proto/operator"
+	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/report"
+	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/nodestate/internal/liveness"
@@ -191,4 +193,19 @@ func TestDirectivesCarryRulesCordonsAndLosses(t *testing.T) {
 		return fmt.Sprintf("%s %v %q", c.GetHostname(), c.GetDrain(), c.GetNote())
 	})
 	ownertest.Expect(t, "cordons", []string{`n true ": fan"`}, cordons)
+}
+
+func TestOnlyContactsAndHeartbeatsWakeTheLoop(t *testing.T) {
+	f := newFixture(t)
+	wakes := func(r report.Report) bool {
+		f.server.Heard = loop.NewSignal()
+		ownertest.Must(t, f.tables.InTx(t.Context(), func(tx *outbox.Tx) error {
+			f.server.WakeFor(tx, []report.Report{r})
+			return nil
+		}))
+		return len(f.server.Loop().Wake) > 0
+	}
+	ownertest.Expect(t, "a contact wakes it", true, wakes(report.Report{Contact: &musterv1.Contact{}}))
+	ownertest.Expect(t, "a heartbeat wakes it", true, wakes(report.Report{Heartbeat: &musterv1.GatewayHeartbeat{}}))
+	ownertest.Expect(t, "a message wakes it", false, wakes(report.Report{Message: &operatorpb.ListenerMessage{}}))
 }

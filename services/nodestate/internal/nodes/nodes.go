@@ -7,12 +7,12 @@ package nodes
 import (
 	"context"
 	"log/slog"
-	"time"
 
 	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/model/report"
 	"example.com/muster/services/internal/server/inventory"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/service"
 	"example.com/muster/services/nodestate/internal/nodes/rule"
 )
@@ -29,9 +29,9 @@ type Server struct {
 }
 
 // InventoryLoop reconciles each inventory once all its parts have come.
-func (s *Server) InventoryLoop() loop.Loop {
+func (s *Server) InventoryLoop(agenda *owner.Agenda) loop.Loop {
 	reconciler := inventory.Reconciler{Outbox: s.Outbox, Log: s.Log, CatchUp: s.CatchUp, Apply: s.ReconcileInventory}
-	return loop.Loop{Action: "apply inventories", Interval: time.Second, Wake: s.InventoryArrived, Pass: reconciler.Pass}
+	return agenda.When(reconciler.Due(), loop.Loop{Action: "apply inventories", Wake: s.InventoryArrived, Pass: reconciler.Pass})
 }
 
 // command checks a backend's name, and runs a change to its nodes in a transaction. Its errors are gRPC statuses.

@@ -38,6 +38,13 @@ type handlers struct {
 	*poolsServer
 	*accessServer
 	unimplemented
+	agenda *owner.Agenda
+}
+
+// Republish has the chore that it starts begin at once.
+func (h handlers) Republish(ctx context.Context, req *musterv1.RepublishRequest) (*musterv1.RepublishResponse, error) {
+	defer h.agenda.Changed.Raise()
+	return h.nodesServer.Republish(ctx, req)
 }
 
 // unimplemented puts gRPC's default methods one level deeper than the subjects' methods, which therefore win.
@@ -63,12 +70,13 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		CatchUp:          catchUp,
 		InventoryArrived: loop.NewSignal(),
 	}
-	livenessHandlers := &liveness.Server{DB: env.DB, Log: env.Log, Clock: s.Clock, CatchUp: catchUp}
+	livenessHandlers := &liveness.Server{DB: env.DB, Log: env.Log, Clock: s.Clock, CatchUp: catchUp, Heard: loop.NewSignal()}
 	h := handlers{
 		nodesServer:    nodeHandlers,
 		livenessServer: livenessHandlers,
 		poolsServer:    &pools.Server{DB: env.DB},
 		accessServer:   &access.Server{DB: env.DB},
+		agenda:         o.Agenda,
 	}
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterNodeStateServiceServer(rpcs, h)
@@ -81,13 +89,18 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return env.ServeGRPC(ctx, rpcs) })
-	o.Run(ctx, ApplyFunc(nodeHandlers),
-		nodeHandlers.InventoryLoop(),
+	apply := ApplyFunc(nodeHandlers)
+	applyAndWake := func(ctx context.Context, tx *outbox.Tx, batch consume.Batch) error {
+		livenessHandlers.WakeFor(tx, batch.Reports)
+		return apply(ctx, tx, batch)
+	}
+	o.Run(ctx, applyAndWake,
+		nodeHandlers.InventoryLoop(o.Agenda),
 		livenessHandlers.Loop(),
 		o.RepublishLoop(nodes.RepublishStep),
-		nodes.RestateAll.Loop(o.Outbox),
-		nodes.Recount.Loop(o.Outbox),
-		s.PruneRetired().Loop(o.Outbox),
+		o.ChoreLoop(nodes.RestateAll),
+		o.ChoreLoop(nodes.Recount),
+		o.ChoreLoop(s.PruneRetired()),
 		o.PruneLoop(s.Sweeps()...))
 	return group.Wait()
 }

@@ -32,6 +32,19 @@ type Writer struct {
 	InventoryArrived loop.Signal
 	// RunInTrouble is raised when a run's members may have become peers.
 	RunInTrouble loop.Signal
+	// Written is raised after each batch that changes a backend, which may give any background pass work.
+	Written loop.Signal
+}
+
+// LossesDue is when ConfirmLosses has work.
+var LossesDue = owner.Due{SQL: `SELECT min(doubted_at) FROM taskfailure.attempts`}
+
+// RemovedNodesDue is when CheckRemovedNodes has work.
+func (t TimerRunner) RemovedNodesDue() owner.Due {
+	return owner.Due{
+		SQL:  `SELECT awaiting_node_since + @within::interval FROM taskfailure.attempts WHERE awaiting_node_since IS NOT NULL`,
+		Args: database.Args{"within": t.ReturnWithin},
+	}
 }
 
 // ApplyRemovals records removals, whose backends must be locked, and marks each attempt whose outcome

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/episodes"
 )
@@ -57,6 +58,9 @@ func AddOnNodes(ctx context.Context, q database.Querier, moments []episodes.Mome
 		FROM {rows} k JOIN taskfailure.attempts a ON (a.backend, a.node) = (k.backend, k.hostname)
 		WHERE a.run_id IS NOT NULL AND coalesce(a.finished_at, 'infinity') >= k.at - @reach::interval`))
 }
+
+// Due is now if any run has changed.
+var Due = owner.Due{SQL: `SELECT now() FROM taskfailure.changed_runs LIMIT 1`}
 
 // Backends lists those that have changed runs.
 func Backends(ctx context.Context, q database.Querier, onlyUrgent bool) ([]string, error) {

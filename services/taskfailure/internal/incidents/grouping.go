@@ -11,6 +11,7 @@ import (
 	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/views"
 	"example.com/muster/services/taskfailure/internal/backendlock"
@@ -31,6 +32,11 @@ type Grouper struct {
 	// Reclassify classifies the failed attempts on each node again, from a moment on.
 	Reclassify func(context.Context, *outbox.Tx, []episodes.Moment) error
 }
+
+// GroupingDue is when a Grouper has work.
+var GroupingDue = owner.Due{SQL: `
+	(SELECT now() FROM taskfailure.failures WHERE NOT settled LIMIT 1)
+	UNION ALL SELECT due_at FROM taskfailure.episodes WHERE due_at IS NOT NULL`}
 
 // Pass groups some of each backend's changed failures, and says whether more are waiting.
 func (g Grouper) Pass(ctx context.Context) (more bool, err error) {

@@ -13,6 +13,7 @@ import (
 	"example.com/muster/services/internal/base/auth"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/backendlock"
 )
@@ -23,6 +24,23 @@ const cordonTimeout = 5 * time.Second
 type flaggedNode struct {
 	fleet.NodeKey
 	Reason string
+}
+
+// admissible is a query for the capped nodes that have a place.
+const admissible = `
+	SELECT backend, hostname FROM (
+		SELECT backend, hostname, quarantine,
+			row_number() OVER (PARTITION BY backend ORDER BY quarantine = 'capped', flagged_at, hostname) AS place
+		FROM taskfailure.flags
+		WHERE quarantine IN ('pending', 'cordoned') OR (quarantine = 'capped' AND flagged_at > now() - @within::interval)
+	) queue WHERE quarantine = 'capped' AND place <= @max_nodes`
+
+// CordonsDue is when CordonFlagged has work.
+func (m *Manager) CordonsDue() owner.Due {
+	return owner.Due{
+		SQL:  `SELECT now() WHERE EXISTS (SELECT FROM taskfailure.flags WHERE quarantine = 'pending') OR EXISTS (` + admissible + `)`,
+		Args: database.Args{"max_nodes": m.MaxNodes, "within": m.Within},
+	}
 }
 
 // CordonFlagged is a pass that cordons the flagged nodes for which there is room.
@@ -46,13 +64,6 @@ func (m *Manager) CordonFlagged(ctx context.Context) (bool, error) {
 // admit gives the places that are free under the cap to the nodes that were flagged first. A node
 // that has waited for longer than its failures count is no longer admitted.
 func (m *Manager) admit(ctx context.Context) error {
-	const admissible = `
-		SELECT backend, hostname FROM (
-			SELECT backend, hostname, quarantine,
-				row_number() OVER (PARTITION BY backend ORDER BY quarantine = 'capped', flagged_at, hostname) AS place
-			FROM taskfailure.flags
-			WHERE quarantine IN ('pending', 'cordoned') OR (quarantine = 'capped' AND flagged_at > now() - @within::interval)
-		) queue WHERE quarantine = 'capped' AND place <= @max_nodes`
 	args := database.Args{"max_nodes": m.MaxNodes, "within": m.Within}
 	backends, err := database.Values[string](ctx, m.Outbox.DB, `SELECT backend FROM (`+admissible+`) a`, args)
 	if err != nil || len(backends) == 0 {

@@ -10,6 +10,7 @@ import (
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/model/gpu"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/backendlock"
 	"example.com/muster/services/taskfailure/internal/quarantine/rule"
@@ -52,6 +53,11 @@ func suspectColumns(s *suspect) database.Columns {
 
 		"f.flagged_at IS NOT NULL AND f.cleared_at IS NULL": &s.flagged,
 	}
+}
+
+// ReviewsDue is when ReviewFlags has work.
+func (m *Manager) ReviewsDue() owner.Due {
+	return owner.Due{SQL: `SELECT min(since) + @gather::interval FROM taskfailure.suspects`, Args: database.Args{"gather": m.Gather}}
 }
 
 // ReviewFlags is a pass over the nodes whose history has changed, once related failures have had time to arrive.

@@ -38,6 +38,7 @@ func (m *Manager) ClearNodeFlag(ctx context.Context, req *musterv1.ClearNodeFlag
 	if err := m.CatchUp(ctx); err != nil {
 		return nil, service.Unavailable(err)
 	}
+	defer m.Cleared.Raise()
 	var uncordoned bool
 	err := backendlock.InTx(ctx, m.Outbox, []string{node.Backend}, func(tx *outbox.Tx) (err error) {
 		uncordoned, err = m.clearFlag(ctx, tx, node)

@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/model/fleet"
 	"example.com/muster/services/internal/server/outbox"
@@ -63,6 +64,8 @@ type Manager struct {
 	Audit   musterv1.NodeStateServiceClient
 	// CatchUp returns once everything that node-changes held at its call is in the tables.
 	CatchUp func(context.Context) error
+	// Cleared is raised when a person has cleared a flag, which may free a place in quarantine.
+	Cleared loop.Signal
 }
 
 // Sweep prunes old flags, but never that of a node in quarantine.

@@ -63,6 +63,7 @@ func Apply(writer attempts.Writer) consume.ApplyFunc {
 		if err := tx.Lock(ctx, backends); err != nil {
 			return err
 		}
+		tx.AfterCommit(writer.Written.Raise)
 
 		quarantine.QueueChanges(&tx.Last, quarantined)
 		redividedSince, err := divisions.Save(ctx, tx, divided)

@@ -24,6 +24,7 @@ import (
 	"example.com/muster/services/registry"
 	"example.com/muster/services/taskfailure/internal/attempts"
 	"example.com/muster/services/taskfailure/internal/attempts/rule"
+	"example.com/muster/services/taskfailure/internal/changedruns"
 	"example.com/muster/services/taskfailure/internal/divisions"
 	"example.com/muster/services/taskfailure/internal/episodes"
 	"example.com/muster/services/taskfailure/internal/gpufaults"
@@ -65,6 +66,19 @@ type handlers struct {
 	*quarantine.Manager
 	*webhooks.Notifier
 	unimplemented
+	agenda *owner.Agenda
+}
+
+// Republish has the chores that it starts begin at once.
+func (h *handlers) Republish(ctx context.Context, req *musterv1.RepublishRequest) (*musterv1.RepublishResponse, error) {
+	defer h.agenda.Changed.Raise()
+	return h.Handlers.Republish(ctx, req)
+}
+
+// RetireBackend has the failures that it causes judged and grouped at once.
+func (h *handlers) RetireBackend(ctx context.Context, req *musterv1.RetireBackendRequest) (*musterv1.RetireBackendResponse, error) {
+	defer h.agenda.Changed.Raise()
+	return h.Handlers.RetireBackend(ctx, req)
 }
 
 // unimplemented answers the RPCs that other services own. Its methods lie a level deeper than the
@@ -93,6 +107,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		Cordons:  musterv1.NewFleetServiceClient(env.Peers[registry.NodeState]),
 		Audit:    nodeState,
 		CatchUp:  catchUpNodes,
+		Cleared:  o.Agenda.Changed,
 	}
 	notifier := &webhooks.Notifier{
 		Settings: s.webhooks,
@@ -102,6 +117,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		Log:      env.Log,
 		GPUs:     musterv1.NewGPUServiceClient(env.Peers[registry.Devices]),
 		Stopping: func() bool { return ctx.Err() != nil },
+		Changed:  o.Agenda.Changed,
 	}
 	defer notifier.Wait()
 
@@ -110,6 +126,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		Silences: incidents.Silences{DB: o.Outbox.DB},
 		Manager:  manager,
 		Notifier: notifier,
+		agenda:   o.Agenda,
 	}
 	rpcs := env.NewGRPCServer(env.PeerGuard())
 	musterv1.RegisterFleetServiceServer(rpcs, all)
@@ -119,7 +136,12 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		return err
 	}
 
-	writer := attempts.Writer{LossPending: loop.NewSignal(), InventoryArrived: loop.NewSignal(), RunInTrouble: loop.NewSignal()}
+	writer := attempts.Writer{
+		LossPending:      loop.NewSignal(),
+		InventoryArrived: loop.NewSignal(),
+		RunInTrouble:     loop.NewSignal(),
+		Written:          o.Agenda.Changed,
+	}
 	judge := runs.Judge{Outbox: o.Outbox, CatchUp: func(ctx context.Context) error {
 		return cmp.Or(catchUpTasks(ctx), catchUpNodes(ctx))
 	}}
@@ -127,29 +149,34 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	inventories := inventory.Reconciler{Outbox: o.Outbox, Log: env.Log, CatchUp: catchUpTasks, Apply: attempts.ApplyInventory}
 	timers := attempts.TimerRunner{Timers: s.timers, Outbox: o.Outbox, NodeState: nodeState, CatchUp: catchUpTasks}
 	grouper := incidents.Grouper{Grouping: s.incidents.Grouping, Outbox: o.Outbox, Reclassify: attempts.Reclassify}
-	incidentInterval := min(time.Second, s.incidents.Gather)
+	// Reports never stop changing backends, and each look asks many questions.
+	o.Agenda.Pace = min(500*time.Millisecond, s.incidents.Gather)
+	when, pace := o.Agenda.When, min(time.Second, s.incidents.Gather)
 	loops := []loop.Loop{
-		// The intervals of these two pick up the work of a replica that died before it was done.
-		{Action: "confirm losses", Interval: time.Second, Wake: writer.LossPending, Pass: confirmLosses},
-		{Action: "apply task inventories", Interval: time.Second, Wake: writer.InventoryArrived, Pass: inventories.Pass},
-
-		{Action: "time absent nodes", Interval: min(2*time.Second, s.timers.ReturnWithin/4), Pass: timers.CheckRemovedNodes},
-		{Action: "time unready nodes", Interval: min(10*time.Second, s.timers.DeadAfter/4), Pass: timers.CheckDeadNodes},
+		when(attempts.LossesDue, loop.Loop{Action: "confirm losses", Wake: writer.LossPending, Pass: confirmLosses}),
+		when(inventories.Due(), loop.Loop{Action: "apply task inventories", Wake: writer.InventoryArrived, Pass: inventories.Pass}),
+		when(timers.RemovedNodesDue(), loop.Loop{
+			Action: "time absent nodes", Pace: min(2*time.Second, s.timers.ReturnWithin/4), Pass: timers.CheckRemovedNodes,
+		}),
+		// Only node-state knows when this is due.
+		o.Agenda.After(loop.Loop{
+			Action: "time unready nodes", Interval: min(10*time.Second, s.timers.DeadAfter/4), Pass: timers.CheckDeadNodes,
+		}),
 		// The second of these takes every changed run, and so any that the first is not woken for.
-		{Action: "judge failing runs", Interval: time.Minute, Wake: writer.RunInTrouble, Pass: judge.UrgentPass},
-		{Action: "judge runs", Interval: incidentInterval, Yields: loop.Always, Pass: judge.Pass},
-		{Action: "group failures", Interval: incidentInterval, Yields: loop.Always, Pass: grouper.Pass},
-		{Action: "announce incidents", Interval: incidentInterval, Pass: notifier.QueueMessages},
-		{Action: "announce unused GPUs", Interval: incidentInterval, Pass: notifier.QueueUnused},
-		{Action: "deliver webhooks", Interval: incidentInterval, Pass: notifier.Deliver},
-		{Action: "flag nodes", Interval: incidentInterval, Yields: loop.Always, Pass: manager.ReviewFlags},
+		o.Agenda.After(loop.Loop{Action: "judge failing runs", Wake: writer.RunInTrouble, Pass: judge.UrgentPass}),
+		when(changedruns.Due, loop.Loop{Action: "judge runs", Pace: pace, Yields: loop.Always, Pass: judge.Pass}),
+		when(incidents.GroupingDue, loop.Loop{Action: "group failures", Pace: pace, Yields: loop.Always, Pass: grouper.Pass}),
+		when(notifier.MessagesDue(), loop.Loop{Action: "announce incidents", Pace: pace, Pass: notifier.QueueMessages}),
+		when(webhooks.UnusedDue, loop.Loop{Action: "announce unused GPUs", Pace: pace, Pass: notifier.QueueUnused}),
+		when(webhooks.DeliveriesDue, loop.Loop{Action: "deliver webhooks", Pace: pace, Pass: notifier.Deliver}),
+		when(manager.ReviewsDue(), loop.Loop{Action: "flag nodes", Pace: pace, Yields: loop.Always, Pass: manager.ReviewFlags}),
 		o.RepublishLoop(attempts.Republish),
-		attempts.RestateOutcomes.Loop(o.Outbox),
-		runs.Republish(s.RepublishEvery).Loop(o.Outbox),
+		o.ChoreLoop(attempts.RestateOutcomes),
+		o.ChoreLoop(runs.Republish(s.RepublishEvery)),
 		o.PruneLoop(Sweeps(s.incidents.Keep, s.keepRuns)...),
 	}
 	if s.quarantine.Enabled {
-		loops = append(loops, loop.Loop{Action: "quarantine nodes", Interval: incidentInterval, Pass: manager.CordonFlagged})
+		loops = append(loops, when(manager.CordonsDue(), loop.Loop{Action: "quarantine nodes", Pace: pace, Pass: manager.CordonFlagged}))
 	}
 
 	group, groupCtx := errgroup.WithContext(ctx)

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/taskfailure/internal/quarantine"
 	"example.com/muster/services/taskfailure/internal/quarantine/rule"
 )
@@ -33,10 +32,8 @@ func (s *Story) Manager(settings quarantine.Settings) *quarantine.Manager {
 func (s *Story) Flags(settings quarantine.Settings) []string {
 	s.T.Helper()
 	manager := s.Manager(settings)
-	_, err := manager.ReviewFlags(s.T.Context())
-	ownertest.Must(s.T, err)
-	_, err = manager.CordonFlagged(s.T.Context())
-	ownertest.Must(s.T, err)
+	s.passIfDue(manager.ReviewsDue(), manager.ReviewFlags)
+	s.passIfDue(manager.CordonsDue(), manager.CordonFlagged)
 	return s.Rows(`
 		SELECT concat_ws(' ', hostname, split_part(reason, ' within', 1), nullif(quarantine, ''))
 		FROM taskfailure.v1_flagged_nodes WHERE backend = $1 ORDER BY 1`)

@@ -16,8 +16,10 @@ import (
 	"example.com/muster/services/internal/model/resources"
 	"example.com/muster/services/internal/model/timeline"
 	"example.com/muster/services/internal/server/consume"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/server/ownertest"
 	"example.com/muster/services/taskfailure/internal/attempts"
+	"example.com/muster/services/taskfailure/internal/changedruns"
 	"example.com/muster/services/taskfailure/internal/incidents"
 	"example.com/muster/services/taskfailure/internal/runs"
 	"example.com/muster/services/taskfailure/internal/schema"
@@ -77,22 +79,39 @@ func (s *Story) Tell(batches ...consume.Batch) {
 	for _, batch := range batches {
 		ownertest.Must(s.T, s.Tables.Write(ctx, batch))
 	}
-	_, err := attempts.ConfirmLosses(ctx, s.Tables.Outbox, CaughtUp)
-	ownertest.Must(s.T, err)
+	s.passIfDue(attempts.LossesDue, func(ctx context.Context) (bool, error) {
+		return attempts.ConfirmLosses(ctx, s.Tables.Outbox, CaughtUp)
+	})
 	for more := true; more; {
-		more, err = runs.Judge{Outbox: s.Tables.Outbox, CatchUp: CaughtUp}.Pass(ctx)
-		ownertest.Must(s.T, err)
+		more = s.passIfDue(changedruns.Due, runs.Judge{Outbox: s.Tables.Outbox, CatchUp: CaughtUp}.Pass)
 	}
 	grouper := incidents.Grouper{Grouping: s.Grouping, Outbox: s.Tables.Outbox, Reclassify: attempts.Reclassify}
 	for more := true; more; {
-		more, err = grouper.Pass(ctx)
-		ownertest.Must(s.T, err)
+		more = s.passIfDue(incidents.GroupingDue, grouper.Pass)
 	}
 	// One pass says that an incident has opened or grown, and the next that it is over.
 	for range 2 {
-		_, err := s.Notifier().QueueMessages(ctx)
-		ownertest.Must(s.T, err)
+		s.passIfDue(s.Notifier().MessagesDue(), s.Notifier().QueueMessages)
 	}
+}
+
+// IsDue says whether an agenda would wake a loop now.
+func (s *Story) IsDue(due owner.Due) (is bool) {
+	s.T.Helper()
+	sql := `SELECT EXISTS (SELECT FROM (` + due.SQL + `) due (at) WHERE at <= now())`
+	ownertest.Must(s.T, s.Tables.DB.QueryRow(s.T.Context(), sql, due.Args).Scan(&is))
+	return is
+}
+
+// passIfDue skips a pass as the service would, so that a story fails if a Due misses work.
+func (s *Story) passIfDue(due owner.Due, pass func(context.Context) (bool, error)) bool {
+	s.T.Helper()
+	if !s.IsDue(due) {
+		return false
+	}
+	more, err := pass(s.T.Context())
+	ownertest.Must(s.T, err)
+	return more
 }
 
 // Pod reports a task that has two GPUs, and a workflow and a team to itself.

@@ -10,6 +10,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/model/failure"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/views"
 	"example.com/muster/services/taskfailure/internal/webhooks/rule"
@@ -17,12 +18,18 @@ import (
 
 const (
 	deliveriesPerWebhook = 4
-	// isDue is a condition on the delivery d. A delivery waits for the earlier messages about its incident.
-	isDue = `d.state = 'pending' AND d.due_at <= now() AND NOT EXISTS (
+	// isNext and isDue are conditions on the delivery d. A delivery waits for the earlier messages about its incident.
+	isNext = `d.state = 'pending' AND NOT EXISTS (
 		SELECT FROM taskfailure.deliveries earlier
 		WHERE (earlier.incident_id, earlier.webhook, earlier.state) = (d.incident_id, d.webhook, 'pending')
 			AND earlier.number < d.number)`
+	isDue = `d.due_at <= now() AND ` + isNext
 )
+
+// DeliveriesDue is when Deliver has work.
+var DeliveriesDue = owner.Due{SQL: `
+	SELECT (SELECT due_at FROM taskfailure.deliveries d WHERE d.webhook = w.name AND ` + isNext + ` ORDER BY due_at LIMIT 1)
+	FROM taskfailure.webhooks w`}
 
 // A Delivery is a message that is due.
 type Delivery struct {

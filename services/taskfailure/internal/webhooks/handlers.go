@@ -36,6 +36,7 @@ var (
 
 // CreateWebhook adds a webhook, and gives its secret this once.
 func (n *Notifier) CreateWebhook(ctx context.Context, req *musterv1.CreateWebhookRequest) (*musterv1.CreateWebhookResponse, error) {
+	defer n.Changed.Raise()
 	to := Endpoint{
 		URL:        strings.TrimSpace(req.GetUrl()),
 		Secret:     newSecret(),

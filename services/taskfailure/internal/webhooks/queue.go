@@ -12,6 +12,7 @@ import (
 	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/model/failure"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/views"
 	"example.com/muster/services/taskfailure/internal/webhooks/rule"
@@ -34,6 +35,16 @@ type thread struct {
 // QueueIncidentsChanged makes the threads of incidents due, whether those have changed or are gone.
 func QueueIncidentsChanged(statements *pgx.Batch, ids []string) {
 	statements.Queue(`UPDATE taskfailure.told SET due_at = now() WHERE incident_id = ANY($1)`, ids)
+}
+
+// MessagesDue is when QueueMessages has work.
+func (n *Notifier) MessagesDue() owner.Due {
+	return owner.Due{
+		SQL: `
+			SELECT min(created_at) + @gather::interval FROM taskfailure.incidents WHERE is_news
+			UNION ALL SELECT min(due_at) FROM taskfailure.told`,
+		Args: database.Args{"gather": n.Gather},
+	}
 }
 
 // QueueMessages is a pass that turns the changes of incidents into deliveries.

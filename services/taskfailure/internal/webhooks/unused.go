@@ -13,6 +13,7 @@ import (
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/server/outbox"
+	"example.com/muster/services/internal/server/owner"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/taskfailure/internal/webhooks/rule"
 )
@@ -34,15 +35,19 @@ type poll struct {
 	NextAt time.Time
 }
 
+// wantsPolls is a condition on the webhook w. One whose last message is still being retried is skipped, so that none pile up for it.
+const wantsPolls = `unused_for IS NOT NULL AND NOT EXISTS (SELECT FROM taskfailure.deliveries WHERE webhook = w.name AND state = 'pending')`
+
+// UnusedDue is when QueueUnused has work.
+var UnusedDue = owner.Due{SQL: `SELECT poll_at FROM taskfailure.webhooks w WHERE ` + wantsPolls}
+
 // QueueUnused is a pass that asks devices for the unused GPUs of one webhook that is due, and queues a
 // message if there is news. A failure to ask is shown on the webhook, since devices is optional.
 func (n *Notifier) QueueUnused(ctx context.Context) (more bool, err error) {
-	// A webhook whose last message is still being retried is skipped, so that none pile up for it.
 	polls, err := database.Structs[poll](ctx, n.Outbox.DB, `
 		UPDATE taskfailure.webhooks SET poll_at = now() + $1::interval WHERE name = (
 			SELECT name FROM taskfailure.webhooks w
-			WHERE unused_for IS NOT NULL AND poll_at <= now()
-				AND NOT EXISTS (SELECT FROM taskfailure.deliveries WHERE webhook = w.name AND state = 'pending')
+			WHERE poll_at <= now() AND `+wantsPolls+`
 			ORDER BY poll_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
 		RETURNING name AS webhook, backends, teams, unused_for, poll_at AS next_at`, pollEvery)
 	if err != nil || len(polls) == 0 {

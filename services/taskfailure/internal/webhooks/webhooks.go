@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/server/outbox"
 	"example.com/muster/services/internal/server/owner"
@@ -53,6 +54,8 @@ type Notifier struct {
 	GPUs musterv1.GPUServiceClient
 	// Stopping says whether the service has been told to stop.
 	Stopping func() bool
+	// Changed is raised when a webhook or a worker may have changed what is due.
+	Changed loop.Signal
 
 	workers sync.WaitGroup
 	// busy holds the names of the webhooks that have a worker.

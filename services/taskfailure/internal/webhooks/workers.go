@@ -24,6 +24,7 @@ func (n *Notifier) Deliver(ctx context.Context) (bool, error) {
 			continue
 		}
 		n.workers.Go(func() {
+			defer n.Changed.Raise()
 			defer n.busy.Delete(name)
 			// A replica that is told to stop finishes its attempts, so that the next does not repeat them.
 			n.deliverAll(context.WithoutCancel(ctx), name)

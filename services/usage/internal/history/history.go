@@ -64,10 +64,15 @@ func lockHistory(ctx context.Context, q database.Querier) error {
 	return err
 }
 
+const anyQueued = `EXISTS (TABLE usage.new_samples) OR EXISTS (TABLE usage.new_attempts)`
+
+// EnterDue is now if anything is queued.
+var EnterDue = owner.Due{SQL: `SELECT now() WHERE ` + anyQueued}
+
 // Enter moves some of what is queued into the ledger, and says whether there may be more.
 func (s Store) Enter(ctx context.Context) (more bool, err error) {
 	var waiting bool
-	err = s.Outbox.DB.QueryRow(ctx, `SELECT EXISTS (TABLE usage.new_samples) OR EXISTS (TABLE usage.new_attempts)`).Scan(&waiting)
+	err = s.Outbox.DB.QueryRow(ctx, `SELECT `+anyQueued).Scan(&waiting)
 	if err != nil || !waiting {
 		return false, err
 	}
