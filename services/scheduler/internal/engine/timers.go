@@ -119,6 +119,21 @@ func (j *job) overTimeLimit(now time.Time) bool {
 	return now.Sub(j.attempt().GetLeasedAt().AsTime()) >= j.timeLimit && slices.ContainsFunc(j.tasks, (*task).holds)
 }
 
+// Idle says that there is no unfinished job, and no executor but lost ones.
+func (e *Engine) Idle() bool {
+	if len(e.jobs) > 0 {
+		return false
+	}
+	for _, b := range e.backends {
+		for _, x := range b.executors {
+			if !x.Lost {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // Tick enforces time limits, and now and then reviews claims and blocked lines. Call it about every second.
 func (e *Engine) Tick() {
 	for j := range e.active {

@@ -58,12 +58,13 @@ func (l *Leader) Term() (*Term, error) {
 	return nil, ErrNotLeading
 }
 
-// Do does work in the term under way. See Term.Do.
+// Do does a request's work in the term under way. See Term.Do.
 func (l *Leader) Do(ctx context.Context, work Work) error {
 	t, err := l.Term()
 	if err != nil {
 		return err
 	}
+	t.Refresh(ctx)
 	return t.Do(ctx, work)
 }
 

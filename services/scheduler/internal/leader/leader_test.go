@@ -333,3 +333,23 @@ func TestAFailedJobIsCorrectedWhenItTurnsOutToHaveCompleted(t *testing.T) {
 	c.reportTask("a", report.Completed, "")
 	ownertest.Expect(t, "the job after the correction", jobs.Succeeded, c.storedState("a"))
 }
+
+func TestAnIdleLeaderTakesWhatAnotherReplicaPutsInTheInbox(t *testing.T) {
+	c := newCluster(t)
+	r := c.start()
+	term := r.awaitTerm()
+	eventually(t, "the term to be idle", term.Idle)
+	c.reportTask("unknown", report.Completed, "")
+
+	r.connect()
+	ownertest.Expect(t, "it is idle with an executor", false, term.Idle())
+}
+
+func TestAnIdleLeaderNoticesARestore(t *testing.T) {
+	c := newCluster(t)
+	term := c.start().awaitTerm()
+	eventually(t, "the term to be idle", term.Idle)
+	_, err := c.DB.Exec(t.Context(), `UPDATE scheduler.leader SET writes = writes - 1`)
+	ownertest.Must(t, err)
+	eventually(t, "the term to end", func() bool { return term.Err() != nil })
+}

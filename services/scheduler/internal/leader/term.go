@@ -2,6 +2,8 @@ package leader
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -17,7 +19,8 @@ import (
 
 const (
 	requestsPerTurn = 16_384
-	// pollEvery is how soon the leader sees what another replica has put in the inbox.
+	// pollEvery is how soon the leader sees what another replica has put in the inbox. An idle leader
+	// learns of that when it renews the lead.
 	pollEvery   = 50 * time.Millisecond
 	stepTimeout = 20 * time.Second
 	loadTimeout = 4 * time.Minute
@@ -37,6 +40,12 @@ type Term struct {
 	work   chan request
 
 	readAt, savedAt, tickedAt time.Time
+	// inboxWaiting says that the last turn left rows in the inbox.
+	inboxWaiting bool
+	idle         atomic.Bool
+
+	mu        sync.Mutex
+	followers []*follower
 }
 
 // Work is done on the term's goroutine. If it fails, it must have changed nothing.
@@ -80,8 +89,6 @@ func (t *Term) Post(work func(*engine.Engine)) {
 
 // run takes turns until one fails or the service stops.
 func (t *Term) run() error {
-	poll := time.NewTicker(pollEvery)
-	defer poll.Stop()
 	more := true
 	for {
 		var requests []request
@@ -92,8 +99,7 @@ func (t *Term) run() error {
 				requests = append(requests, r)
 			case <-t.leader.Inbox:
 				readInbox = true
-			case <-poll.C:
-				readInbox = true
+			case <-time.After(t.untilNextTurn()):
 			case <-t.Done():
 			}
 		}
@@ -112,21 +118,29 @@ func (t *Term) run() error {
 	}
 }
 
+func (t *Term) renewEvery() time.Duration { return min(t.leader.TakeOverAfter/5, time.Second) }
+
+func (t *Term) untilNextTurn() time.Duration {
+	if t.Idle() {
+		return t.renewEvery() - time.Since(t.savedAt)
+	}
+	return pollEvery - time.Since(t.readAt)
+}
+
 // turn says whether another turn is due at once.
 func (t *Term) turn(requests []request, readInbox bool) (more bool, err error) {
 	now := time.Now()
 	e := t.engine
 	e.Now = now
 	var applied []int64
-	if readInbox || now.Sub(t.readAt) >= pollEvery {
+	pollDue := now.Sub(t.readAt) >= pollEvery && (len(requests) > 0 || !t.Idle())
+	if readInbox || t.inboxWaiting || pollDue {
 		applied, err = t.applyInbox()
 		if err != nil {
 			return false, err
 		}
-		more = len(applied) == store.InboxRowsPerRead
-		if !more {
-			t.readAt = now
-		}
+		t.inboxWaiting = len(applied) == store.InboxRowsPerRead
+		t.readAt = now
 	}
 	for _, r := range requests {
 		err := r.work(e)
@@ -138,9 +152,8 @@ func (t *Term) turn(requests []request, readInbox bool) (more bool, err error) {
 		t.tickedAt = now
 		e.Tick()
 	}
-	if e.Schedule() {
-		more = true
-	}
+	more = e.Schedule()
+	t.setIdle(e.Idle())
 	changes := e.TakeChanges()
 	if err := t.save(changes, applied); err != nil {
 		return false, err
@@ -149,13 +162,13 @@ func (t *Term) turn(requests []request, readInbox bool) (more bool, err error) {
 		effect()
 	}
 	t.leader.OnStored(changes)
-	return more, nil
+	return more || t.inboxWaiting, nil
 }
 
 // save commits a turn. If there is nothing to store, it still writes now and then to renew the lead.
-func (t *Term) save(changes engine.Changes, inbox []int64) error {
-	renewalDue := time.Since(t.savedAt) >= t.leader.TakeOverAfter/5
-	if changes.Empty() && len(inbox) == 0 && !renewalDue {
+func (t *Term) save(changes engine.Changes, inbox []int64) (err error) {
+	empty := changes.Empty() && len(inbox) == 0
+	if empty && time.Since(t.savedAt) < t.renewEvery() {
 		return nil
 	}
 	timeout := stepTimeout + time.Duration(len(changes.Jobs)/rowsPerSecond)*time.Second
@@ -163,6 +176,10 @@ func (t *Term) save(changes engine.Changes, inbox []int64) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t), timeout)
 	defer cancel()
 	t.savedAt = time.Now()
+	if empty {
+		t.inboxWaiting, err = t.fence.SaveNothing(ctx, t.leader.Outbox.DB)
+		return err
+	}
 	return t.fence.Save(ctx, t.leader.Outbox, changes, inbox)
 }
 

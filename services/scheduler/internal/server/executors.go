@@ -135,6 +135,7 @@ func (s *Server) register(ctx context.Context, term *leader.Term, l *link, r *mu
 	}
 	registered := &musterv1.ExecuteResponse_Registered{Registered: &musterv1.Registered{KeepAlive: durationpb.New(s.keepAlive())}}
 	var session *engine.Session
+	term.Refresh(ctx)
 	err = term.Do(ctx, func(e *engine.Engine) (err error) {
 		session, err = e.Register(backend, r, l, known)
 		if err == nil {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	musterv1 "example.com/muster/proto/muster/v1"
+	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/base/times"
 	"example.com/muster/services/internal/base/xslices"
 	"example.com/muster/services/internal/model/fleet"
@@ -48,12 +49,18 @@ func (s *Server) longestGap() time.Duration { return s.settings.Engine.LeasePeri
 
 func (s *Server) keepAlive() time.Duration { return s.settings.Engine.LeasePeriod / 6 }
 
-// Attend notes that a gateway can reach the leader.
+// Attend notes that a gateway can reach the leader. An idle leader has nothing to time, so it answers
+// late, and the gateway calls less often.
 func (s *Server) Attend(context.Context, *musterv1.AttendRequest) (*musterv1.AttendResponse, error) {
-	if _, err := s.leader.Term(); err != nil {
+	term, err := s.leader.Term()
+	if err != nil {
 		return nil, err
 	}
 	s.gateways.extend(time.Now(), s.longestGap())
+	if term.Idle() {
+		// The answer comes before the gateway gives up, and in time to keep the window unbroken.
+		_ = retry.Sleep(term, min(3*time.Second, s.longestGap()/10))
+	}
 	return &musterv1.AttendResponse{}, nil
 }
 

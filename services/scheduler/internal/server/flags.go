@@ -19,16 +19,16 @@ type flagFollower struct {
 	term        *leader.Term
 }
 
-func (f *flagFollower) pass(ctx context.Context) (bool, error) {
+func (f *flagFollower) fetch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	flags, err := f.taskFailure.GetFlags(ctx, &musterv1.GetFlagsRequest{}, grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(64<<20))
 	if err != nil {
-		return false, err
+		return err
 	}
 	nodes := xslices.Map(flags.GetNodes(), func(n *musterv1.NodeRef) fleet.NodeKey {
 		return fleet.NodeKey{Backend: n.GetBackend(), Hostname: n.GetHostname()}
 	})
 	f.term.Post(func(e *engine.Engine) { e.SetFlagged(nodes) })
-	return false, nil
+	return nil
 }

@@ -19,7 +19,7 @@ type poolFollower struct {
 	last  *musterv1.ListPoolsResponse
 }
 
-func (p *poolFollower) pass(ctx context.Context) (bool, error) {
+func (p *poolFollower) fetch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	latest, err := p.fleet.ListPools(ctx, &musterv1.ListPoolsRequest{}, grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(64<<20))
@@ -27,5 +27,5 @@ func (p *poolFollower) pass(ctx context.Context) (bool, error) {
 		p.last = latest
 		p.term.Post(func(e *engine.Engine) { e.SetPools(latest.GetPools()) })
 	}
-	return false, err
+	return err
 }

@@ -143,9 +143,16 @@ func (s *Server) runTermLoops(ctx context.Context, term *leader.Term) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, l := range []loop.Loop{
-		{Action: "fetch the pools from node-state", Interval: time.Second, Pass: pools.pass},
-		{Action: "fetch the flagged nodes from task-failure", Interval: time.Second, Pass: flags.pass},
-		{Action: "time leases", Interval: min(2*time.Second, s.settings.Engine.LeasePeriod/10), Pass: timer.pass},
+		term.Follow("fetch the pools from node-state", pools.fetch),
+		term.Follow("fetch the flagged nodes from task-failure", flags.fetch),
+		{
+			Action:   "time leases",
+			Interval: min(2*time.Second, s.settings.Engine.LeasePeriod/10),
+			// It goes on often enough to keep its window unbroken.
+			Idle:         term.Idle,
+			IdleInterval: s.longestGap() / 3,
+			Pass:         timer.pass,
+		},
 		{Action: "measure the queues", Interval: 5 * time.Second, Pass: measure},
 		{Action: "forget removed nodes", Interval: s.settings.PruneEvery, Pass: forget},
 	} {

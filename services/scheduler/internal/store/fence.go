@@ -49,14 +49,24 @@ func (f *Fence) Resign(ctx context.Context, q database.Querier) error {
 	return err
 }
 
-// countWrite starts each of the leader's transactions. It renews the lead, and locks out Acquire until the commit.
-func (f *Fence) countWrite(ctx context.Context, q database.Querier) error {
-	updated, err := q.Exec(ctx, `
-		UPDATE scheduler.leader SET writes = writes + 1, renewed_at = clock_timestamp()
-		WHERE holder = @holder AND writes = @writes`,
-		database.Args{"holder": f.holder, "writes": f.writes})
-	if err == nil && updated.RowsAffected() == 0 {
-		return ErrDeposed
+// SaveNothing is a Save of no changes. It also says whether the inbox has rows, which spares an idle leader a query.
+func (f *Fence) SaveNothing(ctx context.Context, q database.Querier) (inboxWaiting bool, err error) {
+	inboxWaiting, err = f.countWrite(ctx, q, `EXISTS (TABLE scheduler.inbox)`)
+	if err == nil {
+		f.writes++
 	}
-	return err
+	return inboxWaiting, err
+}
+
+// countWrite starts each of the leader's transactions. It renews the lead, and locks out Acquire until
+// the commit. It returns the value of an SQL condition.
+func (f *Fence) countWrite(ctx context.Context, q database.Querier, condition string) (holds bool, err error) {
+	err = q.QueryRow(ctx, `
+		UPDATE scheduler.leader SET writes = writes + 1, renewed_at = clock_timestamp()
+		WHERE holder = @holder AND writes = @writes RETURNING `+condition,
+		database.Args{"holder": f.holder, "writes": f.writes}).Scan(&holds)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return false, ErrDeposed
+	}
+	return holds, err
 }

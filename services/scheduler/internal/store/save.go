@@ -24,7 +24,7 @@ const rowsPerStatement = 10_000
 // After any error the engine is ahead of the database, and must be loaded afresh.
 func (f *Fence) Save(ctx context.Context, box *outbox.Outbox, c engine.Changes, inbox []int64) error {
 	err := box.InTx(ctx, func(tx *outbox.Tx) error {
-		if err := f.countWrite(ctx, tx); err != nil {
+		if _, err := f.countWrite(ctx, tx, "true"); err != nil {
 			return err
 		}
 		var w writer
