@@ -19,6 +19,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/muster/services/internal/base/loop"
 )
 
 const (
@@ -55,9 +57,10 @@ var brokerConfigs = map[string]string{
 
 // Broker is a running broker on a loopback port.
 type Broker struct {
-	addr  string
-	room  *gate
-	close func()
+	addr    string
+	room    *gate
+	writing loop.Signal
+	close   func()
 }
 
 // Start serves the data kept in dir, creating it on first use. ctx bounds only
@@ -93,13 +96,15 @@ func Start(ctx context.Context, dir string, log *slog.Logger, readers ...Reader)
 	}
 	trimmer := &retention{
 		cluster: cluster, admin: kadm.NewClient(client), readers: readers, room: &gate{}, log: log, warned: map[string]bool{},
+		writing: loop.NewSignal(),
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var trimming sync.WaitGroup
 	trimming.Go(func() { trimmer.run(ctx) })
 	return &Broker{
-		addr: addr,
-		room: trimmer.room,
+		addr:    addr,
+		room:    trimmer.room,
+		writing: trimmer.writing,
 		close: sync.OnceFunc(func() {
 			stop()
 			trimming.Wait() // kfake's methods hang on a closed cluster
@@ -117,7 +122,10 @@ func (b *Broker) Addr() string { return b.addr }
 
 // AwaitRoom returns once no reader has a full partition left to read. Call it before writing new
 // work, and never for what a reader itself writes, which could wait for that same reader.
-func (b *Broker) AwaitRoom(ctx context.Context) error { return b.room.wait(ctx) }
+func (b *Broker) AwaitRoom(ctx context.Context) error {
+	b.writing.Raise()
+	return b.room.wait(ctx)
+}
 
 // Close stops the broker and releases its folder. It may be called repeatedly.
 func (b *Broker) Close() { b.close() }

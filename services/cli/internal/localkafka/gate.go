@@ -26,6 +26,8 @@ func (g *gate) set(reason error) {
 	}
 }
 
+func (g *gate) isOpen() bool { return g.hold.Load() == nil }
+
 func (g *gate) wait(ctx context.Context) error {
 	current := g.hold.Load()
 	if current == nil {

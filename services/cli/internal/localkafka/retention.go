@@ -11,12 +11,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"example.com/muster/services/internal/base/retry"
+	"example.com/muster/services/internal/base/health"
+	"example.com/muster/services/internal/base/loop"
 )
 
 const (
 	// retentionInterval bounds how far senders can overfill a partition before they are held.
 	retentionInterval = 200 * time.Millisecond
+	// unannouncedInterval is for what is written without AwaitRoom.
+	unannouncedInterval = 3 * time.Second
 	// trimSteps is how finely a partition is cut. kfake does not tell the size of a range of offsets.
 	trimSteps = 256
 )
@@ -33,20 +36,23 @@ type retention struct {
 	admin   *kadm.Client
 	readers []Reader
 	room    *gate
+	// writing is raised before a sender writes.
+	writing loop.Signal
 	log     *slog.Logger
 	// warned has the groups, other than readers, that have been named for keeping a partition too large.
 	warned map[string]bool
 }
 
 func (r *retention) run(ctx context.Context) {
-	for {
-		if retry.Forever(ctx, r.log, "trim the embedded broker's topics", func() error { return r.pass(ctx) }) != nil {
-			return
-		}
-		if retry.Sleep(ctx, retentionInterval) != nil {
-			return
-		}
-	}
+	loop.Loop{
+		Action:       "trim the embedded broker's topics",
+		Interval:     retentionInterval,
+		Idle:         r.room.isOpen,
+		IdleInterval: unannouncedInterval,
+		Wake:         r.writing,
+		Pace:         retentionInterval,
+		Pass:         func(ctx context.Context) (bool, error) { return false, r.pass(ctx) },
+	}.Run(ctx, r.log, new(health.Registry))
 }
 
 // pass trims each partition that is over its limit, and holds senders while a reader has more than

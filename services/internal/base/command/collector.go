@@ -2,6 +2,7 @@ package command
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync/atomic"
@@ -23,22 +24,71 @@ func SpareMemory() { sparing.Store(true) }
 
 // PaceCollector keeps the garbage collector's percentage suited to the heap, unless GOGC is set.
 //
-// It polls. A cleanup would run only once its object was swept, which under load is too late: a
-// burst would meet the percentage of an idle heap, and grow to many times its size.
+// It polls unless the program is idle. A cleanup would run only once its object was swept, which
+// under load is too late: a burst would meet the percentage of a small heap, and grow to many times its size.
 func PaceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	go func() {
-		set := 0
-		for tick := time.Tick(100 * time.Millisecond); ; <-tick {
+		var (
+			set        int
+			allocation = activity{since: time.Now()}
+			collection collectionWatch
+		)
+		for {
+			allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+			metrics.Read(allocated)
+			idle := allocation.isIdle(allocated[0].Value.Uint64(), time.Now())
+			percent := suitablePercent()
+			if idle {
+				// At Go's default it does no harm to notice a burst late.
+				percent = min(percent, 100)
+			}
 			// Setting it stops the world.
-			if percent := suitablePercent(); percent != set {
+			if percent != set {
 				debug.SetGCPercent(percent)
 				set = percent
 			}
+			if idle {
+				collection.await(5 * time.Second)
+			} else {
+				time.Sleep(100 * time.Millisecond)
+			}
 		}
 	}()
+}
+
+// An activity tells an idle program by how little it allocates.
+type activity struct {
+	since     time.Time
+	allocated uint64
+	idle      bool
+}
+
+func (a *activity) isIdle(allocated uint64, now time.Time) bool {
+	const idleBytes, idleFor = 8 << 20, 10 * time.Second
+	busy := allocated-a.allocated >= idleBytes
+	if busy || now.Sub(a.since) >= idleFor {
+		*a = activity{since: now, allocated: allocated, idle: !busy}
+	}
+	return a.idle
+}
+
+type collectionWatch struct{ done chan struct{} }
+
+// await returns soon after the next collection, or after the timeout.
+func (w *collectionWatch) await(timeout time.Duration) {
+	if w.done == nil {
+		w.done = make(chan struct{})
+		// An object with a pointer never shares its block with one that lives on.
+		runtime.AddCleanup(new(*int), func(done chan struct{}) { close(done) }, w.done)
+	}
+	select {
+	case <-w.done:
+		w.done = nil
+	case <-time.After(timeout):
+	}
 }
 
 func suitablePercent() int {
