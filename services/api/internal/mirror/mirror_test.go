@@ -3,6 +3,7 @@ package mirror
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 // The server's tests compare the answers with a fresh read. These see how they were come by.
 func TestMain(m *testing.M) { ownertest.Main(m) }
 
-// newFleet has the backends b0 to b3, of five nodes each. It returns a function that runs SQL.
+// newFleet has the backends b0 to b3, of five nodes each, with usage. It also returns a function that runs SQL.
 func newFleet(t *testing.T, l Limits) (*Fleet, func(sql string)) {
 	t.Helper()
 	config := database.Config{URL: pgtest.NewDatabase(t) + "&synchronous_commit=off"}
@@ -37,7 +38,9 @@ func newFleet(t *testing.T, l Limits) (*Fleet, func(sql string)) {
 	}
 	run(`
 		INSERT INTO nodestate.nodes (backend, hostname, details, present, available, unready, last_received_at, has_removals, revision, digest)
-		SELECT 'b' || n % 4, 'n' || n, '{}', true, true, false, now(), false, 1, gen_random_uuid() FROM generate_series(0, 19) n`)
+		SELECT 'b' || n % 4, 'n' || n, '{}', true, true, false, now(), false, 1, gen_random_uuid() FROM generate_series(0, 19) n;
+		INSERT INTO usage.nodes (backend, hostname, usage, known, node_exists, node_revision, received_at)
+		SELECT backend, hostname, '{}', true, true, 1, now() FROM nodestate.nodes`)
 	return New(db, l), run
 }
 
@@ -54,42 +57,63 @@ const (
 	removed = revised + `, present = false, removed_at = now()`
 )
 
+// backendsRead makes a change between two questions. It tells which backends were read for the second by their
+// rows, which a table otherwise shares with the one before it.
+func backendsRead[V any](t *testing.T, f *Fleet, c *cache[V], change func()) (read []string) {
+	t.Helper()
+	count(t, f, Selection{})
+	before := c.entries[wholeFleet].last
+	change()
+	count(t, f, Selection{})
+	for backend, rows := range c.entries[wholeFleet].last.rows {
+		if &rows[0] != &before.rows[backend][0] {
+			read = append(read, backend)
+		}
+	}
+	slices.Sort(read)
+	return read
+}
+
+// awaitHorizon waits until every transaction so far has ended. One that is open in any database has rows read twice.
+func awaitHorizon(t *testing.T, db *database.DB) {
+	t.Helper()
+	var latest string
+	ownertest.Must(t, db.QueryRow(t.Context(), `SELECT pg_current_xact_id()::text`).Scan(&latest))
+	for passed := false; !passed; time.Sleep(time.Millisecond) {
+		ownertest.Must(t, db.QueryRow(t.Context(), `SELECT pg_snapshot_xmin(pg_current_snapshot()) > $1::text::xid8`, latest).Scan(&passed))
+	}
+}
+
 func TestOnlyRowsThatChangedAreRead(t *testing.T) {
 	f, run := newFleet(t, Limits{ManyRows: 1})
-	// backendsRead tells them by their rows, which a table otherwise shares with the one before it.
-	backendsRead := func(sql string) (read []string) {
-		count(t, f, Selection{})
-		before := f.nodes.entries[wholeFleet].last
-		run(sql)
-		count(t, f, Selection{})
-		for backend, rows := range f.nodes.entries[wholeFleet].last.rows {
-			if &rows[0] != &before.rows[backend][0] {
-				read = append(read, backend)
-			}
-		}
-		return slices.Sorted(slices.Values(read))
+	const recounted = `INSERT INTO nodestate.chores VALUES ('recount GPUs', now()); UPDATE nodestate.nodes SET gpus = '{}'`
+	for _, c := range []struct{ sql, nodes, usage string }{
+		{sql: `UPDATE nodestate.nodes SET reported_at = now()`},
+		{sql: revised + `, available = false WHERE hostname = 'n0'`, nodes: "b0"},
+		{sql: removed + ` WHERE hostname = 'n1'`, nodes: "b1"},
+		{sql: `DELETE FROM nodestate.nodes WHERE NOT present`},
+		{sql: recounted + ` WHERE hostname = 'n2'`, nodes: "b2"},
+		{sql: `DELETE FROM nodestate.nodes WHERE hostname = 'n3'`, nodes: "b0 b1 b2 b3"},
+		{sql: `INSERT INTO nodestate.pools VALUES ('p', '{}', now(), '')`, nodes: "b0 b1 b2 b3"},
+		{sql: `UPDATE usage.nodes SET received_at = now() WHERE hostname = 'n0'`, usage: "b0"},
+		{sql: `UPDATE usage.nodes SET known = false WHERE hostname = 'n1'`, usage: "b1"},
+	} {
+		awaitHorizon(t, f.nodes.db)
+		var nodes []string
+		usage := backendsRead(t, f, f.usage, func() { nodes = backendsRead(t, f, f.nodes, func() { run(c.sql) }) })
+		ownertest.Expect(t, c.sql, []string{c.nodes, c.usage}, []string{strings.Join(nodes, " "), strings.Join(usage, " ")})
 	}
-	all := []string{"b0", "b1", "b2", "b3"}
-	ownertest.Expect(t, "after reports that change nothing", nil, backendsRead(`UPDATE nodestate.nodes SET reported_at = now()`))
-	// Each step adds to the last. On a shared server, another test's transaction can have rows read twice.
-	ownertest.Expect(t, "after a change", all[:1], backendsRead(revised+`, available = false WHERE hostname = 'n0'`))
-	ownertest.Expect(t, "after a removal", all[:1], backendsRead(removed+` WHERE hostname = 'n4'`))
-	ownertest.Expect(t, "after it is pruned", false, slices.Contains(backendsRead(`DELETE FROM nodestate.nodes WHERE NOT present`), "b1"))
-	ownertest.Expect(t, "after a row vanishes", all, backendsRead(`DELETE FROM nodestate.nodes WHERE hostname = 'n1'`))
-	ownertest.Expect(t, "after a pool is added", all, backendsRead(`INSERT INTO nodestate.pools VALUES ('p', '{}', now(), '')`))
+}
 
+func TestALateCommitIsFoundWithoutAWholeRead(t *testing.T) {
+	f, run := newFleet(t, Limits{ManyRows: 1})
 	tx, err := f.nodes.db.Begin(t.Context())
 	ownertest.Must(t, err)
 	_, err = tx.Exec(t.Context(), revised+` WHERE hostname = 'n2'`)
 	ownertest.Must(t, err)
 	run(revised + ` WHERE hostname = 'n0'`)
-	count(t, f, Selection{})
-	before := f.nodes.entries[wholeFleet].last
-	ownertest.Must(t, tx.Commit(t.Context()))
-	count(t, f, Selection{})
-	after := f.nodes.entries[wholeFleet].last
-	ownertest.Expect(t, "a late commit is seen", true, after.checksum != before.checksum)
-	ownertest.Expect(t, "without a whole read", true, &after.rows["b3"][0] == &before.rows["b3"][0])
+	read := backendsRead(t, f, f.nodes, func() { ownertest.Must(t, tx.Commit(t.Context())) })
+	ownertest.Expect(t, "backends read", []string{"b0", "b2"}, read)
 }
 
 func TestOnlyReadsOfALargeFleetAreReused(t *testing.T) {
