@@ -4,7 +4,6 @@ package xmaps
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -21,41 +20,53 @@ const longestKeptKey = 317
 // by its bytes.
 func ShortestFirst(m map[string]string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
-		for _, key := range sortedKeys(m) {
-			if !yield(key, m[key]) {
+		// A constant capacity keeps this off the heap for most maps.
+		room := make([]string, 0, 64)
+		keys := lastKeysOf(len(m))
+		values := appendValues(room, m, keys)
+		if len(values) < len(m) {
+			keys = sortKeys(m)
+			values = appendValues(room, m, keys)
+		}
+		for i, value := range values {
+			if !yield(keys[i], value) {
 				return
 			}
 		}
 	}
 }
 
-func sortedKeys(m map[string]string) []string {
-	if len(m) == 0 || len(m) >= len(lastKeys) {
-		return slices.SortedFunc(maps.Keys(m), compare)
+// appendValues stops at the first key that the map lacks.
+func appendValues(to []string, m map[string]string, keys []string) []string {
+	for _, key := range keys {
+		value, ok := m[key]
+		if !ok {
+			break
+		}
+		to = append(to, value)
 	}
-	last := &lastKeys[len(m)]
-	if keys := last.Load(); keys != nil && hasAll(m, *keys) {
-		return *keys
+	return to
+}
+
+func lastKeysOf(size int) []string {
+	if size >= len(lastKeys) || lastKeys[size].Load() == nil {
+		return nil
 	}
+	return *lastKeys[size].Load()
+}
+
+// sortKeys is for a map that is not empty.
+func sortKeys(m map[string]string) []string {
 	keys := make([]string, 0, len(m))
 	for key := range m {
 		// A key may be part of a much larger string, which would be kept with it.
 		keys = append(keys, strings.Clone(key))
 	}
 	slices.SortFunc(keys, compare)
-	if longest := keys[len(keys)-1]; len(longest) <= longestKeptKey {
-		last.Store(&keys)
+	if longest := keys[len(keys)-1]; len(keys) < len(lastKeys) && len(longest) <= longestKeptKey {
+		lastKeys[len(keys)].Store(&keys)
 	}
 	return keys
-}
-
-func hasAll(m map[string]string, keys []string) bool {
-	for _, key := range keys {
-		if _, ok := m[key]; !ok {
-			return false
-		}
-	}
-	return true
 }
 
 func compare(a, b string) int {

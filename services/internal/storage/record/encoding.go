@@ -9,11 +9,9 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	musterv1 "example.com/muster/proto/muster/v1"
-	"example.com/muster/services/internal/base/safetext"
 )
 
 // An Encoding is one of the two forms of a record's value.
@@ -47,21 +45,13 @@ func (e Encoding) Marshal(m proto.Message) ([]byte, error) { return e.Append([]b
 
 // Append is Marshal to the end of a buffer.
 func (e Encoding) Append(to []byte, m proto.Message) ([]byte, error) {
-	if e != JSON {
-		if change, ok := m.(*musterv1.NodeChange); ok {
-			m = withMapsEncoded(change)
-		}
-		return proto.MarshalOptions{}.MarshalAppend(to, m)
+	if e == JSON {
+		return appendJSON(to, m)
 	}
-	// Default values are written out so that "exists":false can be seen, and found with grep.
-	spaced, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m)
-	if err != nil {
-		return nil, err
+	if change, ok := m.(*musterv1.NodeChange); ok {
+		m = withMapsEncoded(change)
 	}
-	// protojson varies its spacing from build to build.
-	compact := bytes.NewBuffer(to)
-	err = json.Compact(compact, spaced)
-	return compact.Bytes(), err
+	return proto.MarshalOptions{}.MarshalAppend(to, m)
 }
 
 // EncodingOf reads a record's header, or without one looks at its value.
@@ -104,17 +94,5 @@ func unmarshal(r *kgo.Record, m proto.Message, depth depth) error {
 	if encoding == Protobuf {
 		return decode(r.Value, m, depth)
 	}
-	text := bytes.ToValidUTF8(bytes.TrimPrefix(r.Value, byteOrderMark), []byte(safetext.Replacement))
-	// Unknown fields may come from a newer release.
-	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, m); err != nil {
-		return fmt.Errorf("not a %s in JSON: %.300s", m.ProtoReflect().Descriptor().Name(), err.Error())
-	}
-	if !bytes.Contains(text, []byte(`\u0000`)) {
-		return nil
-	}
-	wire, err := proto.Marshal(m)
-	if err != nil {
-		return err
-	}
-	return decode(wire, m, depth)
+	return decodeJSON(r.Value, m, depth)
 }

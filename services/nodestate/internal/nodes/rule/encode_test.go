@@ -3,6 +3,7 @@ package rule
 import (
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
@@ -52,7 +53,7 @@ func TestTheStoredFormOfAReportNeverChanges(t *testing.T) {
 	}
 }
 
-func FuzzEncodeAgreesWithMarshal(f *testing.F) {
+func FuzzEncodeAndDecodeAgreeWithTheLibrary(f *testing.F) {
 	f.Add("", "", "", "")
 	f.Add("zone=a,z=", "cpu=8", "cpu=7910m,pods=110", "aws:///i-1")
 	f.Add("", "", "only=the last map", "")
@@ -71,6 +72,10 @@ func FuzzEncodeAgreesWithMarshal(f *testing.F) {
 		}
 		if diff := cmp.Diff(decode(t, plain), decode(t, fast)); diff != "" {
 			t.Errorf("(-json.Marshal +Encode):\n%s", diff)
+		}
+		var ours, standard Details
+		if err := errors.Join(ours.Decode(string(plain)), json.Unmarshal(plain, &standard)); err != nil || !cmp.Equal(ours, standard) {
+			t.Errorf("Decode gave %+v, %v; want %+v", ours, err, standard)
 		}
 	})
 }
