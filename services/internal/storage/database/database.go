@@ -1,6 +1,6 @@
 // Package database connects a service to its schema in PostgreSQL.
 //
-// Nothing here relies on session state, so it all works behind a pooler in transaction mode.
+// Nothing here needs session state, so it all works behind a pooler in transaction mode.
 package database
 
 import (
@@ -65,8 +65,10 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 		return nil, err
 	}
 	conn := config.ConnConfig
-	// No named statements: they collide behind a pooler, and keep plans made for empty tables.
 	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	if schema != "" {
+		config.BeforeConnect = keepStatementsIfDirect
+	}
 	conn.Password = loginPassword(conn.Password)
 	conn.RuntimeParams["application_name"] = "muster-" + service
 	if c.Role != "" {
@@ -78,6 +80,9 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 	// The pool pings an idle connection before it lends it. With no limit, a silent server holds that
 	// connection, and so the service's exit, for a minute after its caller has gone.
 	config.PingTimeout = cmp.Or(config.PingTimeout, conn.ConnectTimeout)
+	config.ShouldPing = func(ctx context.Context, p pgxpool.ShouldPingParams) bool {
+		return p.IdleDuration > time.Second && !answers(ctx, p.Conn, config.PingTimeout)
+	}
 	if !strings.Contains(c.URL, "pool_max_conns") {
 		config.MaxConns = 8
 	}
@@ -92,6 +97,14 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 	return &DB{Pool: pool, Schema: schema}, nil
 }
 
+// answers is a ping that costs PostgreSQL no transaction. The pool's own would double those of an idle service.
+func answers(ctx context.Context, conn *pgx.Conn, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	pipeline := conn.PgConn().StartPipeline(ctx)
+	return errors.Join(pipeline.Sync(), pipeline.Close()) == nil
+}
+
 // A frozen replica must not hold its locks against its successor for long. JIT compilation would
 // cost more than any statement here takes.
 const begin = `BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -101,9 +114,21 @@ const begin = `BEGIN ISOLATION LEVEL READ COMMITTED;
 
 // InTx runs fn in a transaction, and again from the start if PostgreSQL asks for that.
 func (db *DB) InTx(ctx context.Context, fn func(pgx.Tx) error) error {
+	return db.inTx(ctx, func(*pgx.Conn) string { return begin }, fn)
+}
+
+// InSmallTx is InTx for work that is done many times a second, on few rows. Planning its statements
+// would cost more than running them, so their plans are used again.
+func (db *DB) InSmallTx(ctx context.Context, fn func(pgx.Tx) error) error {
+	return db.inTx(ctx, func(conn *pgx.Conn) string { return begin + ";" + reusePlans(conn, time.Now()) }, fn)
+}
+
+func (db *DB) inTx(ctx context.Context, beginning func(*pgx.Conn) string, fn func(pgx.Tx) error) error {
 	const tries = 5
 	for try := 1; ; try++ {
-		err := pgx.BeginTxFunc(ctx, db.Pool, pgx.TxOptions{BeginQuery: begin}, fn)
+		err := db.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+			return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: beginning(conn.Conn())}, fn)
+		})
 		switch {
 		case HasCode(err, "55P03"):
 			return errors.Join(err, db.evictFrozen(ctx))
