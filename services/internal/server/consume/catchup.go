@@ -62,6 +62,7 @@ func (c *Consumer) catchUp(ctx context.Context, names []registry.Topic) error {
 			still := slices.DeleteFunc(partitions, func(p partition) bool { return stored[p].next != first[p].next })
 			return c.checkLogs(ctx, topics, stored, still)
 		}
+		c.awaited.Raise()
 		if time.Since(listed) >= verifyInterval {
 			if err := c.lowerEnds(ctx, topics, ends); err != nil {
 				return err

@@ -22,6 +22,7 @@ import (
 
 	musterv1 "example.com/muster/proto/muster/v1"
 	"example.com/muster/services/internal/base/health"
+	"example.com/muster/services/internal/base/loop"
 	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/base/settings"
 	"example.com/muster/services/internal/model/fleet"
@@ -78,6 +79,8 @@ type Consumer struct {
 	heartbeat func()
 	joined    atomic.Bool
 	busy      atomic.Bool
+	// awaited is raised when someone waits for records that have yet to be stored.
+	awaited loop.Signal
 }
 
 // Busy says whether records are coming faster than one writer would store them.
@@ -85,6 +88,7 @@ func (c *Consumer) Busy() bool { return c.busy.Load() }
 
 // Register adds the consumer's checks and metrics. Call it before Run.
 func (c *Consumer) Register(checks *health.Registry, registerer prometheus.Registerer) {
+	c.awaited = loop.NewSignal()
 	c.metrics = newMetrics(registerer)
 	c.heartbeat = checks.Loop(c.Service + " consumer")
 	checks.Ready(c.Service+" consumer", func(context.Context) error {

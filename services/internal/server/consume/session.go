@@ -77,7 +77,7 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		kgo.WithHooks(&s.continuity),
 		kgo.FetchMaxBytes(2<<20),
 		kgo.FetchMaxPartitionBytes(256<<10),
-		kgo.FetchMaxWait(500*time.Millisecond),
+		kgo.FetchMaxWait(5*time.Second),
 		kgo.AdjustFetchOffsetsFn(s.chooseStart),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { c.joined.Store(true) }),
 		kgo.OnPartitionsRevoked(s.revoked),
@@ -123,12 +123,16 @@ func (s *session) run(ctx context.Context) error {
 }
 
 // poll returns the next records. While they come in a steady trickle it lets them gather for a moment,
-// since a transaction costs as much as fifty records. It adds no delay after a quiet spell, or with a backlog.
+// since a transaction costs as much as fifty records. It adds no delay after a quiet spell, with a backlog,
+// or when CatchUp is waiting.
 func (s *session) poll(ctx context.Context) kgo.Fetches {
 	const usualGather, secondFetchTimeout = 30 * time.Millisecond, 10 * time.Millisecond
 	limit := s.Writers * s.BatchRecords
 	if !s.Busy() {
-		time.Sleep(time.Until(s.polledAt.Add(cmp.Or(s.GatherFor, usualGather))))
+		select {
+		case <-time.After(time.Until(s.polledAt.Add(cmp.Or(s.GatherFor, usualGather)))):
+		case <-s.awaited:
+		}
 	}
 	// The client keeps one fetch buffered, and starts the next only when that is taken. A buffered fetch
 	// therefore holds just the first records that came during the wait, and a second poll gets the rest.

@@ -167,6 +167,9 @@ func isBadData(err error) bool {
 	return database.IsBadData(err) || errors.Is(err, record.ErrUnreadable)
 }
 
+// smallBatch is the most records whose statements cost more to plan than to run.
+const smallBatch = 200
+
 func (s *session) write(ctx context.Context, entries []entry) error {
 	lasts := map[partition]*kgo.Record{}
 	for _, e := range entries {
@@ -176,7 +179,12 @@ func (s *session) write(ctx context.Context, entries []entry) error {
 	for p, last := range lasts {
 		positions[p] = positionAfter(last)
 	}
-	err := s.Outbox.InTx(ctx, func(tx *outbox.Tx) error {
+	inTx := s.Outbox.InTx
+	if len(entries) <= smallBatch {
+		inTx = s.Outbox.InSmallTx
+	}
+	err := inTx(ctx, func(tx *outbox.Tx) error {
+		tx.Routine = true
 		tx.Traces = tracesByKey(entries)
 		stored, err := s.checkPositions(ctx, tx)
 		if err != nil {

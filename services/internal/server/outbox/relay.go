@@ -11,13 +11,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/storage/database"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/internal/storage/record"
 	"example.com/muster/services/registry"
 )
 
-const rowsPerPass = 32
+const (
+	rowsPerPass = 32
+	// turnEvery is how often a replica asks for its turn while another is publishing.
+	turnEvery = 25 * time.Millisecond
+)
 
 // A Relay moves records from the outbox to Kafka. Every replica runs one, and they take turns.
 type Relay struct {
@@ -28,20 +33,16 @@ type Relay struct {
 	DeadLetters prometheus.Counter
 }
 
-// Loop relays after each of this replica's writes, and polls for those that another left behind.
+// Loop relays after each of this replica's writes. DepthLoop wakes it for those that another left behind.
 func (r *Relay) Loop() loop.Loop {
-	return loop.Loop{Action: "publish the outbox", Interval: 500 * time.Millisecond, Wake: r.Outbox.written, Pass: r.pass}
+	return loop.Loop{Action: "publish the outbox", Interval: time.Hour, Wake: r.Outbox.written, Pass: r.pass}
 }
 
 func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 	db := r.Outbox.DB
-	// Most passes find nothing, and need no transaction.
-	var waiting bool
-	if err := db.QueryRow(ctx, "SELECT EXISTS (TABLE "+db.Schema+".outbox)").Scan(&waiting); err != nil || !waiting {
-		return false, err
-	}
-	err = db.InTx(ctx, func(tx pgx.Tx) error {
-		locked, err := database.Tx{Tx: tx, Schema: db.Schema}.TryLock(ctx, database.RelayLock)
+	var locked bool
+	err = db.InSmallTx(ctx, func(tx pgx.Tx) (err error) {
+		locked, err = database.Tx{Tx: tx, Schema: db.Schema}.TryLock(ctx, database.RelayLock)
 		if err != nil || !locked {
 			return err
 		}
@@ -49,8 +50,7 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 		if err != nil || len(ids) == 0 {
 			return err
 		}
-		// Another replica's wake-up is lost while this one holds the lock, so look again after any work.
-		more = true
+		more = len(ids) == rowsPerPass
 		if err := r.publish(ctx, records); err != nil {
 			return err
 		}
@@ -60,6 +60,10 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 		deletion.Queue("DELETE FROM "+db.Schema+".outbox WHERE id = ANY($1)", ids)
 		return tx.SendBatch(ctx, &deletion).Close()
 	})
+	if err == nil && !locked {
+		// The replica that has the lock may have looked before this one's write.
+		return true, retry.Sleep(ctx, turnEvery)
+	}
 	return more, err
 }
 
@@ -125,7 +129,7 @@ func (r *Relay) deadLetter(ctx context.Context, refused *kgo.Record, cause error
 	return r.Producer.Write(ctx, r.Cluster.NewRecord(registry.DeadLettersTopic, key, value, r.Outbox.encoding))
 }
 
-// DepthLoop keeps the gauges of what is waiting up to date.
+// DepthLoop keeps the gauges of what is waiting up to date, and wakes the relay if anything is.
 func (o *Outbox) DepthLoop(metrics prometheus.Registerer) loop.Loop {
 	depth := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "muster_outbox_records", Help: "Records waiting to be published.",
@@ -142,6 +146,9 @@ func (o *Outbox) DepthLoop(metrics prometheus.Registerer) loop.Loop {
 		if err == nil {
 			depth.Set(records)
 			age.Set(seconds)
+		}
+		if records > 0 {
+			o.written.Raise()
 		}
 		return false, err
 	}}

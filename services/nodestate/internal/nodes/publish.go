@@ -40,6 +40,9 @@ func publish(tx *outbox.Tx, c numberedChange) error {
 
 		EpisodesSince: times.ToProto(c.EpisodesSince),
 	}
+	if c.Removal != nil {
+		tx.Routine = false // The node's tasks fail only once task-failure has this.
+	}
 	if c.Command != nil {
 		change.Kind = string(fleet.Changed)
 		change.CordonChangedAt = timestamppb.New(c.Time)
