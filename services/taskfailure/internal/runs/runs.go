@@ -30,7 +30,8 @@ import (
 	"example.com/muster/services/taskfailure/internal/suspensions"
 )
 
-const runsPerTransaction = 1000
+// runsPerTransaction is small, since the reports of their backend wait while runs are judged.
+const runsPerTransaction = 100
 
 // Sweep prunes the runs that ended longer ago than keep, with their generations. It waits for their
 // attempts to go, as a late report of one would otherwise bring back a part of its run.
