@@ -34,17 +34,19 @@ func BenchmarkChurn(b *testing.B) {
 		{"node table, in KiB", 0, count(`SELECT pg_total_relation_size('nodestate.nodes') / 1024`)},
 	}
 	wait := startLoad(b, in.args("--kind=mixed", "--acks-only", "--nodes=5000", fmt.Sprint("--rate=", steadyRate), fmt.Sprint("--messages=", int(churn.Seconds())*steadyRate)))
-	const samples = 120
+	const readings = 120
 	series := make([][]float64, len(gauges))
-	for tick := time.Tick(*churn / samples); len(series[0]) < samples; <-tick {
+	for tick := time.Tick(*churn / readings); len(series[0]) < readings; <-tick {
 		for i, g := range gauges {
 			series[i] = append(series[i], g.read())
 		}
 	}
 	wait()
+	in.awaitQuiet(b)
+	in.measureDisk(b)
 	growth := 0.0
 	for i, g := range gauges {
-		earlier, later := slices.Max(series[i][samples/4:samples/2]), slices.Max(series[i][3*samples/4:])
+		earlier, later := slices.Max(series[i][readings/4:readings/2]), slices.Max(series[i][3*readings/4:])
 		figures.add("churn, second quarter: most "+g.name, earlier)
 		figures.add("churn, last quarter: most "+g.name, later)
 		growth = max(growth, 100*(later-earlier)/max(earlier, g.floor))

@@ -1,6 +1,7 @@
 package benchmark
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -60,26 +61,25 @@ func BenchmarkGPUs(b *testing.B) {
 		b.Fatalf("%d GPUs are measured", measured)
 	}
 	figures.add(gpuMemory, peakMiB(b, in.Process(stack.Devices)))
+	// GPUs that are no longer reported would cease to count as unused.
+	asking, stop := context.WithCancel(b.Context())
+	var reporting errgroup.Group
+	for _, c := range clusters {
+		reporting.Go(func() (err error) {
+			for err == nil && asking.Err() == nil {
+				err = c.report(b, in, 1)
+			}
+			return err
+		})
+	}
 	in.measureGPUQuestions(b)
+	stop()
+	must(b, reporting.Wait())
 	in.measureGPUStorage(b)
 }
 
 func (in installation) measureGPUQuestions(b *testing.B) {
 	b.Logf("%d GPUs are unused", in.Count(b, "SELECT count(unused_since) FROM devices.v1_holdings WHERE current"))
-	slowest := 0.0
-	for _, by := range []string{"workload", "pod", "team"} {
-		var took []float64
-		for range 20 {
-			began := time.Now()
-			if table := in.CLI(b, "gpus", "--unused=1m", "--by="+by).Output(b); !strings.Contains(table, "team-") {
-				b.Fatalf("nothing is unused:\n%s", table)
-			}
-			took = append(took, milliseconds(began))
-		}
-		figures.add("muster gpus --unused --by "+by+", p95 in ms", percentile(took, 95))
-		slowest = max(slowest, percentile(took, 95))
-	}
-	figures.add(gpuUnused, slowest)
 	for _, path := range []string{
 		"/v1/gpus", "/v1/gpus?health=faulty", "/v1/gpus?flagged=true", "/v1/gpus?search=nothing", "/v1/gpus?team=nobody", "/v1/gpus/" + gpuUUID(3, 7, 1),
 		"/v1/backends", "/v1/reports/gpu-series", "/v1/reports/gpu-hours?by=team", "/metrics",
@@ -88,6 +88,11 @@ func (in installation) measureGPUQuestions(b *testing.B) {
 		in.get(b, path)
 		figures.add("100,000 GPUs: GET "+path[:min(len(path), 30)]+", in ms", milliseconds(began))
 	}
+	figures.add(gpuUnused, slowestP95("muster gpus --unused --by ", []string{"workload", "pod", "team"}, func(by string, _ int) {
+		if table := in.CLI(b, "gpus", "--unused=1m", "--by="+by).Output(b); !strings.Contains(table, "team-") {
+			b.Fatalf("nothing is unused:\n%s", table)
+		}
+	}))
 }
 
 // measureGPUStorage multiplies the size of each table's rows, with their indexes, by how many are kept after 400 days.

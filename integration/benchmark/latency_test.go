@@ -19,6 +19,23 @@ const steadyRate = 2000
 
 func milliseconds(since time.Time) float64 { return float64(time.Since(since).Microseconds()) / 1000 }
 
+// slowestP95 takes the samples from some kinds of request in turn, records each kind's p95, and returns the highest.
+func slowestP95(prefix string, kinds []string, ask func(kind string, round int)) (slowest float64) {
+	took := map[string][]float64{}
+	for round := 0; round*len(kinds) < samples; round++ {
+		for _, kind := range kinds {
+			began := time.Now()
+			ask(kind, round)
+			took[kind] = append(took[kind], milliseconds(began))
+		}
+	}
+	for _, kind := range kinds {
+		figures.add(prefix+kind+", p95 in ms", percentile(took[kind], 95))
+		slowest = max(slowest, percentile(took[kind], 95))
+	}
+	return slowest
+}
+
 func BenchmarkLatency(b *testing.B) {
 	in := newSite(b).install(b, stack.Protobuf, stack.All...)
 	in.warmUp(b, 200_000)
@@ -29,19 +46,24 @@ func BenchmarkLatency(b *testing.B) {
 		}
 		// Small batches take other paths through the broker, which its JVM has yet to compile.
 		steady(60)()
-		for run := range *runs {
-			p := in.newProbe(b, fmt.Sprint("probe-", run))
+		for range *runs {
+			figures.add(steadyCPU, 100*steadyRate*steady(lasts)().cpuEach())
+		}
+		p := in.newProbe(b, "probe")
+		var visible, failed []float64
+		for len(failed) < samples {
 			wait := steady(lasts)
-			var visible, failed []float64
 			for end := time.Now().Add(lasts * time.Second); time.Now().Before(end); {
 				v, f := p.story(b, fmt.Sprint("n", len(failed)))
 				visible, failed = append(visible, v...), append(failed, f)
 			}
 			wait()
-			b.Logf("%d reports visible after p50 %.0f ms; %d failures after p50 %.0f ms", len(visible), percentile(visible, 50), len(failed), percentile(failed, 50))
-			figures.add(visibleP99, percentile(visible, 99))
-			figures.add(failureP99, percentile(failed, 99))
 		}
+		b.Logf("%d reports and %d deletes were timed", len(visible), len(failed))
+		figures.add("report to visible, p50 in ms", percentile(visible, 50))
+		figures.add(visibleP99, percentile(visible, 99))
+		figures.add("node delete to task failure, p50 in ms", percentile(failed, 50))
+		figures.add(failureP99, percentile(failed, 99))
 	})
 	b.Run("mass failure", func(b *testing.B) {
 		const nodes, tasksEach = 1000, 8

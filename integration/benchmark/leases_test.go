@@ -148,7 +148,7 @@ func (in installation) measureIdleLeases(b *testing.B, jobs stack.Jobs) {
 	defer session.End()
 	for run := range *runs {
 		var took []float64
-		for i := range 300 {
+		for i := range samples {
 			began := time.Now()
 			jobs.Submit(b, podJob(fmt.Sprintf("idle-%d-%d", run, i), i))
 			_, leases, err := session.Ask(&musterv1.LeaseRequest{})

@@ -15,6 +15,9 @@ import (
 
 var runs = flag.Int("runs", 3, "how many runs each median is of")
 
+// samples is the fewest timings that a percentile with a target rests on.
+const samples = 1000
+
 func TestMain(m *testing.M) {
 	// The brokers of tests are set up to start quickly, rather than to run quickly.
 	for name, value := range map[string]string{"KAFKA_HEAP_OPTS": "-Xms1g -Xmx1g", "KAFKA_JVM_PERFORMANCE_OPTS": "-XX:+UseG1GC -XX:MaxGCPauseMillis=20"} {
@@ -76,6 +79,16 @@ func (l load) String() string {
 		text += fmt.Sprintf(" %s %.1f (%d MiB)", p.Name, 1e6*p.CPU/l.Messages, p.PeakBytes>>20)
 	}
 	return text
+}
+
+// cpuEach is the seconds of CPU that a message cost all the processes but the load's own.
+func (l load) cpuEach() (seconds float64) {
+	for _, p := range l.Processes {
+		if p.Name != "bench" {
+			seconds += p.CPU / l.Messages
+		}
+	}
+	return seconds
 }
 
 func benchArgs(gateway, postgresURL string, pids map[string]int, args ...string) []string {

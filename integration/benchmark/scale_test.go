@@ -40,9 +40,7 @@ func BenchmarkScale(b *testing.B) {
 			figures.add(largeFleet, in.load(b, large+"--messages=200000", nodesPublished).Stored)
 			in.awaitQuiet(b)
 		}
-		for range *runs {
-			in.measurePages(b)
-		}
+		in.measurePages(b)
 		largest := 0.0
 		for _, p := range in.Replicas(stack.All...) {
 			figures.add("peak memory of "+strings.Fields(p.Name)[0]+", in MiB", peakMiB(b, p))
@@ -53,24 +51,15 @@ func BenchmarkScale(b *testing.B) {
 }
 
 func (in installation) measurePages(b *testing.B) {
-	slowest := 0.0
-	for _, page := range []string{"/v1/nodes?backend=bench-%03d", "/v1/tasks?backend=bench-%03d", "/v1/tasks?backend=bench-%03d&newest_first=true"} {
-		var took []float64
-		for backend := range 40 {
-			began := time.Now()
-			in.get(b, fmt.Sprintf(page, 5*backend))
-			took = append(took, milliseconds(began))
-		}
-		figures.add("GET "+strings.Replace(page, "bench-%03d", "B", 1)+", p95 in ms", percentile(took, 95))
-		slowest = max(slowest, percentile(took, 95))
-	}
-	figures.add(pageP95, slowest)
+	pages := []string{"/v1/nodes?backend=B", "/v1/tasks?backend=B", "/v1/tasks?backend=B&newest_first=true"}
+	figures.add(pageP95, slowestP95("GET ", pages, func(page string, i int) {
+		in.get(b, strings.Replace(page, "B", fmt.Sprintf("bench-%03d", i%200), 1))
+	}))
 	// These read the whole fleet, so the target for pages is not theirs.
-	for _, whole := range []string{"/v1/capacity?group_by=backend", "/v1/backends", "/v1/nodes?search=99999"} {
+	for _, whole := range []string{"/v1/backends", "/v1/nodes?search=99999"} {
 		began := time.Now()
 		in.get(b, whole)
 		figures.add("GET "+whole+", in ms", milliseconds(began))
-		time.Sleep(2 * time.Since(began)) // An answer is cached for this long.
 	}
 }
 

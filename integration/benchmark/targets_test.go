@@ -32,6 +32,8 @@ const (
 	leaderMemory  = "peak memory of the scheduler at that size, in MiB"
 	leaseP99      = "submit to lease when idle, p99 in ms"
 	changeReach   = "a change reaches 5,000 nodes, in s"
+	steadyCPU     = "2,000 mixed reports a second, in % of a core"
+	inJSON        = ", JSON records"
 	withOneWorker = ", 1 worker"
 	withThree     = ", 3 workers"
 
@@ -89,13 +91,15 @@ func (s *sheet) targets() []target {
 	best := func(name string) float64 { return max(m(name+withOneWorker), m(name+withThree)) }
 	return []target{
 		atLeast("node updates stored, times OSMO's best", m(nodesStored)/best(osmoNodes), 40),
-		atLeast("node updates stored, % of the ceiling", 100*m(nodesStored)/m(nodeCeiling), 100.0/3),
-		atLeast("usage updates stored, times OSMO's best", m(usageStored)/best(osmoUsage), 50),
-		atLeast("usage updates stored, % of the ceiling", 100*m(usageStored)/m(usageCeiling), 40),
+		atLeast("node updates stored, % of the ceiling", 100*m(nodesStored)/m(nodeCeiling), 45),
+		atLeast("usage updates stored, times OSMO's best", m(usageStored)/best(osmoUsage), 60),
+		atLeast("usage updates stored, % of the ceiling", 100*m(usageStored)/m(usageCeiling), 45),
+		atLeast("node updates with JSON records, % of protobuf's rate", 100*m(nodesStored+inJSON)/m(nodesStored), 65),
 		atLeast("acks, times OSMO's listener", m(acks)/m(osmoAcks), 8),
 		atLeast("one unary sender, % of producing one at a time", 100*m(unaryAcks)/m(produced), 50),
-		under(visibleP99, m(visibleP99), 100),
-		under(failureP99, m(failureP99), 250),
+		under(steadyCPU, m(steadyCPU), 80),
+		under(visibleP99, m(visibleP99), 60),
+		under(failureP99, m(failureP99), 150),
 		under(massFailure, m(massFailure), 2),
 		under("fall in rate from 10,000 to 100,000 nodes, in %", 100*(1-m(largeFleet)/m(smallFleet)), 25),
 		under(pageP95, m(pageP95), 100),

@@ -33,7 +33,7 @@ func BenchmarkThroughput(b *testing.B) {
 	for _, encoding := range stack.Encodings {
 		suffix, scale := "", 1
 		if encoding == stack.JSON {
-			suffix, scale = ", JSON records", 4
+			suffix, scale = inJSON, 2
 		}
 		b.Run(string(encoding), func(b *testing.B) {
 			in := s.install(b, encoding, stack.All...)
@@ -75,7 +75,8 @@ func (in installation) awaitQuiet(b *testing.B) {
 
 // backlog counts the records that consumers have yet to read, and the rows that they have set aside.
 func (in installation) backlog(b *testing.B) int {
-	n := in.Count(b, `SELECT (SELECT coalesce(sum(count), 0) FROM usage.new_samples) + (SELECT count(*) FROM usage.new_attempts)`)
+	n := in.Count(b, `SELECT (SELECT coalesce(sum(count), 0) FROM usage.new_samples) + (SELECT count(*) FROM usage.new_attempts)
+		+ (SELECT count(*) FROM taskfailure.changed_runs)`)
 	for _, service := range stack.Consumers {
 		n += int(in.Lag(b, service))
 	}
