@@ -164,7 +164,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 		}),
 		// The second of these takes every changed run, and so any that the first is not woken for.
 		o.Agenda.After(loop.Loop{Action: "judge failing runs", Wake: writer.RunInTrouble, Pass: judge.UrgentPass}),
-		when(changedruns.Due, loop.Loop{Action: "judge runs", Pace: pace, Yields: loop.Always, Pass: judge.Pass}),
+		when(changedruns.Due, loop.Loop{Action: "judge runs", Pace: pace, Yields: o.Consumer.Busy, Pass: judge.Pass}),
 		when(incidents.GroupingDue, loop.Loop{Action: "group failures", Pace: pace, Yields: loop.Always, Pass: grouper.Pass}),
 		when(notifier.MessagesDue(), loop.Loop{Action: "announce incidents", Pace: pace, Pass: notifier.QueueMessages}),
 		when(webhooks.UnusedDue, loop.Loop{Action: "announce unused GPUs", Pace: pace, Pass: notifier.QueueUnused}),
