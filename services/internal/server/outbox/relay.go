@@ -35,7 +35,7 @@ type Relay struct {
 
 // Loop relays after each of this replica's writes. DepthLoop wakes it for those that another left behind.
 func (r *Relay) Loop() loop.Loop {
-	return loop.Loop{Action: "publish the outbox", Interval: time.Hour, Wake: r.Outbox.written, Pass: r.pass}
+	return loop.Loop{Action: "publish the outbox", Wake: r.Outbox.written, Pass: r.pass}
 }
 
 func (r *Relay) pass(ctx context.Context) (more bool, err error) {
