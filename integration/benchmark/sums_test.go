@@ -36,7 +36,7 @@ func BenchmarkFleetSums(b *testing.B) {
 	const (
 		fleet               = "--backends=200 --nodes=100000 --acks-only "
 		nodeRate, usageRate = 340, 3360
-		loadFor             = 170 * time.Second
+		loadFor             = 160 * time.Second
 		rounds              = 250
 	)
 	in := newSite(b).install(b, stack.Protobuf, stack.All...)
@@ -123,8 +123,6 @@ func (in installation) timeAnswer(b *testing.B, q question) (ms float64) {
 // timeUntilSummed gives a node so many GPUs, and times from when that is stored until the fleet's capacity has them.
 func (in installation) timeUntilSummed(b *testing.B, gpus int) (ms float64) {
 	const backend = "probe"
-	in.SendBy(b, stack.Unary, backend, stack.Node(gpus, "n", strconv.Itoa(gpus)))
-	// Asking meanwhile keeps api's last read recent, which is when it answers without a new one.
 	isSummed := func() bool {
 		type group struct {
 			Backend string
@@ -134,15 +132,15 @@ func (in installation) timeUntilSummed(b *testing.B, gpus int) (ms float64) {
 		must(b, json.Unmarshal(in.get(b, fleetQuestions[0].path), &answer))
 		return slices.ContainsFunc(answer.Groups, func(g group) bool { return g.Backend == backend && g.GPUs.Allocatable == float64(gpus) })
 	}
-	// It is stored after the last look that misses it, so this errs on the side of age.
-	missed := time.Now()
-	for {
-		looked := time.Now()
-		if in.Count(b, `SELECT count(*) FROM nodestate.v1_nodes WHERE backend = $1 AND allocatable_gpus = $2`, backend, gpus) == 0 {
-			missed = looked
-		}
-		if isSummed() {
-			return milliseconds(missed)
-		}
+	// An answer is oldest when api has read the fleet just before the change.
+	isSummed()
+	in.SendBy(b, stack.Unary, backend, stack.Node(gpus, "n", strconv.Itoa(gpus)))
+	for in.Count(b, `SELECT count(*) FROM nodestate.v1_nodes WHERE backend = $1 AND allocatable_gpus = $2`, backend, gpus) == 0 {
+		time.Sleep(5 * time.Millisecond)
 	}
+	stored := time.Now()
+	for !isSummed() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return milliseconds(stored)
 }

@@ -29,7 +29,7 @@ type Limits struct {
 }
 
 // DefaultLimits have room for about five selections from 100,000 nodes.
-var DefaultLimits = Limits{ManyRows: 5000, FreshFor: 500 * time.Millisecond, Bytes: 32 << 20}
+var DefaultLimits = Limits{ManyRows: 5000, FreshFor: time.Second, Bytes: 32 << 20}
 
 // A Fleet is safe for concurrent use.
 type Fleet struct {
