@@ -106,8 +106,10 @@ func (t *Term) run() error {
 		for range len(t.work) {
 			requests = append(requests, <-t.work)
 		}
-		if t.Err() != nil {
+		select {
+		case <-t.Done():
 			return nil // The service is stopping.
+		default:
 		}
 		t.leader.Heartbeat()
 		var err error
