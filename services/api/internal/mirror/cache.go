@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/muster/services/api/internal/query"
+	"example.com/muster/services/internal/server/throttle"
 	"example.com/muster/services/internal/storage/database"
 )
 
@@ -18,52 +19,50 @@ const wholeFleet = ""
 type cache[V any] struct {
 	db *database.DB
 	Limits
+	// ahead is held by a read that nobody waits for. It is shared, so that such reads take one connection in all.
+	ahead *sync.Mutex
 
+	// mu also guards the entries' fields.
 	mu      sync.Mutex
 	entries map[string]*entry[V]
 }
 
 type entry[V any] struct {
-	// turn is held while last is used, so that the callers who come during a read share it or the next.
-	turn chan struct{}
+	key  string
 	last *table[V]
-	// These are under the cache's lock.
+	// reading is the read that is under way, or nil.
+	reading *reading
 	askedAt time.Time
-	bytes   int
 }
 
-func newCache[V any](db *database.DB, l Limits) *cache[V] {
-	return &cache[V]{db: db, Limits: l, entries: map[string]*entry[V]{}}
+type reading struct {
+	done chan struct{}
+	// err is set before done is closed.
+	err error
+}
+
+func newCache[V any](db *database.DB, l Limits, ahead *sync.Mutex) *cache[V] {
+	return &cache[V]{db: db, Limits: l, ahead: ahead, entries: map[string]*entry[V]{}}
 }
 
 // get returns a recent table. If that is small, it has every write that was committed before the call.
 func (c *cache[V]) get(ctx context.Context, key string, s *source[V]) (*table[V], error) {
 	asked := time.Now()
 	e := c.entryOf(key)
-	select {
-	case e.turn <- struct{}{}:
-		defer func() { <-e.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	for {
+		t, r := c.tableOrReading(ctx, e, s, asked)
+		if t != nil {
+			return t, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-r.done:
+		}
+		if r.err != nil {
+			return nil, r.err
+		}
 	}
-	defer c.trim(key, e)
-	isLarge := e.last.count >= c.ManyRows
-	if e.last.began.After(asked) || (isLarge && asked.Sub(e.last.began) < c.FreshFor) {
-		return e.last, nil
-	}
-	old := e.last
-	if !isLarge {
-		old = &table[V]{}
-	}
-	// Others may be waiting, so the read goes on if this caller leaves.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), query.Timeout)
-	defer cancel()
-	next, err := s.refresh(ctx, c.db, old)
-	if err != nil {
-		return nil, err
-	}
-	e.last = next
-	return next, nil
 }
 
 func (c *cache[V]) entryOf(key string) *entry[V] {
@@ -71,27 +70,70 @@ func (c *cache[V]) entryOf(key string) *entry[V] {
 	defer c.mu.Unlock()
 	e := c.entries[key]
 	if e == nil {
-		e = &entry[V]{turn: make(chan struct{}, 1), last: &table[V]{}}
+		e = &entry[V]{key: key, last: &table[V]{}}
 		c.entries[key] = e
 	}
 	e.askedAt = time.Now()
 	return e
 }
 
-// trim forgets e if it is small, and the selections for which there is no room. The caller holds e's turn.
-func (c *cache[V]) trim(key string, e *entry[V]) {
+// tableOrReading returns the last table if that is recent enough, and otherwise a read to wait for.
+func (c *cache[V]) tableOrReading(ctx context.Context, e *entry[V], s *source[V], asked time.Time) (*table[V], *reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e.last.count < c.ManyRows && c.entries[key] == e {
-		delete(c.entries, key)
+	age := asked.Sub(e.last.began)
+	if age < 0 || (c.isLarge(e.last) && age < c.FreshFor) {
+		if age > c.FreshFor/2 && e.reading == nil && c.ahead.TryLock() {
+			c.startLocked(ctx, e, s, c.ahead.Unlock)
+		}
+		return e.last, nil
 	}
-	if key != wholeFleet {
-		e.bytes = e.last.bytes()
+	if e.reading == nil {
+		c.startLocked(ctx, e, s, func() {})
+	}
+	return nil, e.reading
+}
+
+func (c *cache[V]) isLarge(t *table[V]) bool { return t.count >= c.ManyRows }
+
+func (c *cache[V]) startLocked(ctx context.Context, e *entry[V], s *source[V], finally func()) {
+	old := e.last
+	if !c.isLarge(old) {
+		old = &table[V]{}
+	}
+	r := &reading{done: make(chan struct{})}
+	e.reading = r
+	// Others may be waiting, so the read goes on if its first caller leaves, and keeps that caller's turn.
+	ctx, release := throttle.Hold(ctx)
+	go func() {
+		defer close(r.done)
+		defer release()
+		defer finally()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), query.Timeout)
+		defer cancel()
+		next, err := s.refresh(ctx, c.db, old)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		e.reading, r.err = nil, err
+		if err == nil {
+			e.last = next
+		}
+		c.trimLocked(e)
+	}()
+}
+
+// trimLocked forgets e if it is small, and the selections for which there is no room.
+func (c *cache[V]) trimLocked(e *entry[V]) {
+	if !c.isLarge(e.last) && c.entries[e.key] == e {
+		delete(c.entries, e.key)
 	}
 	newestFirst := func(a, b string) int { return c.entries[b].askedAt.Compare(c.entries[a].askedAt) }
 	room := c.Bytes
 	for _, key := range slices.SortedFunc(maps.Keys(c.entries), newestFirst) {
-		if size := c.entries[key].bytes; size > room {
+		if key == wholeFleet {
+			continue
+		}
+		if size := c.entries[key].last.bytes(); size > room {
 			delete(c.entries, key)
 		} else {
 			room -= size

@@ -10,6 +10,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"example.com/muster/services/api/internal/capacity"
@@ -22,14 +23,15 @@ import (
 type Limits struct {
 	// ManyRows is the size from which a read is kept.
 	ManyRows int
-	// FreshFor is how long after it began a kept read answers questions as it is.
+	// FreshFor is how long after it began a kept read answers questions as it is. A question in the second
+	// half of that time also starts the next read, so that those who keep asking never wait for one.
 	FreshFor time.Duration
 	// Bytes is the room for the most recent selections from each view, besides the whole fleet.
 	Bytes int
 }
 
 // DefaultLimits have room for about five selections from 100,000 nodes.
-var DefaultLimits = Limits{ManyRows: 5000, FreshFor: time.Second, Bytes: 32 << 20}
+var DefaultLimits = Limits{ManyRows: 5000, FreshFor: 1500 * time.Millisecond, Bytes: 32 << 20}
 
 // A Fleet is safe for concurrent use.
 type Fleet struct {
@@ -39,7 +41,8 @@ type Fleet struct {
 
 // New returns a Fleet that has read nothing yet.
 func New(db *database.DB, l Limits) *Fleet {
-	return &Fleet{nodes: newCache[capacity.Node](db, l), usage: newCache[capacity.Usage](db, l)}
+	ahead := &sync.Mutex{}
+	return &Fleet{nodes: newCache[capacity.Node](db, l, ahead), usage: newCache[capacity.Usage](db, l, ahead)}
 }
 
 // A Selection says which nodes to read, and which of their labels.

@@ -1,9 +1,12 @@
 package mirror
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -123,6 +126,39 @@ func TestOnlyReadsOfALargeFleetAreReused(t *testing.T) {
 	run(removed + ` WHERE hostname = 'n0'`)
 	ownertest.Expect(t, "after a removal", []int{20, 4}, counts())
 	ownertest.Expect(t, "what is kept", []string{wholeFleet}, slices.Collect(maps.Keys(f.nodes.entries)))
+}
+
+func TestAQuestionLateInATablesLifeStartsTheNextRead(t *testing.T) {
+	f, run := newFleet(t, Limits{ManyRows: 1, FreshFor: time.Hour})
+	count(t, f, Selection{})
+	run(removed + ` WHERE hostname = 'n0'`)
+	f.nodes.entries[wholeFleet].last.began = time.Now().Add(-40 * time.Minute)
+	ownertest.Expect(t, "nodes at once", 20, count(t, f, Selection{}))
+	f.nodes.ahead.Lock()
+	defer f.nodes.ahead.Unlock()
+	ownertest.Expect(t, "nodes once that read has ended", 19, count(t, f, Selection{}))
+}
+
+func TestConcurrentCallersSeeTheirOwnChangesToASmallFleet(t *testing.T) {
+	f, _ := newFleet(t, DefaultLimits)
+	var callers sync.WaitGroup
+	for i := range 20 {
+		callers.Go(func() {
+			hostname := fmt.Sprint("n", i)
+			_, writeErr := f.nodes.db.Exec(t.Context(), removed+` WHERE hostname = $1`, hostname)
+			nodes, readErr := f.Nodes(t.Context(), Selection{Filter: &query.Filter{}})
+			if err := errors.Join(writeErr, readErr); err != nil {
+				t.Error(err)
+				return
+			}
+			for n := range nodes {
+				if n.Hostname == hostname {
+					t.Error(hostname, "is still there")
+				}
+			}
+		})
+	}
+	callers.Wait()
 }
 
 func TestTheOldestSelectionsMakeRoom(t *testing.T) {
