@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"example.com/muster/services/internal/base/loop"
+	"example.com/muster/services/internal/base/retry"
 	"example.com/muster/services/internal/storage/kafka"
 	"example.com/muster/services/registry"
 )
@@ -22,6 +24,7 @@ const (
 	verifyInterval = 2 * time.Second
 	// verifyTimeout is for checks that can be left for later, and checkTimeout for those that records wait for.
 	verifyTimeout, checkTimeout = 3 * time.Second, 10 * time.Second
+	commitTimeout               = 3 * time.Second
 )
 
 // A session is one membership of the group, during which the topics keep their ids.
@@ -31,6 +34,8 @@ type session struct {
 	topics     map[registry.Topic]kafka.TopicInfo
 	polledAt   time.Time
 	continuity continuity
+	// marked is raised when there are offsets to commit.
+	marked loop.Signal
 
 	mu sync.Mutex
 	// next holds, for each assigned partition, the offset below which the database should have everything.
@@ -55,7 +60,7 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 	if len(topics) < len(c.Topics) {
 		return nil, fmt.Errorf("the brokers still say that some %w", kafka.ErrMissingTopics)
 	}
-	s := &session{Consumer: c, topics: topics, next: map[partition]int64{}}
+	s := &session{Consumer: c, topics: topics, next: map[partition]int64{}, marked: loop.NewSignal()}
 	s.continuity.cursors = map[partition]cursor{}
 	if err := s.recordTopicIDs(ctx); err != nil {
 		return nil, err
@@ -69,9 +74,10 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		kgo.HeartbeatInterval(min(time.Second, c.SessionTimeout/3)),
 		kgo.RebalanceTimeout(max(c.SessionTimeout, 20*time.Second)),
 		kgo.BlockRebalanceOnPoll(),
-		// Only offsets marked after their transaction are committed, and off the batch's path.
+		// Only offsets marked after their transaction are committed, and off the batch's path. The
+		// client's own commits only repeat one of commitMarks that has failed.
 		kgo.AutoCommitMarks(),
-		kgo.AutoCommitInterval(500*time.Millisecond),
+		kgo.AutoCommitInterval(5*time.Second),
 		// A partition can end in a transaction's marker, and the position must still reach that end.
 		kgo.KeepControlRecords(),
 		kgo.WithHooks(&s.continuity),
@@ -104,6 +110,7 @@ func (s *session) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	watching.Go(func() { s.watchLag(ctx) })
+	watching.Go(func() { s.commitMarks(ctx) })
 
 	for verified := time.Now(); ctx.Err() == nil; {
 		s.heartbeat()
@@ -120,6 +127,23 @@ func (s *session) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// commitMarks commits offsets at most twice a second, and sleeps while there are none.
+func (s *session) commitMarks(ctx context.Context) {
+	for {
+		select {
+		case <-s.marked:
+		case <-ctx.Done():
+			return
+		}
+		if retry.Sleep(ctx, 500*time.Millisecond) != nil {
+			return
+		}
+		commit, cancel := context.WithTimeout(ctx, commitTimeout)
+		_ = s.client.CommitMarkedOffsets(commit) // The client tries again.
+		cancel()
+	}
 }
 
 // poll returns the next records. While they come in a steady trickle it lets them gather for a moment,
@@ -202,7 +226,7 @@ func (s *session) chooseStart(ctx context.Context, offsets map[string]map[int32]
 }
 
 func (s *session) revoked(ctx context.Context, client *kgo.Client, partitions map[string][]int32) {
-	commit, cancel := context.WithTimeout(ctx, 3*time.Second)
+	commit, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	if err := client.CommitMarkedOffsets(commit); err != nil {
 		s.Log.Warn("cannot commit offsets, so some records will be read again", "error", err)

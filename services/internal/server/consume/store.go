@@ -76,6 +76,7 @@ func (s *session) store(ctx context.Context, records []*kgo.Record) error {
 		return err
 	}
 	s.client.MarkCommitRecords(records...)
+	s.marked.Raise()
 	return nil
 }
 
