@@ -158,12 +158,18 @@ func (s *session) poll(ctx context.Context) kgo.Fetches {
 		case <-s.awaited:
 		}
 	}
-	// The client keeps one fetch buffered, and starts the next only when that is taken. A buffered fetch
-	// therefore holds just the first records that came during the wait, and a second poll gets the rest.
+	topics := s.Cluster.Names(s.Topics...)
+	s.client.ResumeFetchTopics(topics...)
+	// A fetch that is already buffered holds just the first records that came during the wait, and a second poll gets the rest.
 	wasBuffered := s.client.BufferedFetchRecords() > 0
 	fetches := s.pollWithin(ctx, verifyInterval, limit)
-	if got := fetches.NumRecords(); wasBuffered && got < s.BatchRecords/4 {
-		fetches = append(fetches, s.pollWithin(ctx, secondFetchTimeout, limit-got)...)
+	isTrickle := func() bool { return fetches.NumRecords() > 0 && fetches.NumRecords() < s.BatchRecords/4 }
+	if wasBuffered && isTrickle() {
+		fetches = append(fetches, s.pollWithin(ctx, secondFetchTimeout, limit-fetches.NumRecords())...)
+	}
+	if isTrickle() {
+		// The client would fetch again at once, and so twice for each batch. Usually this is in time to stop it.
+		s.client.PauseFetchTopics(topics...)
 	}
 	s.polledAt = time.Now()
 	return fetches
