@@ -66,9 +66,7 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 	}
 	conn := config.ConnConfig
 	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	if schema != "" {
-		config.BeforeConnect = keepStatementsIfDirect
-	}
+	config.BeforeConnect = keepStatementsIfDirect
 	conn.Password = loginPassword(conn.Password)
 	conn.RuntimeParams["application_name"] = "muster-" + service
 	if c.Role != "" {

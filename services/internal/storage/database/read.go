@@ -48,6 +48,9 @@ func ForEach(ctx context.Context, q Querier, columns Columns, sql string, args p
 	if args == nil {
 		args = Args{}
 	}
+	if given, ok := args.(*Rows); ok && given.row.count == 0 {
+		return nil
+	}
 	names := columns.names()
 	rows, _ := q.Query(ctx, selecting(sql, names), args) // ForEachRow returns the error.
 	_, err := pgx.ForEachRow(rows, columns.targets(names), visit)
