@@ -81,6 +81,9 @@ func Open(ctx context.Context, c Config, service, schema string) (*DB, error) {
 	config.ShouldPing = func(ctx context.Context, p pgxpool.ShouldPingParams) bool {
 		return p.IdleDuration > time.Second && !answers(ctx, p.Conn, config.PingTimeout)
 	}
+	config.PrepareConn = func(ctx context.Context, conn *pgx.Conn) (sound bool, _ error) {
+		return discardOldPlans(ctx, conn, time.Now(), config.PingTimeout) == nil, ctx.Err()
+	}
 	if !strings.Contains(c.URL, "pool_max_conns") {
 		config.MaxConns = 8
 	}
@@ -112,21 +115,19 @@ const begin = `BEGIN ISOLATION LEVEL READ COMMITTED;
 
 // InTx runs fn in a transaction, and again from the start if PostgreSQL asks for that.
 func (db *DB) InTx(ctx context.Context, fn func(pgx.Tx) error) error {
-	return db.inTx(ctx, func(*pgx.Conn) string { return begin }, fn)
+	return db.inTx(ctx, begin, fn)
 }
 
 // InSmallTx is InTx for work that is done many times a second, on few rows. Planning its statements
 // would cost more than running them, so their plans are used again.
 func (db *DB) InSmallTx(ctx context.Context, fn func(pgx.Tx) error) error {
-	return db.inTx(ctx, func(conn *pgx.Conn) string { return begin + ";" + reusePlans(conn, time.Now()) }, fn)
+	return db.inTx(ctx, begin+"; SET LOCAL plan_cache_mode = force_generic_plan", fn)
 }
 
-func (db *DB) inTx(ctx context.Context, beginning func(*pgx.Conn) string, fn func(pgx.Tx) error) error {
+func (db *DB) inTx(ctx context.Context, beginning string, fn func(pgx.Tx) error) error {
 	const tries = 5
 	for try := 1; ; try++ {
-		err := db.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-			return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: beginning(conn.Conn())}, fn)
-		})
+		err := pgx.BeginTxFunc(ctx, db.Pool, pgx.TxOptions{BeginQuery: beginning}, fn)
 		switch {
 		case HasCode(err, "55P03"):
 			return errors.Join(err, db.evictFrozen(ctx))

@@ -28,16 +28,24 @@ func keepStatementsIfDirect(ctx context.Context, config *pgx.ConnConfig) error {
 	return nil
 }
 
-// plansLastFor bounds how far tables can outgrow the plans that were made for them.
-const plansLastFor = 5 * time.Second
+// plansLastFor bounds how far tables can outgrow the plans that were made for them. Plans are kept by
+// small transactions, and for any statement without parameters, whatever plan_cache_mode says.
+const plansLastFor = 10 * time.Second
 
-// reusePlans is the SQL by which a transaction uses the connection's recent plans.
-func reusePlans(conn *pgx.Conn, now time.Time) string {
-	const reuse, key = "SET LOCAL plan_cache_mode = force_generic_plan", "plans discarded at"
+// discardOldPlans is called before a connection is lent.
+func discardOldPlans(ctx context.Context, conn *pgx.Conn, now time.Time, timeout time.Duration) error {
+	const key = "oldest plan"
 	notes := conn.PgConn().CustomData()
-	if at, _ := notes[key].(time.Time); now.Sub(at) < plansLastFor {
-		return reuse
+	since, isUsed := notes[key].(time.Time)
+	if isUsed && now.Sub(since) < plansLastFor {
+		return nil
 	}
 	notes[key] = now
-	return reuse + "; DISCARD PLANS"
+	if !isUsed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	_, err := conn.Exec(ctx, "DISCARD PLANS")
+	return err
 }

@@ -51,12 +51,11 @@ func TestAPlanForAnEmptyTableDoesNotLast(t *testing.T) {
 		must(t, err)
 	}
 	exec(`CREATE TABLE grows (id int PRIMARY KEY, n int) WITH (autovacuum_enabled = false); ANALYZE grows;
-		PREPARE find (int) AS SELECT n FROM grows WHERE id = $1`)
-	began := time.Now()
+		PREPARE find AS SELECT n FROM grows WHERE id = 1`)
+	began := time.Now().Add(time.Hour)
 	scansAfter := func(passed time.Duration) bool {
-		exec("BEGIN;" + reusePlans(conn.Conn(), began.Add(passed)))
-		defer exec("COMMIT")
-		plan, err := Values[string](t.Context(), conn, "EXPLAIN EXECUTE find(1)", pgx.QueryExecModeSimpleProtocol)
+		must(t, discardOldPlans(t.Context(), conn.Conn(), began.Add(passed), time.Minute))
+		plan, err := Values[string](t.Context(), conn, "EXPLAIN EXECUTE find", pgx.QueryExecModeSimpleProtocol)
 		must(t, err)
 		return strings.HasPrefix(plan[0], "Seq Scan")
 	}
