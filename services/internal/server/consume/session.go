@@ -83,7 +83,8 @@ func (c *Consumer) join(ctx context.Context) (*session, error) {
 		kgo.WithHooks(&s.continuity),
 		kgo.FetchMaxBytes(2<<20),
 		kgo.FetchMaxPartitionBytes(256<<10),
-		kgo.FetchMaxWait(5*time.Second),
+		// A partition that is newly assigned is read only once the fetch in flight has ended.
+		kgo.FetchMaxWait(2*time.Second),
 		kgo.AdjustFetchOffsetsFn(s.chooseStart),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { c.joined.Store(true) }),
 		kgo.OnPartitionsRevoked(s.revoked),

@@ -20,8 +20,8 @@ import (
 
 const (
 	rowsPerPass = 32
-	// turnEvery is how often a replica asks for its turn while another is publishing.
-	turnEvery = 25 * time.Millisecond
+	// A replica asks for its turn ever less often, since another keeps its own for as long as Kafka is away.
+	shortestWait, longestWait = 10 * time.Millisecond, 500 * time.Millisecond
 )
 
 // A Relay moves records from the outbox to Kafka. Every replica runs one, and they take turns.
@@ -31,6 +31,9 @@ type Relay struct {
 	Cluster     *kafka.Cluster
 	Producer    *kafka.Producer
 	DeadLetters prometheus.Counter
+
+	// wait is zero unless the last pass found the lock taken.
+	wait time.Duration
 }
 
 // Loop relays after each of this replica's writes. DepthLoop wakes it for those that another left behind.
@@ -62,8 +65,10 @@ func (r *Relay) pass(ctx context.Context) (more bool, err error) {
 	})
 	if err == nil && !locked {
 		// The replica that has the lock may have looked before this one's write.
-		return true, retry.Sleep(ctx, turnEvery)
+		r.wait = min(max(shortestWait, 2*r.wait), longestWait)
+		return true, retry.Sleep(ctx, r.wait)
 	}
+	r.wait = 0
 	return more, err
 }
 
