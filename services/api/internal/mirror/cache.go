@@ -122,7 +122,8 @@ func (c *cache[V]) startLocked(ctx context.Context, e *entry[V], s *source[V], f
 	}()
 }
 
-// trimLocked forgets e if it is small, and the selections for which there is no room.
+// trimLocked forgets e if it is small, and the selections for which there is no room. The last that was
+// asked for is kept however large it is, or each question of it would read the whole fleet.
 func (c *cache[V]) trimLocked(e *entry[V]) {
 	if !c.isLarge(e.last) && c.entries[e.key] == e {
 		delete(c.entries, e.key)
@@ -133,7 +134,7 @@ func (c *cache[V]) trimLocked(e *entry[V]) {
 		if key == wholeFleet {
 			continue
 		}
-		if size := c.entries[key].last.bytes(); size > room {
+		if size := c.entries[key].last.bytes(); size > room && room < c.Bytes {
 			delete(c.entries, key)
 		} else {
 			room -= size

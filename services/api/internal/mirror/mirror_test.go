@@ -170,3 +170,11 @@ func TestTheOldestSelectionsMakeRoom(t *testing.T) {
 	}
 	ownertest.Expect(t, "what is kept", []string{wholeFleet, withLabel("a").key(), withLabel("c").key()}, slices.Sorted(maps.Keys(f.nodes.entries)))
 }
+
+func TestTheLastSelectionIsKeptHoweverLarge(t *testing.T) {
+	f, _ := newFleet(t, Limits{ManyRows: 1, Bytes: 1})
+	first, last := Selection{Labels: []string{"a"}, Filter: &query.Filter{}}, Selection{Labels: []string{"b"}, Filter: &query.Filter{}}
+	count(t, f, first)
+	count(t, f, last)
+	ownertest.Expect(t, "what is kept", []string{last.key()}, slices.Sorted(maps.Keys(f.nodes.entries)))
+}
