@@ -34,7 +34,9 @@ func BenchmarkLeases(b *testing.B) {
 	}
 	in.Settle(b)
 	in.AwaitStored(b, stack.Scheduler)
-	in.measureIdleLeases(b, jobs)
+	for run := range *runs {
+		in.measureIdleLeases(b, jobs, run)
+	}
 
 	began := time.Now()
 	fillQueues(b, jobs)
@@ -143,24 +145,23 @@ func emptyFleet(b *testing.B, in installation, jobs stack.Jobs) {
 	})
 }
 
-func (in installation) measureIdleLeases(b *testing.B, jobs stack.Jobs) {
+// measureIdleLeases empties the fleet afterwards, since one cluster has no room for the jobs of every run.
+func (in installation) measureIdleLeases(b *testing.B, jobs stack.Jobs, run int) {
 	session := in.Session(b, "cluster-0", podExecutor)
 	defer session.End()
-	for run := range *runs {
-		var took []float64
-		for i := range samples {
-			began := time.Now()
-			jobs.Submit(b, podJob(fmt.Sprintf("idle-%d-%d", run, i), i))
-			_, leases, err := session.Ask(&musterv1.LeaseRequest{})
-			must(b, err)
-			if len(leases) != 1 {
-				b.Fatalf("got %d leases for one job", len(leases))
-			}
-			took = append(took, milliseconds(began))
-			session.Say(leases[0].GetAttempt(), "accepted")
+	var took []float64
+	for i := range samples {
+		began := time.Now()
+		jobs.Submit(b, podJob(fmt.Sprintf("idle-%d-%d", run, i), i))
+		_, leases, err := session.Ask(&musterv1.LeaseRequest{})
+		must(b, err)
+		if len(leases) != 1 {
+			b.Fatalf("got %d leases for one job", len(leases))
 		}
-		figures.add(leaseP99, percentile(took, 99))
+		took = append(took, milliseconds(began))
+		session.Say(leases[0].GetAttempt(), "accepted")
 	}
+	figures.add(leaseP99, percentile(took, 99))
 	session.End()
 	emptyFleet(b, in, jobs)
 }
