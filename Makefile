@@ -70,7 +70,7 @@ chaos: build ## Inject FAULTS faults over REPORTS reports at RATE a second, from
 	$(GO_TEST) -v -timeout 0 ./integration/robustness -seed $(SEED) -faults $(FAULTS) -reports $(REPORTS) -rate $(RATE)
 
 BENCH ?= .
-bench: build ## Measure the targets, or those that BENCH matches; takes an hour
+bench: build ## Measure the targets, or those that BENCH matches; takes over an hour
 	$(GO_TEST) -v -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./integration/benchmark
 
 generate: $(TOOLS)/buf ## Regenerate what comes from the .proto files and the migrations

@@ -36,7 +36,7 @@ func BenchmarkFleetSums(b *testing.B) {
 	const (
 		fleet               = "--backends=200 --nodes=100000 --acks-only "
 		nodeRate, usageRate = 340, 3360
-		loadFor             = 160 * time.Second
+		loadFor             = 180 * time.Second
 		rounds              = 250
 	)
 	in := newSite(b).install(b, stack.Protobuf, stack.All...)
