@@ -28,15 +28,17 @@ func (s *session) verify(ctx context.Context) error {
 	if s.Quiet() && connections == s.continuity.comparedWith && time.Since(s.continuity.comparedAt) < quietInterval {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
+	check, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
 	began := time.Now()
-	err := s.compare(ctx, connections)
+	err := s.compare(check, connections)
 	if err == nil {
 		s.continuity.comparedAt, s.continuity.comparedWith = began, connections
 	}
 	if err != nil && !endsSession(err) {
-		s.Log.Warn("cannot compare the database's positions with the topics", "error", err)
+		if ctx.Err() == nil {
+			s.Log.Warn("cannot compare the database's positions with the topics", "error", err)
+		}
 		return nil
 	}
 	return err
