@@ -107,6 +107,17 @@ func TestResendsAfterALongOutageAreNoStep(t *testing.T) {
 	}
 }
 
+// An agent reads all its GPUs at once, and an outage can hold two such rounds up for equally long.
+func TestTwoRoundsWithTheSameDelayAreNoStep(t *testing.T) {
+	g := newGateway(t)
+	g.live(10, 0)
+	for _, second := range []float64{4, 8} {
+		for node := range 24 {
+			g.expect(g.receive(second+11+float64(node)/1000, made(second, 0)), second)
+		}
+	}
+}
+
 func TestARecordingKeepsItsTimes(t *testing.T) {
 	g := newGateway(t)
 	g.live(0, 0)
@@ -207,9 +218,9 @@ func TestHeldMessagesAreBoundedAndReleased(t *testing.T) {
 		ahead := -3600 * float64(round+1)
 		second := float64(10 * (round + 1))
 		for i := range 40 {
-			m := made(second+float64(i)/100, ahead)
+			m := made(second+float64(i)/20, ahead)
 			m.Wire = make([]byte, 1<<20)
-			g.receive(second+float64(i)/100, m)
+			g.receive(second+float64(i)/20, m)
 		}
 		if held := len(g.live(second+4, ahead).Misdated); held != 15 {
 			t.Errorf("round %d: %d messages of 1 MiB were held", round, held)

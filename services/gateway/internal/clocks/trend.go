@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// A clock has been set if steadyCount messages over steadyFor have had the same lead, to within
-	// steadyWithin. Resends do not look like that: they come in a burst, each with its own delay.
+	// A clock has been set if steadyCount bursts over steadyFor have had the same lead, to within
+	// steadyWithin. A burst counts once, since messages that were made together also wait together.
 	steadyFor    = 3 * time.Second
 	steadyCount  = 3
 	steadyWithin = 250 * time.Millisecond
@@ -17,10 +17,10 @@ const (
 
 // A trend is the messages since the last live one, if they may have come from a clock that was set.
 type trend struct {
-	// count messages have had this lead, the first of them received at since.
-	lead  time.Duration
-	since time.Time
-	count int
+	// count bursts have had this lead. The first was received at since, and the last at countedAt.
+	lead             time.Duration
+	since, countedAt time.Time
+	count            int
 
 	// held is the messages themselves, as far as budget allows, which counts bytes.
 	held   []Message
@@ -34,10 +34,13 @@ func (t *trend) add(m Message) (isProved bool) {
 	switch difference := m.lead() - t.lead; {
 	case !t.began(), difference > steadyWithin, difference < -maxDelay:
 		t.lead = m.lead()
-		t.since = m.Received
+		t.since, t.countedAt = m.Received, m.Received
 		t.count = 1
 	case difference >= -steadyWithin:
-		t.count++
+		if m.Received.Sub(t.countedAt) >= burstGap {
+			t.countedAt = m.Received
+			t.count++
+		}
 		if t.count >= steadyCount && m.Received.Sub(t.since) >= steadyFor {
 			return true
 		}
