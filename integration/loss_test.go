@@ -97,7 +97,10 @@ func TestWhatIsPrunedStaysGoneWhenGroupsAreRewound(t *testing.T) {
 	_, err := s.Admin.CreateTopics(t.Context(), 2, 1, nil, names...)
 	must(t, err)
 	s.Run(t, stack.All...)
-	s.Send(t, "b", append(smallStory(), stack.Use(4, "goes", "0"), stack.Pod(5, "done", "stays", "COMPLETED"))...)
+	// The node goes first, since usage prunes the report of a node that it has not heard of within --keep-ended.
+	s.Send(t, "b", smallStory()[0])
+	s.Settle(t)
+	s.Send(t, "b", append(smallStory()[1:], stack.Use(4, "goes", "0"), stack.Pod(5, "done", "stays", "COMPLETED"))...)
 	s.Settle(t)
 
 	rows := func() (counts []int) {
