@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
+	"example.com/muster/integration/internal/servers"
 	"example.com/muster/integration/internal/stack"
 	musterv1 "example.com/muster/proto/muster/v1"
 )
@@ -127,4 +130,42 @@ func TestClocks(t *testing.T) {
 			t.Errorf("%v GPU-hours were added", hours)
 		}
 	})
+}
+
+func TestAnOutagesBacklogIsNotTakenForAClockThatWasSetBack(t *testing.T) {
+	takeTurn(t)
+	kafka := servers.NewKafka(t, 1, nil)
+	s := stack.Start(t, stack.Config{KafkaBrokers: kafka.Brokers()})
+	kafka.Kill(t)
+	// One connection reports on time, while another's queue is stuck.
+	stuckAt := time.Now().Add(-5 * time.Second)
+	onTime := rightClock.now(stack.Node(0, "on-time", "8"))
+	_, err := s.Deliver(stack.As(t, "b"), stack.Unary, onTime...)
+	expectCode(t, "a report during the outage", err, codes.Unavailable)
+	kafka.Start(t)
+	stack.Eventually(t, "Kafka is back", func() error {
+		_, err := s.Deliver(stack.As(t, "other"), stack.Unary, onTime...)
+		return err
+	})
+
+	// The queue then empties as fast as it fills, so each report is as late as the last.
+	delay := time.Since(stuckAt)
+	made := map[string]time.Time{}
+	pace := time.NewTicker(250 * time.Millisecond)
+	defer pace.Stop()
+	for i := range 24 {
+		<-pace.C
+		hostname := fmt.Sprint("late-", i)
+		made[hostname] = time.Now().Add(-delay).Truncate(time.Microsecond)
+		_, err := s.Deliver(stack.As(t, "b"), stack.Unary, stack.Dated(made[hostname], stack.Node(0, hostname, "8")))
+		must(t, err)
+	}
+	s.Settle(t)
+	reportedAt := map[string]time.Time{}
+	for _, n := range s.Nodes(t, "b") {
+		reportedAt[n.GetHostname()] = n.GetReportedAt().AsTime()
+	}
+	for hostname, at := range made {
+		expect(t, "the error in the time of "+hostname, reportedAt[hostname].Sub(at), 0)
+	}
 }

@@ -20,6 +20,10 @@ const (
 	maxDelay = 2 * time.Second
 	// burstGap is the longest pause within the messages that an agent resends after it reconnects.
 	burstGap = time.Second
+	// A clock has been set if its new lead is steady for shortProof. Where a backlog could look the same,
+	// it takes longProof, in which a backlog grows or shrinks.
+	shortProof = 3 * time.Second
+	longProof  = time.Minute
 	// maxOffset keeps sums of offsets within a time.Duration.
 	maxOffset = 100 * 365 * 24 * time.Hour
 )
@@ -74,8 +78,9 @@ type clock struct {
 	// liveAt is the time of the last live message, and lateAt the receipt of the last one that was not.
 	liveAt, lateAt time.Time
 	// seen tells a resend from a live message with the same lead. It is kept only while there is an offset.
-	seen  recentSet
-	trend trend
+	seen   recentSet
+	trend  trend
+	holdUp holdUp
 }
 
 func isLive(lead, offset time.Duration) bool {
@@ -90,19 +95,17 @@ func (c *clock) date(m Message) Dating {
 		return c.restamp(m, c.current.offset)
 	}
 	defer c.remember(m)
-	isPossible := report.IsPossible(m.Timestamp, m.Received, c.maxAhead)
 	isAhead := m.lead() > c.current.offset+maxEarly
 	switch {
 	case isLive(m.lead(), c.current.offset):
 	case isAhead && c.isFromBeforeStep(m):
 		return c.dating(c.previous.date(m.Timestamp))
-	case isAhead && isPossible:
+	case isAhead && report.IsPossible(m.Timestamp, m.Received, c.maxAhead):
 		c.setTo(m.lead(), m.Received)
-	case isLive(m.lead(), 0) && !c.seen.has(m) && m.Received.Sub(c.lateAt) > burstGap:
-		// A clock that is set is most often put right, so one message that is on time is enough.
+	case c.showsPutRight(m):
 		return c.stepTo(0, m)
 	default:
-		return c.dateStray(m, isPossible)
+		return c.dateStray(m)
 	}
 	return c.dateLive(m)
 }
@@ -112,6 +115,28 @@ func (c *clock) date(m Message) Dating {
 func (c *clock) isFromBeforeStep(m Message) bool {
 	before := c.foundAt.Sub(c.previous.date(m.Timestamp))
 	return c.previous.offset > c.current.offset && !isLive(m.lead(), 0) && before >= -maxEarly && before <= c.maxAhead
+}
+
+// showsPutRight says whether a message is on time by a right clock, and is not likely to be a late one.
+// A clock that is set is most often put right, so one such message is enough.
+func (c *clock) showsPutRight(m Message) bool {
+	mayBeBacklog := c.liveAt.Before(c.holdUp.until) && c.holdUp.explains(c.current.date(m.Timestamp))
+	return isLive(m.lead(), 0) && !c.seen.has(m) && m.Received.Sub(c.lateAt) > burstGap && !mayBeBacklog
+}
+
+// provesStep adds a stray message to the trend, and says whether the clock has now been shown to be set.
+// at is the message's time if it has not.
+func (c *clock) provesStep(m Message, at time.Time) bool {
+	jumped := at.Before(c.liveAt.Add(-maxDelay)) || !report.IsPossible(at, m.Received, c.maxAhead)
+	// An agent that has never been live may be replaying the past, which keeps its own times.
+	if !jumped && !c.trend.began() && c.current.offset == 0 {
+		return false
+	}
+	steadyFor := c.trend.add(m, jumped)
+	if c.trend.jumped && !c.holdUp.explains(at) {
+		return steadyFor >= shortProof
+	}
+	return steadyFor >= longProof
 }
 
 func (c *clock) remember(m Message) {
@@ -141,12 +166,10 @@ func (c *clock) dateLive(m Message) Dating {
 }
 
 // dateStray dates a message that does not fit the offset. Either it is late, or the clock has been set.
-func (c *clock) dateStray(m Message, isPossible bool) Dating {
+func (c *clock) dateStray(m Message) Dating {
 	c.lateAt = m.Received
 	at := c.current.date(m.Timestamp)
-	// An agent that has never been live may be replaying the past, which keeps its own times.
-	mayHaveStepped := c.trend.began() || c.current.offset != 0 || !isPossible || at.Before(c.liveAt.Add(-maxDelay))
-	if mayHaveStepped && c.trend.add(m) {
+	if c.provesStep(m, at) {
 		return c.stepTo(c.trend.lead, m)
 	}
 	if !report.IsPossible(at, m.Received, c.maxAhead) {

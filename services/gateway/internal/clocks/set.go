@@ -62,6 +62,16 @@ func (s *Set) Date(backend string, m Message) Dating {
 	return e.date(m)
 }
 
+// NoteHoldUp tells a backend's clock that the gateway kept a message waiting, or failed it. The
+// messages that are late for that reason must not pass for those of a clock that was set back.
+func (s *Set) NoteHoldUp(backend string, from, until time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.clocks[backend]; e != nil {
+		e.holdUp.extend(from, until)
+	}
+}
+
 func (s *Set) sweepLocked(now time.Time) {
 	if now.Sub(s.sweptAt) < time.Hour {
 		return

@@ -8,9 +8,8 @@ import (
 )
 
 const (
-	// A clock has been set if steadyCount bursts over steadyFor have had the same lead, to within
-	// steadyWithin. A burst counts once, since messages that were made together also wait together.
-	steadyFor    = 3 * time.Second
+	// A lead is steady once steadyCount bursts have had it, to within steadyWithin. A burst counts once,
+	// since messages that were made together also wait together.
 	steadyCount  = 3
 	steadyWithin = 250 * time.Millisecond
 )
@@ -21,6 +20,8 @@ type trend struct {
 	lead             time.Duration
 	since, countedAt time.Time
 	count            int
+	// jumped says that the first was no sequel to the live messages, as one that is only late would be.
+	jumped bool
 
 	// held is the messages themselves, as far as budget allows, which counts bytes.
 	held   []Message
@@ -29,23 +30,23 @@ type trend struct {
 
 func (t *trend) began() bool { return t.count > 0 }
 
-// add says whether the message proves the trend's lead to be the clock's offset.
-func (t *trend) add(m Message) (isProved bool) {
+// add returns for how long the message's lead has been steady.
+func (t *trend) add(m Message, jumped bool) time.Duration {
 	switch difference := m.lead() - t.lead; {
 	case !t.began(), difference > steadyWithin, difference < -maxDelay:
 		t.lead = m.lead()
 		t.since, t.countedAt = m.Received, m.Received
-		t.count = 1
+		t.count, t.jumped = 1, jumped
 	case difference >= -steadyWithin:
 		if m.Received.Sub(t.countedAt) >= burstGap {
 			t.countedAt = m.Received
 			t.count++
 		}
-		if t.count >= steadyCount && m.Received.Sub(t.since) >= steadyFor {
-			return true
+		if t.count >= steadyCount {
+			return m.Received.Sub(t.since)
 		}
 	}
-	return false
+	return 0
 }
 
 func (t *trend) hold(m Message) {

@@ -25,6 +25,9 @@ import (
 	"example.com/muster/services/registry"
 )
 
+// slowWrite is long enough for an agent's next messages to queue.
+const slowWrite = time.Second
+
 // An Intake is safe for concurrent use.
 type Intake struct {
 	service  string
@@ -63,6 +66,7 @@ func New(env *service.Env, producer *kafka.Producer, tracker *presence.Tracker, 
 type Delivery struct {
 	intake  *Intake
 	message Message
+	started time.Time
 	letter  *musterv1.DeadLetter
 	key     string
 	write   *kafka.Write
@@ -80,11 +84,12 @@ func (in *Intake) StartNow(ctx context.Context, m Message) *Delivery {
 }
 
 func (in *Intake) start(ctx context.Context, m Message, write func(context.Context, *kgo.Record) *kafka.Write) *Delivery {
+	started := time.Now()
 	for _, r := range m.secondCopies {
 		in.producer.Start(context.WithoutCancel(ctx), r)
 	}
 	m.secondCopies = nil
-	d := &Delivery{intake: in, message: m, span: record.StartWriteSpan(ctx, m.record)}
+	d := &Delivery{intake: in, message: m, started: started, span: record.StartWriteSpan(ctx, m.record)}
 	if m.invalid != nil {
 		d.reject(m.invalid)
 		d.write = d.startLetter(ctx)
@@ -108,11 +113,14 @@ func (d *Delivery) Wait(ctx context.Context) (*operatorpb.AckMessage, error) {
 		record.Abridge(d.letter)
 		err = d.startLetter(ctx).Wait(ctx)
 	}
+	in := d.intake
+	if err != nil || time.Since(d.started) > slowWrite {
+		in.clocks.NoteHoldUp(d.message.backend, d.started, time.Now())
+	}
 	if err != nil {
 		tracing.Fail(d.span, err)
 		return nil, err
 	}
-	in := d.intake
 	if d.letter == nil {
 		in.accepted.WithLabelValues(string(d.message.topic)).Inc()
 	} else {

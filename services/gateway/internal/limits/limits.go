@@ -43,6 +43,9 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 
 // A Table has the backends that are calling. It is safe for concurrent use.
 type Table struct {
+	// OnDelay, if set before the first call, is told when a backend is made to wait.
+	OnDelay func(backend string, from, until time.Time)
+
 	settings Settings
 	log      *slog.Logger
 	logHit   rate.Sometimes
@@ -143,5 +146,8 @@ func (s *Share) Pace(ctx context.Context, size int) error {
 		return nil
 	}
 	s.table.hit("rate", s.backend)
+	if s.table.OnDelay != nil {
+		s.table.OnDelay(s.backend, now, now.Add(delay))
+	}
 	return status.FromContextError(retry.Sleep(ctx, delay)).Err()
 }

@@ -26,6 +26,8 @@ func open(t testing.TB, table *Table, backend string) *Share {
 func TestABackendIsHeldToItsRates(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table := newTable(Settings{Streams: 1, Messages: 10, Bytes: 1000, Backends: 10})
+		heldUp := map[string]time.Duration{}
+		table.OnDelay = func(backend string, from, until time.Time) { heldUp[backend] += until.Sub(from) }
 		// The first second's worth is free.
 		for backend, c := range map[string]struct {
 			messages, size int
@@ -40,8 +42,8 @@ func TestABackendIsHeldToItsRates(t *testing.T) {
 				}
 				share.Close()
 			}
-			if took := time.Since(began).Round(time.Millisecond); took != c.want {
-				t.Errorf("%s took %v, want %v", backend, took, c.want)
+			if took := time.Since(began).Round(time.Millisecond); took != c.want || heldUp[backend].Round(time.Millisecond) != c.want {
+				t.Errorf("%s took %v, and OnDelay heard of %v, want %v", backend, took, heldUp[backend], c.want)
 			}
 		}
 	})

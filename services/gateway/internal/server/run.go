@@ -97,6 +97,7 @@ func (s *Settings) Run(ctx context.Context, env *service.Env) error {
 	musterv1.RegisterAgentTokenServiceServer(server, exchange)
 
 	admission := &gate.Gate{Limits: limits.New(s.Limits, env.Log, env.Metrics), Draining: ctx.Done()}
+	admission.Limits.OnDelay = agentClocks.NoteHoldUp
 	agents := &listener{
 		reports: &reports.Receiver{
 			Gate:        admission,
