@@ -87,6 +87,17 @@ func TestAHoldUpIsForgottenOnceItsBacklogIsGone(t *testing.T) {
 	}
 }
 
+func TestHoldUpsThatAreFarApartDoNotExplainTheTimeBetweenThem(t *testing.T) {
+	g := newGateway(t)
+	g.live(0, 0)
+	g.holdUp(0, 10)
+	g.live(1000, 0)
+	g.holdUp(1000, 1002)
+	if second, _ := g.followedAt(1003, -500); second != 1006 {
+		t.Errorf("followed at second %v", second)
+	}
+}
+
 // Each connection is stuck for a part of the outage, and then works off its queue at about the pace at which it fills.
 func TestNoOutageMisdatesAnAgentWithSeveralConnections(t *testing.T) {
 	for seed := range uint64(300) {
