@@ -66,7 +66,7 @@ SEED    ?= $(shell date +%s)
 FAULTS  ?= 200
 REPORTS ?= 500000
 RATE    ?= 500
-chaos: build ## Inject FAULTS faults over REPORTS reports at RATE a second, from SEED; takes about half an hour
+chaos: build ## Inject FAULTS faults over REPORTS reports at RATE a second, from SEED; takes about 40 minutes
 	$(GO_TEST) -v -timeout 0 ./integration/robustness -seed $(SEED) -faults $(FAULTS) -reports $(REPORTS) -rate $(RATE)
 
 BENCH ?= .
