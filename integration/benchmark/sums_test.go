@@ -36,7 +36,7 @@ func BenchmarkFleetSums(b *testing.B) {
 	const (
 		fleet               = "--backends=200 --nodes=100000 --acks-only "
 		nodeRate, usageRate = 340, 3360
-		loadFor             = 180 * time.Second
+		loadFor             = 5 * time.Minute
 		rounds              = 250
 	)
 	in := newSite(b).install(b, stack.Protobuf, stack.All...)
@@ -78,7 +78,7 @@ func BenchmarkFleetSums(b *testing.B) {
 		}
 	}
 	if over := time.Since(began) - loadFor; over > 0 {
-		b.Logf("the questions outlasted the load by %v, so their times are too good", over.Round(time.Second))
+		b.Fatalf("the questions outlasted the load by %v, so their times would be too good", over.Round(time.Second))
 	}
 	awaitNodes()
 	awaitUsage()
